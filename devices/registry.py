@@ -1,0 +1,39 @@
+"""Driver names and where each one lives. A driver is imported only when the config names it."""
+
+from pkgutil import resolve_name
+from typing import Any
+
+DRIVERS = {
+    "sections": {
+        "mqtt": "devices.mqtt.link:MqttLink",
+        "home_assistant": "devices.home_assistant.link:HomeAssistant",
+        "zigbee2mqtt": "devices.mqtt.zigbee2mqtt:Bridge",
+    },
+    "devices": {
+        "mqtt": "devices.mqtt.device:GenericDevice",
+        "zigbee2mqtt": "devices.mqtt.zigbee2mqtt:NamedDevice",
+        "tasmota": "devices.mqtt.tasmota:TasmotaDevice",
+        "shelly": "devices.mqtt.shelly:ShellyDevice",
+        "esphome": "devices.mqtt.esphome:EsphomeDevice",
+    },
+    "actions": {
+        "http": "devices.http:HttpAction",
+        "mqtt": "devices.mqtt.action:MqttAction",
+        "command": "devices.command:CommandAction",
+        "home_assistant": "devices.home_assistant.action:ServiceCall",
+    },
+    "channels": {
+        "ntfy": "devices.ntfy:Ntfy",
+        "telegram": "devices.telegram:Telegram",
+        "slack": "devices.slack:Slack",
+        "home_assistant": "devices.home_assistant.companion:CompanionApp",
+    },
+    "calendars": {
+        "caldav": "devices.caldav:CalDav",
+        "home_assistant": "devices.home_assistant.calendar:HomeAssistantCalendar",
+    },
+}
+
+
+def driver(role: str, name: str) -> Any:
+    return resolve_name(DRIVERS[role][name])

@@ -1,0 +1,133 @@
+"""The Jinja dialect of expressions: three-valued, and unable to loop or to build anything huge.
+
+Unknown is Jinja's strict undefined, so any use of it raises, and `is defined` and `default` see it.
+Only `and` and `or` can get past it, when the other side settles the matter.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sized
+from datetime import date, time, timedelta
+from typing import Any
+
+from jinja2 import StrictUndefined, Undefined, UndefinedError, nodes
+from jinja2.compiler import CodeGenerator, Frame
+from jinja2.exceptions import SecurityError
+from jinja2.runtime import Context
+from jinja2.sandbox import SandboxedEnvironment
+
+MAX_TEXT = 1024 * 1024
+
+_FILTERS = (
+    "abs capitalize count d default dictsort first items last length list lower map max min reject "
+    "rejectattr reverse select selectattr sort string sum title tojson trim truncate unique upper urlencode"
+)
+_TEXT_METHODS = frozenset(
+    {"split", "rsplit", "strip", "lstrip", "rstrip", "lower", "upper", "title", "capitalize", "startswith",
+     "endswith", "removeprefix", "removesuffix", "isdigit", "partition", "splitlines"}
+)  # fmt: skip
+
+
+def unknown(why: str) -> Any:
+    return StrictUndefined(hint=why)
+
+
+def _within_limit(size: int) -> None:
+    if size > MAX_TEXT:
+        raise SecurityError(f"the result would be longer than {MAX_TEXT} characters")
+
+
+def _number(convert: Callable[[float], float]) -> Callable[..., Any]:
+    """Jinja's own `float` and `int` turn junk into 0, which a rule would act on."""
+
+    def read(value: Any, default: Any = None) -> Any:
+        try:
+            if math.isfinite(number := float(value)):
+                return convert(number)
+        except (TypeError, ValueError, UndefinedError):
+            pass
+        return unknown("a value is missing or is not a number") if default is None else default
+
+    return read
+
+
+def _round(value: float, digits: int = 0) -> float:
+    return round(value + 0, max(-20, min(digits, 20)) or None)
+
+
+def _join(items: Iterable[Any], separator: str = "") -> str:
+    parts = [str(item) for item in items]
+    _within_limit(sum(map(len, parts)) + len(separator) * len(parts))
+    return separator.join(parts)
+
+
+def _replace(value: Any, old: str, new: str) -> str:
+    text = str(value)
+    _within_limit(len(text) + text.count(old) * len(new))
+    return text.replace(old, new)
+
+
+class _ThreeValued(CodeGenerator):
+    def visit_And(self, node: nodes.BinExpr, frame: Frame) -> None:
+        self._connective(node, frame, settles=False)
+
+    def visit_Or(self, node: nodes.BinExpr, frame: Frame) -> None:
+        self._connective(node, frame, settles=True)
+
+    def _connective(self, node: nodes.BinExpr, frame: Frame, settles: bool) -> None:
+        self.write(f"environment.connective({settles}, lambda: ")
+        self.visit(node.left, frame)
+        self.write(", lambda: ")
+        self.visit(node.right, frame)
+        self.write(")")
+
+
+class Sandbox(SandboxedEnvironment):
+    code_generator_class = _ThreeValued
+    intercepted_binops = frozenset({"*", "**", "%"})
+
+    def __init__(self) -> None:
+        super().__init__(undefined=StrictUndefined, keep_trailing_newline=True, optimized=False)
+        self.globals.clear()
+        self.filters = {name: self.filters[name] for name in _FILTERS.split()}
+        self.filters |= {"float": _number(float), "int": _number(int), "round": _round}
+        self.filters |= {"join": _join, "replace": _replace}
+
+    @staticmethod
+    def connective(settles: bool, left: Callable[[], Any], right: Callable[[], Any]) -> Any:
+        try:
+            if bool(value := left()) is settles:
+                return value
+        except UndefinedError:
+            if bool(value := right()) is settles:
+                return value
+            raise
+        return right()
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        # A payload's `items` or `values` field comes before the dict method of that name.
+        if isinstance(obj, dict) and attribute in obj:
+            return obj[attribute]
+        if isinstance(obj, str) and attribute in _TEXT_METHODS:
+            return getattr(obj, attribute)
+        if isinstance(obj, dict) and attribute == "get":
+            return obj.get
+        if isinstance(obj, date | time | timedelta | Undefined):
+            return super().getattr(obj, attribute)
+        return unknown(f"there is no field {attribute[:80]!r}")
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        try:
+            return obj[argument]
+        except (TypeError, LookupError):
+            return self.getattr(obj, str(argument))
+
+    def call(__self, __context: Context, __obj: Any, *args: Any, **kwargs: Any) -> Any:
+        # Only our own functions and the methods that `getattr` hands out can be reached.
+        return __obj(*args, **kwargs)
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        if any(isinstance(side, Sized) and not isinstance(side, Undefined) for side in (left, right)):
+            raise SecurityError(f"{operator} takes numbers; convert text with `| float`")
+        if operator == "**":
+            return math.pow(left, right)
+        return super().call_binop(context, operator, left, right)

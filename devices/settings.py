@@ -1,0 +1,94 @@
+"""The building blocks of config models: strict tables, durations, URLs, templates and secrets."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainValidator,
+    SecretStr,
+    ValidationInfo,
+)
+
+from devices import templates
+from devices.contract import Json, Refused
+from devices.spelling import seconds
+
+
+class Settings(BaseModel):
+    """A config table. An unknown key is an error, and no error repeats a value: it may be a secret."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True, defer_build=True)
+
+
+def _beside_config(path: str | Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path())
+    return folder / Path(path).expanduser()
+
+
+def _read_secret(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig").strip()
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", "it is not UTF-8 text")
+        raise Refused(f"cannot read the secret in {path}: {cause}") from None
+
+
+def _secret(value: object, info: ValidationInfo) -> SecretStr:
+    match value:
+        case str(text):
+            pass
+        case {"env": str(name), **rest} if not rest:
+            if name not in os.environ:
+                raise Refused(f"the environment variable {name} is not set; export it, or use {{ file = }}")
+            text = os.environ[name].strip()
+        case {"file": str(path), **rest} if not rest:
+            text = _read_secret(_beside_config(path, info))
+        case {"credential": str(name), **rest} if not rest:
+            # Outside systemd, look where the shipped unit loads its credentials from.
+            folder = os.environ.get("CREDENTIALS_DIRECTORY") or _beside_config("credentials", info)
+            text = _read_secret(Path(folder) / name)
+        case _:
+            raise Refused(
+                'a secret is a string, { env = "NAME" }, { file = "PATH" } or { credential = "ID" }'
+            )
+    if not text:
+        raise Refused("this secret is empty; fill it in, or remove the key")
+    return SecretStr(text)
+
+
+def _web_url(url: str) -> str:
+    parts = urlsplit(url.strip())
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise Refused("give a full URL, starting with http:// or https://")
+    if parts.username:
+        raise Refused("keep the login out of the URL; give it as a key of its own")
+    return url.strip()
+
+
+def _as_list(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+T = TypeVar("T")
+
+Secret = Annotated[SecretStr, PlainValidator(_secret)]
+Duration = Annotated[float, BeforeValidator(seconds, json_schema_input_type=str)]
+WebUrl = Annotated[str, AfterValidator(_web_url)]
+LocalPath = Annotated[Path, AfterValidator(_beside_config)]
+Expression = Annotated[str, AfterValidator(templates.check_expression)]
+Template = Annotated[str, AfterValidator(templates.check)]
+Templated = Annotated[Json, AfterValidator(templates.check)]  # any value, with templates in its strings
+OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
+AnyCase = Annotated[T, BeforeValidator(_lower)]
+
+Table = dict[str, Any]

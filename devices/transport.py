@@ -1,0 +1,91 @@
+"""One HTTP exchange, sent exactly once, and what its failure means.
+
+Every exchange has a connection of its own: a kept one can die just as a request goes out, and that
+would put the request in doubt for nothing. Redirects are not followed, and nothing logs the URL.
+"""
+
+import ssl
+from collections.abc import AsyncIterator, Collection, Mapping
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from functools import cache
+
+import httpx
+
+from devices.contract import InDoubt, LinkError, NotExecuted
+
+REFUSALS = frozenset({400, 401, 403, 404, 422, 429})
+PASSING = frozenset({429})
+MAX_REPLY_BYTES = 16 * 1024 * 1024
+TIMEOUT_S = 10.0
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    return ssl.create_default_context()
+
+
+@asynccontextmanager
+async def stream(request: httpx.Request, timeout: float = TIMEOUT_S) -> AsyncIterator[httpx.Response]:
+    """The response with its body unread. `timeout` is the longest silence. Raises httpx's errors."""
+    # Connecting gives up first, so that an unreachable host is known to be "not executed".
+    request.extensions["timeout"] = httpx.Timeout(timeout, connect=min(timeout / 2, TIMEOUT_S)).as_dict()
+    async with httpx.AsyncHTTPTransport(verify=_tls()) as transport:
+        response = await transport.handle_async_request(request)
+        response.request = request
+        try:
+            yield response
+        finally:
+            await response.aclose()
+
+
+async def exchange(
+    request: httpx.Request, timeout: float = TIMEOUT_S
+) -> httpx.Response | NotExecuted | InDoubt:
+    """The whole response, whatever its status, or why there is none."""
+    try:
+        async with stream(request, timeout) as response:
+            body = bytearray()
+            async for chunk in response.aiter_bytes():
+                body += chunk
+                if len(body) > MAX_REPLY_BYTES:
+                    return InDoubt(f"the reply is larger than {MAX_REPLY_BYTES >> 20} MiB")
+    except (httpx.HTTPError, OSError) as error:
+        return meaning(error, request)
+    headers = [header for header in response.headers.raw if header[0].lower() != b"content-encoding"]
+    return httpx.Response(response.status_code, headers=headers, content=bytes(body), request=request)
+
+
+def meaning(error: Exception, request: httpx.Request) -> NotExecuted | InDoubt:
+    host = request.url.host
+    if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+        return NotExecuted(f"cannot connect to {host}: {error or 'timed out'}")
+    if isinstance(error, httpx.TimeoutException):
+        return InDoubt(f"{host} did not reply in time")
+    return InDoubt(f"the connection to {host} broke before its reply ({type(error).__name__})")
+
+
+def failure(
+    response: httpx.Response, refusals: Collection[int] = REFUSALS, passing: Collection[int] = PASSING
+) -> NotExecuted | InDoubt | None:
+    """What the status code says, or None for a 2xx."""
+    status = response.status_code
+    cause = f"HTTP {status} {response.reason_phrase}".strip()
+    if status in refusals:
+        return NotExecuted(cause, lasting=status not in passing, retry_after=retry_after(response.headers))
+    return None if response.is_success else InDoubt(cause)
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    value = headers.get("retry-after", "").strip()
+    try:
+        if value.isdecimal():
+            return float(value)
+        return max(0.0, (parsedate_to_datetime(value) - datetime.now(UTC)).total_seconds())
+    except (TypeError, ValueError):
+        return None
+
+
+def link_error(failed: NotExecuted | InDoubt) -> LinkError:
+    return LinkError(failed.cause, lasting=isinstance(failed, NotExecuted) and failed.lasting)
