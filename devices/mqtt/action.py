@@ -1,0 +1,44 @@
+"""An action that is one MQTT message: a pulse, a feed, an unlatch."""
+
+from pydantic import field_validator
+
+from devices import payloads, templates
+from devices.contract import CannotTell, Contract, Finding, Hub, Outcome, Refused, Request
+from devices.mqtt import topics
+from devices.mqtt.link import MqttLink
+from devices.settings import Duration, Settings, Template, Templated
+from devices.spelling import quoted
+from devices.templates import Variables
+
+
+class MqttActionSettings(Settings):
+    topic: Template
+    payload: Templated = ""
+    timeout: Duration = 10.0
+
+    @field_validator("topic")
+    @classmethod
+    def _is_one_topic(cls, topic: str) -> str:
+        return topic if templates.is_template(topic) else topics.check_topic(topic)
+
+
+class MqttAction:
+    Settings = MqttActionSettings
+
+    def __init__(self, name: str, settings: MqttActionSettings, hub: Hub) -> None:
+        self.timeout = settings.timeout
+        self._settings = settings
+        self._broker: MqttLink = hub.section("mqtt")
+
+    def prepare(self, id: str, contract: Contract, variables: Variables) -> Request:
+        topic = topics.check_topic(templates.text(self._settings.topic, variables, topics.one_level))
+        payload = payloads.encode(templates.fill(self._settings.payload, variables))
+        if len(payload.encode()) > payloads.MAX_BYTES:
+            raise Refused(f"the payload would be over {payloads.MAX_BYTES >> 10} KiB; shorten it")
+        return Request(topic, payload, f"publish {quoted(payload)} on {topic}", brief=True)
+
+    async def send(self, request: Request) -> Outcome:
+        return await self._broker.deliver(request.address, request.data)
+
+    async def look(self, request: Request, reference: str | None) -> Finding:
+        return CannotTell("a broker keeps no record of what it passed on", lasting=True)
