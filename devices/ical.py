@@ -1,0 +1,134 @@
+"""Calendar entries as iCalendar text. The libraries are slow to load, so that waits for the first use."""
+
+import logging
+import re
+from collections.abc import Iterable, Iterator
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from typing import Any
+
+from devices.contract import Entry, Refused
+
+log = logging.getLogger(__name__)
+
+USUAL_LENGTH = timedelta(hours=1)
+_WRITER = "X-SETTLED-INTENT"  # the last intent that wrote the event
+_TEXTS = ("summary", "description", "location")
+
+Fields = dict[str, Any]
+"""The texts of an entry and its `span` (start and end, as ISO dates or UTC times), ready to compare."""
+
+
+def fields_of(entry: Entry, timezone: tzinfo) -> Fields:
+    if (start := entry.start) is None:
+        raise Refused("a calendar entry needs a `start`: a date, or a date and a time")
+    timed = isinstance(start, datetime)
+    if entry.end is not None and isinstance(entry.end, datetime) != timed:
+        raise Refused("give the start and the end both with a time, or both as dates for whole days")
+    start = _in_zone(start, timezone, UTC)
+    end = _in_zone(entry.end or start + (USUAL_LENGTH if timed else timedelta(days=1)), timezone, UTC)
+    if end < start or (end == start and not timed):
+        raise Refused("the entry must end after it starts; whole days end on the date after the last one")
+    texts = {name: _plain(getattr(entry, name)) for name in _TEXTS}
+    return texts | {"span": [start.isoformat(), end.isoformat()]}
+
+
+class Document:
+    """One calendar object: an event, with whatever alarms, guests and exceptions people gave it."""
+
+    def __init__(self, text: str | bytes) -> None:
+        """Raises `ValueError` if there is no event in the text."""
+        from icalendar import Calendar
+
+        self._calendar: Any = Calendar.from_ical(text.encode() if isinstance(text, str) else text)
+        events = sorted(self._calendar.walk("VEVENT"), key=lambda event: "RECURRENCE-ID" in event)
+        if not events:
+            raise ValueError("there is no event in it")
+        self._event = events[0]
+        self.uid, self.writer = str(self._event.get("UID", "")), str(self._event.get(_WRITER, ""))
+
+    @classmethod
+    def blank(cls, uid: str) -> "Document":
+        lines = "BEGIN:VCALENDAR VERSION:2.0 PRODID:-//settled//EN BEGIN:VEVENT END:VEVENT END:VCALENDAR"
+        document = cls("\r\n".join(lines.split()))
+        document._event.add("UID", uid)
+        return document
+
+    def has(self, fields: Fields, timezone: tzinfo) -> bool:
+        """Servers reorder and refold what they store, so only the values can be compared."""
+        try:
+            return fields.items() <= fields_of(_entry(self._event, timezone), timezone).items()
+        except ValueError:
+            return False
+
+    def written(self, fields: Fields, intent: str) -> bytes:
+        """The text with these fields replaced, and all else as it was."""
+        event, now = self._event, datetime.now(UTC)
+        values = {name: _escaped(text) for name, text in fields.items() if name in _TEXTS}
+        if "span" in fields:
+            start, end = map(_from_iso, fields["span"])
+            values |= {"DTSTART": start, "DTEND": end if end != start else None, "DURATION": None}
+        revision = int(event.get("SEQUENCE", 0)) + ("DTSTAMP" in event)
+        values |= {"DTSTAMP": now, "LAST-MODIFIED": now, "SEQUENCE": revision, _WRITER: intent}
+        for name, value in values.items():
+            event.pop(name, None)
+            if value is not None:
+                event.add(name, value)
+        return bytes(self._calendar.to_ical())
+
+    def occurrences(self, start: datetime, end: datetime, timezone: tzinfo) -> Iterator[Entry]:
+        import recurring_ical_events
+
+        # Dates and times with no zone are read in the zone of the span.
+        span = start.astimezone(timezone), end.astimezone(timezone)
+        for event in recurring_ical_events.of(self._calendar).between(*span):
+            if str(event.get("STATUS", "")).upper() != "CANCELLED":
+                yield _entry(event, timezone)
+
+
+def occurrences(texts: Iterable[str], start: datetime, end: datetime, timezone: tzinfo) -> list[Entry]:
+    """In order of their starts."""
+    entries: list[Entry] = []
+    for text in texts:
+        try:
+            entries += list(Document(text).occurrences(start, end, timezone))
+        except Exception as error:  # whatever an app wrote into one event must not hide the others
+            log.warning("passed over a calendar entry that cannot be read (%s)", type(error).__name__)
+    return sorted(entries, key=lambda entry: (_instant(entry.start or start, timezone), entry.uid))
+
+
+def _entry(event: Any, timezone: tzinfo) -> Entry:
+    summary, description, location = (str(event.get(name, "")) for name in _TEXTS)
+    start, end = (_in_zone(moment, timezone, timezone) for moment in (event.start, event.end))
+    return Entry(summary, start, end, description, location, str(event.get("UID", "")))
+
+
+def _in_zone(moment: date, home: tzinfo, wanted: tzinfo) -> date:
+    if not isinstance(moment, datetime):
+        return moment
+    return moment.replace(tzinfo=moment.tzinfo or home, microsecond=0).astimezone(wanted)
+
+
+def _instant(moment: date, timezone: tzinfo) -> float:
+    return (
+        moment if isinstance(moment, datetime) else datetime.combine(moment, time(), timezone)
+    ).timestamp()
+
+
+def _from_iso(text: str) -> date:
+    return datetime.fromisoformat(text) if "T" in text else date.fromisoformat(text)
+
+
+def _escaped(text: str) -> Any:
+    """icalendar's own escaping takes the backslash and N of "C:\\Notes" for a line break."""
+    from icalendar import vText
+
+    class Literal(vText):
+        def to_ical(self) -> bytes:
+            return b"\\\\".join(vText(piece).to_ical() for piece in self.split("\\"))
+
+    return Literal(text) if text else None
+
+
+def _plain(text: str) -> str:
+    """iCalendar has one kind of line break, and no other control character but the tab."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f]", "", "\n".join(text.splitlines())).strip()
