@@ -1,0 +1,73 @@
+"""An action that calls one of Home Assistant's services."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field
+
+from devices import payloads, templates
+from devices.contract import CannotTell, Contract, Executed, Finding, Hub, Json, Outcome, Refused, Request
+from devices.home_assistant import reach
+from devices.home_assistant.names import DOTTED, DottedName
+from devices.settings import Duration, Settings, Templated
+
+if TYPE_CHECKING:
+    from devices.home_assistant.link import HomeAssistant
+
+_ONE_SHOTS = {"scene": "turn_on", "script": "turn_on", "button": "press", "input_button": "press"}
+
+TargetKey = Literal["entity_id", "device_id", "area_id", "floor_id", "label_id"]
+
+
+class ServiceSettings(Settings):
+    service: DottedName
+    data: dict[str, Templated] = Field(default_factory=dict)
+    target: dict[TargetKey, Templated] = Field(default_factory=dict)
+    timeout: Duration = Field(default=30.0, gt=0)
+    response: bool = False
+
+
+def one_shot(entity_id: str) -> ServiceSettings | None:
+    """The call that sets off a scene, script or button. A script gets the parameters as its variables."""
+    domain = entity_id.partition(".")[0]
+    if domain not in _ONE_SHOTS or not DOTTED.fullmatch(entity_id):
+        return None
+    data = {"variables": "{{ params }}"} if domain == "script" else {}
+    return ServiceSettings(
+        service=f"{domain}.{_ONE_SHOTS[domain]}", target={"entity_id": entity_id}, data=data
+    )
+
+
+class ServiceCall:
+    """A request's address is the service."""
+
+    Settings = ServiceSettings
+
+    def __init__(self, name: str, settings: ServiceSettings, hub: Hub) -> None:
+        self.timeout = settings.timeout
+        self._settings = settings
+        self._home: HomeAssistant = hub.section("home_assistant")
+
+    def prepare(self, id: str, contract: Contract, variables: Mapping[str, Json]) -> Request:
+        service, home = self._settings.service, self._home
+        data = templates.fill({**self._settings.data, **self._settings.target}, variables)
+        if mistake := home.misspelt(reach.targets(data)):
+            raise Refused(mistake)
+        risk = reach.of_call(service, data, home.entities if home.has_inventory else None)
+        return Request(
+            service,
+            {"data": data, "response": self._settings.response},
+            summary=f"call {service}" + (f" with {payloads.encode(data)}" if data else ""),
+            risk=risk,
+            brief=risk is not None,
+        )
+
+    async def send(self, request: Request) -> Outcome:
+        data, response = request.data["data"], request.data["response"]
+        outcome = await self._home.call(request.address, data, self.timeout, response)
+        if isinstance(outcome, Executed) and outcome.result:
+            return Executed(receipt=True, result=outcome.result)
+        return outcome
+
+    async def look(self, request: Request, reference: str | None) -> Finding:
+        return CannotTell("Home Assistant keeps no record of service calls", lasting=True)

@@ -1,0 +1,145 @@
+"""One entity as a device. It keeps only what it needs to send, and to label what it reads."""
+
+import sys
+from datetime import datetime
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from devices.contract import (
+    Event,
+    Executed,
+    InDoubt,
+    Kind,
+    Outcome,
+    Presence,
+    Reading,
+    Request,
+    Source,
+    State,
+)
+from devices.home_assistant import end_states, reach, readings, traits
+
+if TYPE_CHECKING:
+    from devices.home_assistant.link import HomeAssistant
+
+CALL_S = 30.0
+FRESH_PRESS_S = 10.0
+
+_MOMENTARY = {"event", "button", "input_button", "scene"}  # the state is the time of the last press
+_DESCRIBED = {*end_states.DOMAINS, "person", "todo"}
+
+
+@lru_cache(maxsize=4096)
+def _shared(names: frozenset[str]) -> frozenset[str]:
+    """Most entities have the same attribute names as many others."""
+    return names
+
+
+class Entity:
+    """A request's address is the entity id, and its data the service calls to make."""
+
+    __slots__ = (
+        "_described", "_home", "_names", "_press", "_state", "_withheld",
+        "domain", "entrance", "kind", "name", "optimistic", "revision", "seen",
+    )  # fmt: skip
+
+    link = "home_assistant"
+
+    def __init__(self, name: str, home: "HomeAssistant") -> None:
+        self.name, self._home = name, home
+        self.domain = sys.intern(name.partition(".")[0])
+        settable = end_states.DOMAINS.get(self.domain)
+        self.kind: Kind = settable.kind if settable else "sensor"
+        self.entrance = self.optimistic = False
+        self.seen = False  # until it has been available, it may be a group that has not named its members
+        self.revision = 0
+        self._state = "unavailable"
+        self._press: str | None = None
+        self._names: frozenset[str] = _shared(frozenset())
+        self._described: State | None = {} if self.domain in _DESCRIBED else None
+        self._withheld: State | None = None  # attribute changes while it is unavailable
+
+    @property
+    def online(self) -> bool:
+        return self._state != "unavailable"
+
+    @property
+    def is_group(self) -> bool:
+        return not traits.MEMBERS.isdisjoint(self._described or ())
+
+    @property
+    def traits(self) -> traits.Traits:
+        return traits.read(self.name, self._described or {})
+
+    def prepare(self, id: str, state: State, off_after: float | None) -> Request:
+        calls = end_states.calls(self.name, state, self.traits)
+        # For these the daemon knows which direction is the safe one.
+        judged = self.kind in ("lock", "alarm") or self.entrance
+        return Request(
+            self.name, calls, risk=None if judged else reach.of_entity(self.name, self._home.entities)
+        )
+
+    async def send(self, request: Request) -> Outcome:
+        for made, (service, data) in enumerate(request.data):
+            outcome = await self._home.call(service, data | {"entity_id": request.address}, CALL_S)
+            if not isinstance(outcome, Executed):
+                return InDoubt(f"only partly done: {outcome.cause}") if made else outcome
+        return Executed()
+
+    async def refresh(self) -> None:
+        await self._home.read_back(self)
+
+    def replace(self, state: str, attributes: State) -> list[Event]:
+        """Take in a whole state. That is a replay: a snapshot, or a read-back."""
+        events = self.change(state, dict.fromkeys(self._names - attributes.keys()) | attributes, None)
+        return [Presence(self.name, self.online), *(each for each in events if isinstance(each, Reading))]
+
+    def change(self, state: str | None, attributes: State, at: float | None) -> list[Event]:
+        """Take in what changed at a time, by Home Assistant's clock. A vanished attribute is None."""
+        self.revision += 1
+        before, was_online = self._state, self.online
+        self._state = state = before if state is None else state
+        if self._withheld:
+            attributes = self._withheld | attributes
+        self._note(attributes)
+        if not self.online:
+            # Its attributes vanish with it and come back with it: neither is news.
+            self._withheld = attributes
+            return [Presence(self.name, False)] if was_online else []
+        self._withheld, self.seen = None, True
+        fields = readings.fields(self.domain, attributes)
+        if state != before or at is None:
+            fields["state"] = self._value()
+        pressed, replayed = False, at is None or before in ("unavailable", "unknown")
+        if self.domain in _MOMENTARY and state != "unknown":
+            pressed = state != self._press and self._is_fresh(at)
+            replayed, self._press = not pressed, state
+        source: Source = "echo" if self.optimistic else "retained" if replayed else "live"
+        events: list[Event] = [Reading(self.name, fields, source, pressed)] if fields else []
+        return events if was_online else [Presence(self.name, True), *events]
+
+    def _note(self, attributes: State) -> None:
+        if not self._names.issuperset(attributes):
+            self._names = _shared(self._names.union(attributes))
+        if "assumed_state" in attributes and self.online:
+            self.optimistic = attributes["assumed_state"] is True
+        if self._described is not None:
+            for name in traits.NAMES.intersection(attributes):
+                if attributes[name] is not None:
+                    self._described[sys.intern(name)] = attributes[name]
+                elif self.online:
+                    self._described.pop(name, None)
+
+    def _value(self) -> object:
+        if self._state == "unknown":
+            return None
+        return self._state if self.kind == "select" else readings.number_or_text(self._state)
+
+    def _is_fresh(self, at: float | None) -> bool:
+        """A press carries its own time, so one that is merely restored shows its age."""
+        try:
+            return (
+                at is not None and abs(at - datetime.fromisoformat(self._state).timestamp()) < FRESH_PRESS_S
+            )
+        except ValueError:
+            return False

@@ -1,0 +1,163 @@
+"""The `[home_assistant]` section: one event socket for state, and REST for calls and read-back."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from functools import partial
+
+import msgspec
+from msgspec.structs import replace
+from pydantic import Field
+
+from devices import transport
+from devices.contract import (
+    Effect,
+    Emit,
+    Event,
+    Executed,
+    Hub,
+    Json,
+    LinkError,
+    NotExecuted,
+    Outcome,
+    State,
+    Up,
+)
+from devices.home_assistant import reach, websocket
+from devices.home_assistant.action import ServiceCall, one_shot
+from devices.home_assistant.entity import Entity
+from devices.home_assistant.mirror import Mirror
+from devices.home_assistant.names import DottedName
+from devices.home_assistant.rest import Rest
+from devices.settings import Secret, Settings, WebUrl
+from devices.spelling import nearest, quoted
+
+START_POLL_S = 0.5
+START_S = 600.0
+
+BusReader = Callable[[msgspec.Raw], Iterable[Event]]
+
+_NOT_CONNECTED = NotExecuted("Home Assistant is not connected")
+
+
+class HomeAssistantSettings(Settings):
+    url: WebUrl
+    token: Secret
+    codes: dict[DottedName, Secret] = Field(default_factory=dict)  # of alarm panels and locks
+
+
+class HomeAssistant:
+    Settings = HomeAssistantSettings
+
+    def __init__(self, name: str, settings: HomeAssistantSettings, hub: Hub) -> None:
+        self.name, self._settings, self._hub = name, settings, hub
+        self._url = settings.url.rstrip("/").removesuffix("/api")
+        self.rest = Rest(self._url, settings.token)
+        self.entities: dict[str, Entity] = {}  # as last heard, so they outlast a connection
+        self.has_inventory = False
+        self.unheard: dict[str, str] = {}  # event types that we may not listen to, and why
+        self._listeners: list[tuple[str, BusReader]] = []
+        self._live: tuple[websocket.WebSocket, Mirror] | None = None
+        hub.connect(name, self)
+        hub.expect_inventory(name)
+
+    def listen(self, event_type: str, read: BusReader) -> None:
+        """Have `read` turn each event of this type on Home Assistant's bus into events of ours."""
+        self._listeners.append((event_type, read))
+
+    def action(self, entity_id: str) -> Effect | None:
+        """The action that sets off a scene, script or button; None for any other name."""
+        settings = one_shot(entity_id)
+        return ServiceCall(entity_id, settings, self._hub) if settings else None
+
+    async def run(self, emit: Emit, cursor: Json) -> None:
+        mirror = Mirror(self.name, self.entities, partial(Entity, home=self), emit)
+        try:
+            async with websocket.opened(self._url, self._settings.token) as socket:
+                await _until_running(socket)
+                result_of(await socket.ask("subscribe_entities", mirror.receive))
+                result_of(await socket.ask("ping"))  # its answer follows the snapshot
+                self.has_inventory, self.unheard = True, {}
+                for event_type, read in self._listeners:
+                    relay = partial(_emit_all, emit, read)
+                    outcome = await socket.ask("subscribe_events", relay, event_type=event_type)
+                    if not isinstance(outcome, Executed):
+                        self.unheard[event_type] = outcome.cause
+                self._live = socket, mirror
+                emit(Up())
+                raise await socket.reader
+        finally:
+            self._live = None
+            mirror.close()
+
+    def misspelt(self, names: Iterable[str]) -> str | None:
+        """What is wrong with the first of these entity ids that Home Assistant is known not to have."""
+        for name in names:
+            if self.has_inventory and name not in self.entities:
+                domain = name.partition(".")[0]
+                alike = [entity.name for entity in self.entities.values() if entity.domain == domain]
+                return f"Home Assistant has no entity {quoted(name)}; {nearest(name, alike or self.entities)}"
+        return None
+
+    def obstacle(self, *names: str) -> NotExecuted | None:
+        """Why these entities cannot be reached now. Home Assistant itself would answer 200."""
+        if self._live is None:
+            return _NOT_CONNECTED
+        if mistake := self.misspelt(names):
+            return NotExecuted(mistake, lasting=True)
+        offline = [name for name in names if not self.entities[name].online]
+        return NotExecuted(f"{', '.join(offline)} is unavailable in Home Assistant") if offline else None
+
+    async def call(
+        self, service: str, data: State, timeout: float = transport.TIMEOUT_S, response: bool = False
+    ) -> Outcome:
+        """Call a service once. The result is the data that it returns, if `response` asks for that."""
+        names = list(reach.targets(data))
+        if obstacle := self.obstacle(*names):
+            return obstacle
+        refusals = transport.REFUSALS - (
+            {400} if reach.acts_in_parts(service, data, self.entities) else set()
+        )
+        takes_code = len(names) == 1 and names[0].partition(".")[0] == service.partition(".")[0]
+        secret = self._settings.codes.get(names[0]) if takes_code else None
+        code = secret.get_secret_value() if secret else None
+        path = f"services/{service.replace('.', '/')}{'?return_response' * response}"
+        outcome = await self.rest.post(path, {"code": code} | data if code else data, timeout, refusals)
+        if isinstance(outcome, Executed):
+            return Executed(result=outcome.result["service_response"] if response else None)
+        return replace(outcome, cause=outcome.cause.replace(code, "***")) if code else outcome
+
+    async def ask(self, command: str, **fields: Json) -> Outcome:
+        """A WebSocket command, for what REST does not offer."""
+        return await self._live[0].ask(command, **fields) if self._live else _NOT_CONNECTED
+
+    async def read_back(self, entity: Entity) -> None:
+        if (live := self._live) is None:
+            return
+        revision = entity.revision
+        outcome = await self.rest.get(f"states/{entity.name}")
+        # A change that is still on the socket must arrive as the news it is, and not be overwritten.
+        flushed = await self.ask("ping")
+        unchanged = self._live is live and entity.revision == revision
+        if isinstance(outcome, Executed) and isinstance(flushed, Executed) and unchanged:
+            live[1].tell(entity, entity.replace(outcome.result["state"], outcome.result["attributes"]))
+
+
+async def _until_running(socket: websocket.WebSocket) -> None:
+    """While Home Assistant starts, its entities are missing or are placeholders."""
+    for _ in range(round(START_S / START_POLL_S)):
+        if result_of(await socket.ask("get_config"))["state"] == "RUNNING":
+            return
+        await asyncio.sleep(START_POLL_S)
+    raise LinkError("Home Assistant does not finish starting; look at its log")
+
+
+def _emit_all(emit: Emit, read: BusReader, event: msgspec.Raw) -> None:
+    for each in read(event):
+        emit(each)
+
+
+def result_of(outcome: Outcome) -> Json:
+    """Raises `LinkError` where there is none."""
+    if not isinstance(outcome, Executed):
+        raise transport.link_error(outcome)
+    return outcome.result

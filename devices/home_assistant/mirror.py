@@ -1,0 +1,140 @@
+"""Follows one `subscribe_entities` stream, and tells the daemon what it means."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+import msgspec
+
+from devices.contract import Emit, Event, Inventory, Presence, State
+from devices.home_assistant import reach, traits
+from devices.home_assistant.entity import Entity
+
+log = logging.getLogger(__name__)
+
+GATHER_S = 0.25  # an integration adds its entities one by one; they share an inventory
+
+_DECIDE_RISK = traits.MEMBERS | {"device_class"}
+
+
+class _Values(msgspec.Struct):
+    state: str | None = msgspec.field(name="s", default=None)
+    attributes: State = msgspec.field(name="a", default_factory=dict)
+    changed_at: float = msgspec.field(name="lc", default=0.0)
+
+
+class _Removed(msgspec.Struct):
+    attributes: tuple[str, ...] = msgspec.field(name="a", default=())
+
+
+class _Difference(msgspec.Struct):
+    added: _Values = msgspec.field(name="+", default_factory=_Values)
+    removed: _Removed | None = msgspec.field(name="-", default=None)
+
+
+class _Update(msgspec.Struct):
+    """Each entity's part is decoded by itself, so that one bad entity spoils nothing else."""
+
+    added: dict[str, msgspec.Raw] = msgspec.field(name="a", default_factory=dict)
+    changed: dict[str, msgspec.Raw] = msgspec.field(name="c", default_factory=dict)
+    removed: tuple[str, ...] = msgspec.field(name="r", default=())
+
+
+_read_update = msgspec.json.Decoder(_Update).decode
+_read_values = msgspec.json.Decoder(_Values).decode
+_read_difference = msgspec.json.Decoder(_Difference).decode
+
+
+class Mirror:
+    def __init__(
+        self, section: str, entities: dict[str, Entity], new_entity: Callable[[str], Entity], emit: Emit
+    ) -> None:
+        self._section, self._entities, self._new_entity, self._emit = section, entities, new_entity, emit
+        self._has_snapshot = False
+        self._unannounced: dict[str, list[Event]] = {}  # events that wait for their entity's inventory
+        self._timer: asyncio.TimerHandle | None = None
+        self._complained: set[str] = set()
+
+    def receive(self, event: msgspec.Raw) -> None:
+        update = _read_update(event)
+        if not self._has_snapshot:
+            self._has_snapshot = True
+            self._take_stock(update.added)
+        for name, raw in update.added.items():
+            if name not in self._entities:
+                self._entities[name], self._unannounced[name] = self._new_entity(name), []
+            self.tell(self._entities[name], self._take(self._entities[name], raw, self._replace))
+        for name, raw in update.changed.items():
+            if entity := self._entities.get(name):
+                self.tell(entity, self._take(entity, raw, self._change))
+        for name in update.removed:
+            self._remove(name)
+
+    def tell(self, entity: Entity, events: list[Event]) -> None:
+        if entity.name in self._unannounced:
+            self._unannounced[entity.name] += events
+            self._announce_soon()
+        else:
+            for event in events:
+                self._emit(event)
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+    def _take_stock(self, snapshot: dict[str, msgspec.Raw]) -> None:
+        """A first pass for the inventory alone, so that a whole house's readings never wait in memory."""
+        for name in self._entities.keys() - snapshot.keys():
+            self._remove(name)
+        for name, raw in snapshot.items():
+            entity = self._entities[name] = self._entities.get(name) or self._new_entity(name)
+            self._take(entity, raw, self._replace)
+        self._announce()
+
+    def _remove(self, name: str) -> None:
+        if self._entities.pop(name, None):
+            if self._unannounced.pop(name, None) is None:
+                self._emit(Presence(name, False))
+            self._announce_soon()
+
+    def _take(
+        self, entity: Entity, raw: msgspec.Raw, read: Callable[[Entity, msgspec.Raw], list[Event]]
+    ) -> list[Event]:
+        before = entity.seen, entity.optimistic
+        try:
+            events = read(entity, raw)
+        except (ValueError, RecursionError) as error:
+            if entity.name not in self._complained:
+                self._complained.add(entity.name)
+                log.warning("passed over a state of %s: %s", entity.name, error)
+            events = entity.replace("unavailable", {})
+        if (entity.seen, entity.optimistic) != before:
+            self._announce_soon()
+        return events
+
+    def _replace(self, entity: Entity, raw: msgspec.Raw) -> list[Event]:
+        values = _read_values(raw)
+        return entity.replace(values.state or "", values.attributes)
+
+    def _change(self, entity: Entity, raw: msgspec.Raw) -> list[Event]:
+        difference = _read_difference(raw)
+        values = difference.added
+        if difference.removed:
+            values.attributes.update(dict.fromkeys(difference.removed.attributes))
+        if entity.kind != "sensor" and not _DECIDE_RISK.isdisjoint(values.attributes):
+            self._announce_soon()
+        return entity.change(values.state, values.attributes, values.changed_at)
+
+    def _announce_soon(self) -> None:
+        self._timer = self._timer or asyncio.get_running_loop().call_later(GATHER_S, self._announce)
+
+    def _announce(self) -> None:
+        self.close()
+        for entity in self._entities.values():
+            entity.entrance = entity.kind == "cover" and bool(reach.of_entity(entity.name, self._entities))
+        self._emit(Inventory(self._section, list(self._entities.values())))
+        waiting, self._unannounced = self._unannounced, {}
+        for events in waiting.values():
+            for event in events:
+                self._emit(event)

@@ -1,0 +1,21 @@
+"""Entity ids and service names. They become part of a URL, so their spelling is strict."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from devices.contract import Refused
+from devices.settings import AnyCase
+from devices.spelling import quoted
+
+DOTTED = re.compile(r"[a-z0-9_]+\.[a-z0-9_]+")
+
+
+def _dotted(name: str) -> str:
+    if not DOTTED.fullmatch(name):
+        raise Refused(f"{quoted(name)} is not spelt as Home Assistant spells them: domain.some_name")
+    return name
+
+
+DottedName = AnyCase[Annotated[str, AfterValidator(_dotted)]]
