@@ -26,7 +26,7 @@ class Field(Settings):
     """Where a device keeps one of our fields, and on what scale."""
 
     key: str  # dots lead into nested objects
-    max: float | None = Constraint(None, gt=0)  # the device's value for 100%
+    max: float | None = Constraint(default=None, gt=0)  # the device's value for 100%
     unit: Literal["mired"] | None = None
     invert: bool = False
 
@@ -37,7 +37,7 @@ class Field(Settings):
             value = value.get(name) if isinstance(value, dict) else None
         if value is None or not (self.max or self.unit or self.invert):
             return value
-        number = _number(value)
+        number = as_number(value)
         if self.unit:
             return round(1e6 / number) if number >= 1 else None
         percent = _rescaled(number, self.max or 100, 100)
@@ -54,13 +54,13 @@ class Field(Settings):
         payload[last] = value
 
 
-def _number(value: Json) -> float:
+def as_number(value: Json) -> float:
     try:
         if abs(number := float(value)) < 1e12:
             return number
     except (TypeError, ValueError, OverflowError):
         pass
-    raise Refused(f"{quoted(value)} is not a number; check `fields`")
+    raise Refused(f"{quoted(value)} is not a number")
 
 
 def _rescaled(value: float, old_max: float, new_max: float) -> float:

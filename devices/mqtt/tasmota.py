@@ -1,0 +1,111 @@
+"""One relay or light of a Tasmota device, or its sensors."""
+
+import math
+from collections.abc import Iterator
+from typing import Literal
+
+import pydantic
+
+from devices import payloads
+from devices.contract import Event, Hub, Json, Presence, Reading, Request, State
+from devices.mqtt import colors
+from devices.mqtt.device import DeviceSettings, Firmware, in_order, json_object, switches_on
+from devices.mqtt.fields import Field
+from devices.mqtt.topics import Topic
+from devices.settings import AnyCase
+
+LONGEST_TIMER_MS = 2**31 - 1
+
+_SCALES = {"brightness": Field(key="Dimmer", max=100), "color_temp": Field(key="CT", unit="mired")}
+
+
+class TasmotaSettings(DeviceSettings):
+    kind: AnyCase[Literal["switch", "light", "fan", "valve", "sensor"]] = "switch"
+    topic: Topic
+    relay: int = pydantic.Field(1, ge=1, le=32)
+    full_topic: Topic = pydantic.Field("%prefix%/%topic%/", pattern="%prefix%")
+
+
+class TasmotaDevice(Firmware):
+    Settings = TasmotaSettings
+
+    def __init__(self, name: str, settings: TasmotaSettings, hub: Hub) -> None:
+        pattern = settings.full_topic.replace("%topic%", settings.topic).rstrip("/")
+        self._cmnd, stat, tele = (pattern.replace("%prefix%", prefix) for prefix in ("cmnd", "stat", "tele"))
+        super().__init__(name, settings, hub, f"{tele}/LWT")
+        self._relay = settings.relay
+        # A lone relay is plain POWER, unless SetOption26 is on.
+        self._power_keys = ["POWER1", "POWER"] if self._relay == 1 else [f"POWER{self._relay}"]
+        self.broker.watch(f"{stat}/+", self._read_state)
+        self.broker.watch(f"{tele}/STATE", self._read_state)
+        self.broker.watch(f"{tele}/SENSOR", self._read_sensors)
+        self.broker.watch(f"{tele}/INFO3", self._read_boot)
+
+    def prepare(self, id: str, state: State, off_after: float | None) -> Request:
+        """Separate messages, since a Backlog would queue behind any Delay in the device's own rules."""
+        self.check_fields(state, ["state", *_SCALES, "color"] if self.kind == "light" else ["state"])
+        power, timer = f"POWER{self._relay}", f"TimedPower{self._relay}"
+        commands: dict[str, Json] = {}
+        if "state" in state and not switches_on(state):
+            commands = {power: "OFF", timer: ""}  # an empty TimedPower cancels; POWER alone does not
+        else:
+            if "color" in state:
+                commands["Color2"] = state["color"]  # unlike Color, it keeps the dimmer
+            for name, scale in _SCALES.items():
+                if name in state:
+                    scale.write(commands, state[name])
+        if switches_on(state):
+            # PulseTime would stay in the settings. POWER is for firmware that has no TimedPower.
+            timer_ms = math.ceil((off_after or 0) * 1000)
+            commands |= {power: "ON", timer: timer_ms if 0 < timer_ms <= LONGEST_TIMER_MS else ""}
+        return in_order(
+            f"{self._cmnd}/{power}",
+            [(f"{self._cmnd}/{command}", payloads.encode(value)) for command, value in commands.items()],
+        )
+
+    async def refresh(self) -> None:
+        # On older firmware an empty POWER, the usual query, cancels a running PulseTime.
+        command, payload = ("STATUS", "10") if self.kind == "sensor" else ("STATE", "")
+        self.broker.publish(f"{self._cmnd}/{command}", payload)
+
+    def _read_state(self, topic: str, payload: bytes, replayed: bool) -> Iterator[Event]:
+        if not payload:
+            return
+        subject = topic.rpartition("/")[2]
+        reported = json_object(payload) if subject in ("RESULT", "STATE") else payloads.parse(payload)
+        if not isinstance(reported, dict):
+            reported = {subject: reported}
+        if isinstance(sensors := reported.get("StatusSNS"), dict):
+            yield Reading(self.name, _measurements(sensors), self.source("sensors", replayed))
+        state = next(({"state": reported[key]} for key in self._power_keys if key in reported), {})
+        if self.kind == "light":
+            state |= _light(reported)
+        if state and self.kind != "sensor":
+            yield Reading(self.name, state, self.source("state", replayed))
+
+    def _read_sensors(self, topic: str, payload: bytes, replayed: bool) -> Iterator[Event]:
+        if payload:
+            yield Reading(self.name, _measurements(json_object(payload)), self.source("sensors", replayed))
+
+    def _read_boot(self, topic: str, payload: bytes, replayed: bool) -> Iterator[Event]:
+        """INFO3 follows the first connection after a boot, and no later one."""
+        if payload and not replayed:
+            yield Presence(self.name, True, rejoined=True)
+
+
+def _light(reported: dict[str, Json]) -> State:
+    state = {name: scale.read(reported) for name, scale in _SCALES.items()}
+    hsb = str(reported.get("HSBColor")).split(",")
+    state["color"] = colors.from_object(dict(zip(("hue", "saturation"), hsb, strict=False)))
+    return {name: value for name, value in state.items() if value is not None}
+
+
+def _measurements(sensors: dict[str, Json]) -> State:
+    """{"ENERGY": {"Power": 5}} becomes {"energy_power": 5}."""
+    state: State = {}
+    for sensor, values in sensors.items():
+        if isinstance(values, dict):
+            state |= {f"{sensor}_{name}".lower(): value for name, value in values.items()}
+        elif sensor != "Time":
+            state[sensor.lower()] = values
+    return state

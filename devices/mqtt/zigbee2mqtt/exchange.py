@@ -1,0 +1,74 @@
+"""What one Zigbee device has been told and asked. The bridge's messages do not say what they answer."""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from time import monotonic
+
+from devices.contract import Json
+
+ECHO_WITHIN_S = 30
+ANSWER_WITHIN_S = 10
+ASK_AGAIN_AFTER_S = 1
+MAX_ECHOES_OWED = 32
+
+
+class Echoes:
+    """Values that were sent to the device, and that the bridge may yet publish on its own authority."""
+
+    def __init__(self) -> None:
+        self._owed: deque[tuple[str, Json, bool, float]] = deque(maxlen=MAX_ECHOES_OWED)
+
+    def expect(self, key: str, value: Json, ours: bool) -> None:
+        self._owed.append((key, value, ours, monotonic()))
+
+    def take(self, payload: dict[str, Json]) -> dict[str, bool]:
+        """The properties that this payload may be echoing, and whether it was we who set each."""
+        echoed: dict[str, bool] = {}
+        for _ in range(len(self._owed)):
+            key, value, ours, sent_at = owed = self._owed.popleft()
+            if monotonic() - sent_at > ECHO_WITHIN_S:
+                continue
+            if key not in echoed and _resembles(value, payload.get(key)):
+                echoed[key] = ours  # a command accounts for one echo
+            else:
+                self._owed.append(owed)
+        return echoed
+
+
+class Questions:
+    """Asks for one property at a time: an answer repeats all the others from the cache."""
+
+    def __init__(self, publish: Callable[[str], object]) -> None:
+        self._publish = publish
+        self._waiting: dict[str, None] = {}
+        self._open: str | None = None
+        self._asked_at = 0.0
+
+    @property
+    def open(self) -> str | None:
+        return self._open if monotonic() - self._asked_at < ANSWER_WITHIN_S else None
+
+    def ask(self, keys: Iterable[str]) -> None:
+        self._waiting = dict.fromkeys(keys) | self._waiting
+        if self._open is None or monotonic() - self._asked_at > ASK_AGAIN_AFTER_S:
+            self.ask_next()
+
+    def ask_next(self) -> None:
+        self._open = next(iter(self._waiting), None)
+        if self._open is not None:
+            del self._waiting[self._open]
+            self._asked_at = monotonic()
+            self._publish(self._open)
+
+    def forget(self) -> None:
+        self._waiting, self._open = {}, None
+
+
+def _resembles(sent: Json, reported: Json) -> bool:
+    """Converters round numbers, add to colours and change the case of words."""
+    match sent, reported:
+        case dict(), dict():
+            return all(_resembles(value, reported.get(key)) for key, value in sent.items())
+        case int() | float(), int() | float() if not isinstance(sent, bool):
+            return bool(abs(sent - reported) <= (1 if sent >= 1 else 0.01))
+    return str(sent).lower() == str(reported).lower()

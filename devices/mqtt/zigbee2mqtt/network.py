@@ -1,0 +1,183 @@
+"""Everything under one base topic: routes each message, and knows when the bridge replays its cache."""
+
+import logging
+from collections.abc import Callable, Iterator
+from time import monotonic
+
+import msgspec
+
+from devices import payloads
+from devices.contract import Event, Json, Presence, Refused
+from devices.mqtt.device import is_online, json_object
+from devices.mqtt.link import MqttLink
+from devices.mqtt.zigbee2mqtt.exposes import decode, listing
+from devices.mqtt.zigbee2mqtt.features import Part
+from devices.mqtt.zigbee2mqtt.node import Node
+from devices.spelling import quoted
+
+log = logging.getLogger(__name__)
+
+MAX_NODES = 10_000
+REPLAY_WITHIN_S = 10
+STARTING_WITHIN_S = 60  # a start-up loads every extension between saying "online" and the replay
+HOME_ASSISTANT_REPLAY_S = (29, 45)  # the bridge waits 30 s
+
+_NEVER = (0.0, float("-inf"))
+
+
+class _Config(msgspec.Struct):
+    """The part of `bridge/info` that changes what a state message means."""
+
+    advanced: dict[str, Json] = {}
+    homeassistant: Json = True
+    device_options: dict[str, Json] = {}
+    devices: dict[str, dict[str, Json]] = {}
+
+
+class _Info(msgspec.Struct):
+    config: _Config
+
+
+class Network:
+    def __init__(self, broker: MqttLink, base_topic: str) -> None:
+        self.base_topic = base_topic
+        self.parts: dict[str, list[Part]] | None = None  # by friendly name, once the bridge has said
+        self.on_listed: list[Callable[[], Iterator[Event]]] = []
+        self._broker = broker
+        self._nodes: dict[str, Node] = {}
+        self._config = _Config()
+        self._online: bool | None = None
+        self._after_connect = self._after_home_assistant = _NEVER
+        self._passed_over: set[str] = set()
+        broker.watch(f"{base_topic}/#", self._read)
+        broker.watch("homeassistant/status", self._read_home_assistant)
+
+    def node(self, friendly_name: str) -> Node:
+        if friendly_name not in self._nodes:
+            if len(self._nodes) >= MAX_NODES:
+                raise Refused(f"there are more than {MAX_NODES} names under {self.base_topic}")
+            node = self._nodes[friendly_name] = Node(self._broker, f"{self.base_topic}/{friendly_name}")
+            node.optimistic = self._is_optimistic(friendly_name)
+        return self._nodes[friendly_name]
+
+    def catch_up(self, node: Node) -> Iterator[Event]:
+        """What arrived before the node's devices were known."""
+        yield from self._presence(node)
+        try:
+            yield from node.read_retained(node.cache)
+        except Refused as refusal:
+            node.cache = {}
+            log.warning("passed over a payload on %s: %s", quoted(node.topic), refusal)
+
+    def _read(self, topic: str, payload: bytes, replayed: bool) -> Iterator[Event]:
+        path = topic[len(self.base_topic) + 1 :]
+        name, _, last = path.rpartition("/")
+        if not payload:
+            return
+        if path.startswith("bridge/"):
+            yield from self._read_bridge(path.removeprefix("bridge/"), payload, replayed)
+        elif path in self._nodes and self._nodes[path].members:
+            yield from self._read_state(self._nodes[path], json_object(payload), replayed)
+        elif last == "availability":
+            self.node(name).available = is_online(payload)
+            yield from self._presence(self.node(name))
+        elif last == "set" and name in self._nodes and not replayed:
+            self._nodes[name].overheard(payload)
+        elif last not in ("set", "get") and isinstance(state := payloads.parse(payload), dict):
+            yield from self._read_state(self.node(path), state, replayed)
+
+    def _read_state(self, node: Node, state: dict[str, Json], replayed: bool) -> Iterator[Event]:
+        if replayed:
+            yield from node.read_retained(state)
+        # After a start the cache comes from a file and may be minutes old; otherwise we have seen it.
+        elif _is_first(node, self._after_connect) or (
+            _is_first(node, self._after_home_assistant) and node.repeats(state)
+        ):
+            yield from node.read_republished(state)
+        else:
+            yield from node.read_live(state)
+
+    def _read_bridge(self, subject: str, payload: bytes, replayed: bool) -> Iterator[Event]:
+        if subject == "state":
+            yield from self._read_bridge_state(is_online(payload), replayed)
+        elif subject == "info":
+            self._config = decode(payload, _Info).config
+            for name, node in self._nodes.items():
+                node.optimistic = self._is_optimistic(name)
+            self._note_start(replayed)
+        elif subject == "devices":
+            self._note_start(replayed)
+            yield from self._read_devices(payload)
+        elif subject == "event" and not replayed:
+            match json_object(payload):
+                case {"type": "device_announce", "data": {"friendly_name": str(name)}} if name in self._nodes:
+                    node = self._nodes[name]
+                    node.available = True
+                    node.lost_track("live")
+                    node.ask_doubted()
+                    yield from (Presence(member.name, True, rejoined=True) for member in node.members)
+
+    def _read_bridge_state(self, online: bool, replayed: bool) -> Iterator[Event]:
+        if online and not replayed and self._replays_cache():
+            self._after_connect = (monotonic(), monotonic() + REPLAY_WITHIN_S)
+        self._online = online
+        for node in self._nodes.values():
+            if not online:
+                node.lost_track("retained")
+            yield from self._presence(node)
+
+    def _note_start(self, replayed: bool) -> None:
+        """A bridge that describes itself on connecting has restarted, and may be slow to replay."""
+        start, end = self._after_connect
+        if not replayed and monotonic() < end:
+            self._after_connect = (start, start + STARTING_WITHIN_S) if self._replays_cache() else _NEVER
+
+    def _read_home_assistant(self, topic: str, payload: bytes, replayed: bool) -> list[Event]:
+        if payload.lower() == b"online" and not replayed and self._serves_home_assistant():
+            earliest, latest = HOME_ASSISTANT_REPLAY_S
+            self._after_home_assistant = (monotonic() + earliest, monotonic() + latest)
+        return []
+
+    def _read_devices(self, payload: bytes) -> Iterator[Event]:
+        parts, faults = {}, set()
+        for entry in decode(payload, list[msgspec.Raw]):
+            try:
+                found = listing(entry)
+                parts[found.friendly_name] = found.parts()
+            except Refused as refusal:
+                faults.add(f"{_name_in(entry)}: {refusal}")
+        for fault in sorted(faults - self._passed_over):
+            log.warning("passed over a Zigbee device, %s", fault)
+        self._passed_over = faults
+        if parts != self.parts:  # the list is published again whenever a device announces itself
+            self.parts = parts
+            for listener in self.on_listed:
+                yield from listener()
+
+    def _presence(self, node: Node) -> Iterator[Event]:
+        if (self._online, node.available) != (None, None):
+            online = self._online is not False and node.available is not False
+            yield from (Presence(member.name, online) for member in node.members)
+
+    def _is_optimistic(self, friendly_name: str) -> bool:
+        own = next((d for d in self._config.devices.values() if d.get("friendly_name") == friendly_name), {})
+        return (self._config.device_options | own).get("optimistic") is not False
+
+    def _serves_home_assistant(self) -> bool:
+        option = self._config.homeassistant
+        return bool(option.get("enabled", True) if isinstance(option, dict) else option)
+
+    def _replays_cache(self) -> bool:
+        at_start = all(
+            self._config.advanced.get(o, True) for o in ("cache_state", "cache_state_send_on_startup")
+        )
+        return at_start or self._serves_home_assistant()
+
+
+def _is_first(node: Node, window: tuple[float, float]) -> bool:
+    return node.heard_at < window[0] <= monotonic() < window[1]
+
+
+def _name_in(entry: msgspec.Raw) -> str:
+    value = msgspec.json.decode(entry)
+    return quoted(value.get("friendly_name") if isinstance(value, dict) else value)

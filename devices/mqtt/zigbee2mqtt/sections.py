@@ -1,0 +1,150 @@
+"""The `[zigbee2mqtt]` section, which finds every device, and `driver = "zigbee2mqtt"`, which names one."""
+
+import logging
+from collections.abc import Iterator
+from typing import Literal, Self
+from weakref import WeakValueDictionary
+
+from pydantic import model_validator
+
+from devices.contract import Event, Hub, Inventory, Refused, Request, State
+from devices.mqtt.device import DeviceSettings
+from devices.mqtt.topics import Topic, check_topic
+from devices.mqtt.zigbee2mqtt.device import ZigbeeDevice
+from devices.mqtt.zigbee2mqtt.exposes import as_kind, assumed
+from devices.mqtt.zigbee2mqtt.features import Part
+from devices.mqtt.zigbee2mqtt.network import Network
+from devices.settings import AnyCase, Settings
+from devices.spelling import nearest
+
+log = logging.getLogger(__name__)
+
+DEFAULT_BASE_TOPIC = "zigbee2mqtt"
+
+# By broker and base topic; under None, the section's. The broker's readers keep a network alive.
+_networks: WeakValueDictionary[tuple[int, str | None], Network] = WeakValueDictionary()
+
+
+def _network(hub: Hub, base_topic: str | None) -> Network:
+    broker = hub.section("mqtt")
+    if known := _networks.get((id(broker), base_topic)):
+        return known
+    if base_topic is None:
+        return _network(hub, DEFAULT_BASE_TOPIC)
+    network = _networks[id(broker), base_topic] = Network(broker, base_topic)
+    return network
+
+
+class BridgeSettings(Settings):
+    base_topic: Topic = DEFAULT_BASE_TOPIC
+
+
+class Bridge:
+    Settings = BridgeSettings
+
+    def __init__(self, name: str, settings: BridgeSettings, hub: Hub) -> None:
+        self.name = name
+        self._hub = hub
+        self._network = _networks[id(hub.section("mqtt")), None] = _network(
+            hub, settings.base_topic.rstrip("/")
+        )
+        self._devices: dict[str, ZigbeeDevice] = {}
+        self._network.on_listed.append(self._discover)
+        hub.expect_inventory(name)
+
+    def _discover(self) -> Iterator[Event]:
+        before, self._devices = self._devices, {}
+        for earlier in before.values():
+            earlier.node.members.remove(earlier)
+        for friendly_name, parts in (self._network.parts or {}).items():
+            node = self._network.node(friendly_name)
+            # A second name would be a way round whatever policy the config gives the first.
+            claimed = [member.claims for member in node.members if isinstance(member, NamedDevice)]
+            main = _main(parts)
+            for part in parts:
+                name = friendly_name if part is main else f"{friendly_name}/{part.endpoint or part.kind}"
+                if part in claimed or name in self._devices:
+                    continue
+                device = before.get(name)
+                if device is None or (device.node, device.part) != (node, part):
+                    device = ZigbeeDevice(name, DeviceSettings(kind=part.kind), self._hub, node, part)
+                device.hears_presses = part is main
+                node.members.append(device)
+                self._devices[name] = device
+        yield Inventory(self.name, list(self._devices.values()))
+        new = [device for name, device in self._devices.items() if before.get(name) is not device]
+        for node in dict.fromkeys(device.node for device in new):
+            yield from self._network.catch_up(node)
+
+
+def _main(parts: list[Part]) -> Part | None:
+    return next((part for part in parts if part.endpoint is None or len(parts) == 1), None)
+
+
+class NamedSettings(DeviceSettings):
+    kind: AnyCase[Literal["switch", "light", "fan", "valve", "lock", "cover", "climate", "sensor"]] = "switch"
+    friendly_name: Topic | None = None
+    topic: Topic | None = None
+    base_topic: Topic | None = None
+    endpoint: Topic | None = None
+
+    @model_validator(mode="after")
+    def _named_once(self) -> Self:
+        if self.topic and self.friendly_name:
+            raise Refused("give `topic` or `friendly_name`, not both")
+        if self.topic and not self.topic.startswith(f"{self.base_topic or self.topic.split('/')[0]}/"):
+            raise Refused('`topic` starts with the base topic, as in "zigbee2mqtt/Porch light"')
+        return self
+
+
+class NamedDevice(ZigbeeDevice):
+    Settings = NamedSettings
+
+    def __init__(self, name: str, settings: NamedSettings, hub: Hub) -> None:
+        network, topic = _network_for(settings, hub), settings.topic
+        self._network, self._endpoint = network, settings.endpoint
+        friendly_name = topic.removeprefix(f"{network.base_topic}/") if topic else settings.friendly_name
+        self._friendly_name = friendly_name or check_topic(name)
+        self._mismatch: str | None = None
+        self.claims: Part | None = None
+        node = network.node(self._friendly_name)
+        super().__init__(name, settings, hub, node, assumed(settings.kind, settings.endpoint))
+        node.members.append(self)
+        network.on_listed.insert(0, self._find_part)  # before the section, which leaves claimed parts out
+
+    def prepare(self, id: str, state: State, off_after: float | None) -> Request:
+        if self._mismatch:
+            raise Refused(self._mismatch)
+        return super().prepare(id, state, off_after)
+
+    def _find_part(self) -> Iterator[Event]:
+        listed = self._network.parts or {}
+        parts = listed.get(self._friendly_name, [])
+        here = [part for part in parts if part.endpoint == self._endpoint]
+        candidates = sorted(
+            parts if len(parts) == 1 and not self._endpoint else here, key=lambda p: p.kind != self.kind
+        )
+        self.claims = next((part for part in candidates if as_kind(part, self.kind)), None)
+        self._mismatch = None
+        if self.claims and (part := as_kind(self.claims, self.kind)) and part != self.part:
+            self.part = part
+            yield from self._network.catch_up(self.node)
+        elif parts and not self.claims:
+            offers = ", ".join(f"{p.kind} at endpoint {p.endpoint}" if p.endpoint else p.kind for p in parts)
+            self._mismatch = (
+                f"{self._friendly_name!r} has: {offers}; correct `kind` or `endpoint` of {self.name}"
+            )
+        elif listed and self._friendly_name not in listed:
+            log.warning(
+                "the bridge lists no %r; %s", self._friendly_name, nearest(self._friendly_name, listed)
+            )
+
+
+def _network_for(settings: NamedSettings, hub: Hub) -> Network:
+    """Without a `base_topic`: the section's where it fits, or else the first level of `topic`."""
+    if settings.base_topic or not settings.topic:
+        return _network(hub, settings.base_topic)
+    section = _networks.get((id(hub.section("mqtt")), None))
+    if section and settings.topic.startswith(f"{section.base_topic}/"):
+        return section
+    return _network(hub, settings.topic.split("/")[0])

@@ -1,0 +1,239 @@
+"""What the daemon may assume of any device driver.
+
+To add a driver, add a rig: a fixture that gives a `Bench` with a switch named "plug" on it, and
+the switch itself, with `on`, `stuck`, `by_hand`, `go_offline`, `come_back` and `pass_time`.
+"""
+
+import logging
+
+import msgspec
+import pytest
+
+from devices.contract import Executed, NotExecuted, Presence, Request
+from tests.support.firmware import Esphome, Plain, Shelly, Tasmota, Zigbee2Mqtt, zigbee
+from tests.support.firmware.bench import EVIDENCE, MqttBench
+
+ON, OFF = {"state": "on"}, {"state": "off"}
+
+
+def zigbee_plug(**options):
+    def build(peer):
+        bridge = Zigbee2Mqtt(peer, availability=True, **options)
+        plug = bridge.add("Hall/plug 1", zigbee.switch(), state="OFF")
+        bridge.start()
+        return plug
+
+    return build
+
+
+def on_mqtt(build):
+    def rig(request):
+        peer = request.getfixturevalue("peer")
+        bench, plug = MqttBench(request.getfixturevalue("broker"), peer), build(peer)
+        plug.come_back()
+        bench.add("plug", plug.table)
+        return bench, plug
+
+    return rig
+
+
+MQTT_RIGS = {
+    "mqtt": on_mqtt(Plain),
+    "tasmota": on_mqtt(Tasmota),
+    "shelly": on_mqtt(Shelly),
+    "esphome": on_mqtt(Esphome),
+    "zigbee2mqtt": on_mqtt(zigbee_plug()),
+    "zigbee2mqtt-truthful": on_mqtt(zigbee_plug(optimistic=False, retain=True)),
+}
+RIGS = MQTT_RIGS
+WITH_TIMER = ["tasmota", "shelly", "zigbee2mqtt", "zigbee2mqtt-truthful"]
+SEES_POWER_UP = WITH_TIMER
+
+
+def only(names):
+    return pytest.mark.parametrize("rig", list(names), indirect=True)
+
+
+@pytest.fixture(params=RIGS)
+def rig(request):
+    return RIGS[request.param](request)
+
+
+def says_on(state):
+    return {"on": True, "true": True, "off": False, "false": False}[str(state["state"]).lower()]
+
+
+def reports(bench, *sources):
+    return [says_on(r.state) for r in bench.readings("plug", *sources) if "state" in r.state]
+
+
+async def test_the_state_at_start_is_found_without_commanding_anything(rig):
+    bench, plug = rig
+    plug.by_hand(True)
+    async with bench.running():
+        assert says_on(bench.evidence("plug"))
+    assert plug.ledger == []
+
+
+async def test_a_command_takes_effect_and_ends_in_evidence(rig):
+    bench, plug = rig
+    async with bench.running():
+        for state in (ON, OFF, OFF, ON):
+            outcome = await bench.set("plug", state)
+            await bench.refresh()
+            assert not isinstance(outcome, NotExecuted)
+            assert outcome != Executed(receipt=True)
+            assert plug.on == says_on(bench.evidence("plug")) == says_on(state)
+
+
+async def test_a_device_that_does_not_obey_is_never_said_to_have(rig):
+    bench, plug = rig
+    plug.stuck = True
+    async with bench.running():
+        for _ in range(2):
+            await bench.set("plug", ON)
+            await bench.refresh()
+    assert plug.ledger
+    assert set(reports(bench, *EVIDENCE)) == {False}
+
+
+async def test_a_change_by_hand_is_live(rig):
+    bench, plug = rig
+    async with bench.running():
+        await bench.set("plug", ON)
+        await bench.refresh()
+        await bench.forget()
+        plug.by_hand(False)
+        await bench.settle()
+    assert set(reports(bench, "live")) == {False}
+    assert reports(bench) == reports(bench, "live")
+
+
+async def test_an_absent_device_is_reported_and_gets_no_stale_command_on_its_return(rig):
+    bench, plug = rig
+    async with bench.running():
+        plug.go_offline()
+        await bench.settle()
+        assert bench.presences("plug")[-1] == Presence("plug", False)
+        await bench.set("plug", ON)
+        plug.come_back()
+        await bench.settle()
+        await bench.refresh()
+        assert bench.presences("plug")[-1] == Presence("plug", True)
+    assert not plug.on
+    assert set(reports(bench, *EVIDENCE)) == {False}
+
+
+async def test_a_request_is_pure_and_survives_the_journal(rig):
+    bench, plug = rig
+    async with bench.running():
+        device = bench.devices["plug"]
+        request = device.prepare("id", ON, 600)
+        await bench.settle()
+        assert plug.ledger == []
+        stored = msgspec.json.decode(msgspec.json.encode(request), type=Request)
+        assert stored == device.prepare("id", ON, 600)
+        await device.send(stored)
+        await bench.settle()
+    assert plug.on
+
+
+async def test_an_off_never_sets_a_timer(rig):
+    bench, plug = rig
+    async with bench.running():
+        await bench.set("plug", OFF, off_after=600)
+    plug.pass_time(601)
+    assert not plug.on
+
+
+@only(WITH_TIMER)
+async def test_a_timed_on_ends_without_us(rig):
+    bench, plug = rig
+    async with bench.running():
+        await bench.set("plug", ON, off_after=600)
+        await bench.refresh()
+        assert says_on(bench.evidence("plug"))
+    plug.pass_time(599)
+    assert plug.on
+    plug.pass_time(2)
+    assert not plug.on
+
+
+@only(WITH_TIMER)
+@pytest.mark.parametrize("off_after", [None, 3000, 90 * 86400])
+async def test_an_earlier_timer_does_not_cut_a_later_on_short(rig, off_after):
+    bench, plug = rig
+    async with bench.running():
+        await bench.set("plug", ON, off_after=600)
+        await bench.set("plug", ON, off_after)
+    plug.pass_time(2999)
+    assert plug.on
+
+
+@only(WITH_TIMER)
+async def test_a_timer_leaves_nothing_behind(rig):
+    bench, plug = rig
+    async with bench.running():
+        await bench.set("plug", ON, off_after=600)
+        await bench.set("plug", OFF)
+    plug.by_hand(True)
+    plug.pass_time(601)
+    assert plug.on
+
+
+@only(SEES_POWER_UP)
+async def test_a_power_up_is_told_once_and_its_state_read_afresh(rig):
+    bench, plug = rig
+    async with bench.running():
+        plug.go_offline()
+        plug.by_hand(True)
+        plug.come_back(booted=True)
+        await bench.settle()
+        await bench.refresh()
+        await bench.refresh()
+    assert [presence.rejoined for presence in bench.presences("plug")].count(True) == 1
+    assert says_on(bench.evidence("plug"))
+
+
+@only(["tasmota", "shelly", "esphome"])
+async def test_the_first_report_after_a_return_is_not_an_event(rig):
+    bench, plug = rig
+    async with bench.running():
+        plug.go_offline()
+        await bench.forget()
+        plug.by_hand(True)
+        plug.come_back()
+        await bench.settle()
+        await bench.refresh()
+        plug.by_hand(False)
+        await bench.settle()
+    assert reports(bench, "retained") == [True]
+    assert set(reports(bench, "live")) == {False}
+
+
+@only(MQTT_RIGS)
+async def test_nothing_is_retained_or_kept_for_a_later_connection(rig, peer):
+    bench, plug = rig
+    device = bench.devices["plug"]
+    assert isinstance(await device.send(device.prepare("id", ON, 60)), NotExecuted)
+    async with bench.running():
+        assert plug.ledger == []
+        await bench.set("plug", ON, 60)
+        await bench.set("plug", OFF)
+        ledger = list(plug.ledger)
+        peer.client.subscribe("#")  # the broker replays whatever is retained
+        await bench.settle()
+    assert plug.ledger == ledger
+
+
+@only(MQTT_RIGS)
+async def test_junk_is_passed_over_with_one_log_line(rig, peer, caplog):
+    bench, plug = rig
+    async with bench.running():
+        await bench.forget()
+        for _ in range(3):
+            peer.publish(plug.state_topic, "[" * 200 + "]" * 200)
+        plug.by_hand(True)
+        await bench.settle()
+    assert set(reports(bench)) == {True}
+    assert [record.levelno for record in caplog.records] == [logging.WARNING]
