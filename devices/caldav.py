@@ -160,9 +160,7 @@ class CalDav:
         reply = await self._exchange("DELETE", url)
         return None if _status(reply) in _GONE else _failure(reply)
 
-    async def _put(
-        self, url: str, document: ical.Document, change: _Change, condition: dict[str, str]
-    ) -> _Reply:
+    async def _put(self, url: str, document: ical.Document, change: _Change, condition: dict[str, str]) -> _Reply:
         headers = condition | {"Content-Type": "text/calendar; charset=utf-8"}
         return await self._exchange("PUT", url, headers, document.written(change.writes, change.intent))
 
@@ -186,9 +184,7 @@ class CalDav:
         if not await self._query("PROPFIND", url, _RESOURCE_TYPE, depth=0, wanted="calendar"):
             raise LinkError(f"{url} is not a calendar; give the address of one calendar", lasting=True)
 
-    async def _query(
-        self, method: str, url: str, body: str, depth: int, wanted: str
-    ) -> list[ElementTree.Element]:
+    async def _query(self, method: str, url: str, body: str, depth: int, wanted: str) -> list[ElementTree.Element]:
         headers = {"Depth": str(depth), "Content-Type": "application/xml; charset=utf-8"}
         response = self._answer(await self._exchange(method, url, headers, body.encode()))
         try:
@@ -199,9 +195,7 @@ class CalDav:
     async def _exchange(
         self, method: str, url: str, headers: dict[str, str] | None = None, body: bytes | None = None
     ) -> _Reply:
-        request = httpx.Request(
-            method, url, headers={"User-Agent": "settled"} | (headers or {}), content=body
-        )
+        request = httpx.Request(method, url, headers={"User-Agent": "settled"} | (headers or {}), content=body)
         username, password = self._settings.username, self._settings.password
         if username and origin(url) == origin(self._url):  # an older request may name another server
             secret = password.get_secret_value() if password else ""

@@ -105,6 +105,7 @@ class Reading(Struct, frozen=True):
     state: State
     source: Source = "live"
     momentary: bool = False  # a press or a ring: it is news even if it equals the last one
+    age: float | None = None  # of a replay: seconds since the device last reported, where that is known
 
 
 class Presence(Struct, frozen=True):
@@ -130,6 +131,7 @@ class Message(Struct, frozen=True):
     backlog: bool = False  # may have waited at the broker while we were away
     delivery: str | None = None  # the same for a delivery and its redeliveries
     redelivered: bool = False
+    devices: Sequence[str] = ()  # those that it is also a reading of
 
 
 class Reply(Struct, frozen=True):

@@ -27,8 +27,7 @@ class HttpAction(CallAction):
     Settings = HttpSettings
     _settings: HttpSettings
     usual_codes: ClassVar = {
-        str(status): "busy" if status in transport.PASSING else "refused"
-        for status in sorted(transport.REFUSALS)
+        str(status): "busy" if status in transport.PASSING else "refused" for status in sorted(transport.REFUSALS)
     }
 
     def outline(self, contract: Contract) -> Table:

@@ -109,9 +109,7 @@ def _in_zone(moment: date, home: tzinfo, wanted: tzinfo) -> date:
 
 
 def _instant(moment: date, timezone: tzinfo) -> float:
-    return (
-        moment if isinstance(moment, datetime) else datetime.combine(moment, time(), timezone)
-    ).timestamp()
+    return (moment if isinstance(moment, datetime) else datetime.combine(moment, time(), timezone)).timestamp()
 
 
 def _from_iso(text: str) -> date:

@@ -140,9 +140,7 @@ class Ntfy:
             "priority": 5 if note.urgent else 4 if note.buttons else 3,
             "tags": [_as_name(id)],
             "sequence_id": _as_name(note.thread or id),
-            "actions": [
-                {"label": fit(button.label, MAX_LABEL_CHARS), "body": button.token} for button in note.buttons
-            ],
+            "actions": [{"label": fit(button.label, MAX_LABEL_CHARS), "body": button.token} for button in note.buttons],
         }
         return Request(address, message, can_look=True)
 

@@ -45,9 +45,7 @@ class _Watcher(asyncio.SubprocessProtocol):
         self.drained.set()
 
 
-async def run(
-    argv: Sequence[str], folder: str, env: Mapping[str, str], timeout: float
-) -> Exit | NotExecuted | InDoubt:
+async def run(argv: Sequence[str], folder: str, env: Mapping[str, str], timeout: float) -> Exit | NotExecuted | InDoubt:
     try:
         process, watcher = await asyncio.get_running_loop().subprocess_exec(
             _Watcher, *argv, stdin=DEVNULL, cwd=folder, env=env, start_new_session=True

@@ -116,9 +116,7 @@ class _Rules(Settings):
 
 class SendRules(_Rules):
     success: ReplyExpression | None = None
-    codes: dict[Code, AnyCase[Literal["executed", "refused", "busy", "in_doubt"]]] = Field(
-        default_factory=dict
-    )
+    codes: dict[Code, AnyCase[Literal["executed", "refused", "busy", "in_doubt"]]] = Field(default_factory=dict)
 
     def outcome(self, reply: Reply, known: Variables, only_reads: bool) -> Outcome:
         variables = {**known, "response": reply.response}

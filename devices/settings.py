@@ -54,9 +54,7 @@ def _secret(value: object, info: ValidationInfo) -> SecretStr:
             folder = os.environ.get("CREDENTIALS_DIRECTORY") or _beside_config("credentials", info)
             text = _read_secret(Path(folder) / name)
         case _:
-            raise Refused(
-                'a secret is a string, { env = "NAME" }, { file = "PATH" } or { credential = "ID" }'
-            )
+            raise Refused('a secret is a string, { env = "NAME" }, { file = "PATH" } or { credential = "ID" }')
     if not text:
         raise Refused("this secret is empty; fill it in, or remove the key")
     return SecretStr(text)

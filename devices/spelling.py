@@ -54,10 +54,10 @@ def spoken(length: float) -> str:
     return " ".join(parts[:2])
 
 
-def quoted(value: object) -> str:
+def quoted(value: object, most: int = 80) -> str:
     """Outside text, made short and harmless enough for a log line."""
     text = repr(value)
-    return text if len(text) <= 80 else text[:77] + "..."
+    return text if len(text) <= most else text[: most - 3] + "..."
 
 
 def nearest(name: str, known: Iterable[str]) -> str:

@@ -127,9 +127,7 @@ class Telegram:
         query = {"limit": UPDATES_PER_POLL, "allowed_updates": ["message", "callback_query"]}
         confirm: dict[str, int] = {}
         while True:
-            updates = await self._result(
-                "getUpdates", query | confirm | {"timeout": POLL_S if caught_up else 0}
-            )
+            updates = await self._result("getUpdates", query | confirm | {"timeout": POLL_S if caught_up else 0})
             if not isinstance(updates, list):
                 raise transport.link_error(_NOT_TELEGRAM)
             ids = [update["update_id"] for update in updates]
@@ -181,9 +179,7 @@ class Telegram:
 
     async def _call(self, method: str, arguments: Json) -> _Answer | NotExecuted | InDoubt:
         token = self._settings.token.get_secret_value()
-        request = httpx.Request(
-            "POST", f"{self._settings.url.rstrip('/')}/bot{token}/{method}", json=arguments
-        )
+        request = httpx.Request("POST", f"{self._settings.url.rstrip('/')}/bot{token}/{method}", json=arguments)
         response = await transport.exchange(request, transport.TIMEOUT_S + arguments.get("timeout", 0))
         if not isinstance(response, httpx.Response):
             return response

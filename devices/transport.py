@@ -40,9 +40,7 @@ async def stream(request: httpx.Request, timeout: float = TIMEOUT_S) -> AsyncIte
             await response.aclose()
 
 
-async def exchange(
-    request: httpx.Request, timeout: float = TIMEOUT_S
-) -> httpx.Response | NotExecuted | InDoubt:
+async def exchange(request: httpx.Request, timeout: float = TIMEOUT_S) -> httpx.Response | NotExecuted | InDoubt:
     """The whole response, whatever its status, or why there is none."""
     try:
         async with stream(request, timeout) as response:
@@ -60,7 +58,7 @@ async def exchange(
 def meaning(error: Exception, request: httpx.Request) -> NotExecuted | InDoubt:
     host = request.url.host
     if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
-        return NotExecuted(f"cannot connect to {host}: {error or 'timed out'}")
+        return NotExecuted(f"cannot connect to {host}: {str(error) or 'timed out'}")
     if isinstance(error, httpx.TimeoutException):
         return InDoubt(f"{host} did not reply in time")
     return InDoubt(f"the connection to {host} broke before its reply ({type(error).__name__})")

@@ -33,9 +33,7 @@ def one_shot(entity_id: str) -> ServiceSettings | None:
     if domain not in _ONE_SHOTS or not DOTTED.fullmatch(entity_id):
         return None
     data = {"variables": "{{ params }}"} if domain == "script" else {}
-    return ServiceSettings(
-        service=f"{domain}.{_ONE_SHOTS[domain]}", target={"entity_id": entity_id}, data=data
-    )
+    return ServiceSettings(service=f"{domain}.{_ONE_SHOTS[domain]}", target={"entity_id": entity_id}, data=data)
 
 
 class ServiceCall:

@@ -48,9 +48,7 @@ class CalendarSettings(Settings):
     @model_validator(mode="after")
     def _holds_entries(self) -> Self:
         if not self.entity.startswith(("calendar.", "todo.")):
-            raise Refused(
-                '`entity` is a calendar or a to-do list, as in "calendar.family" or "todo.shopping"'
-            )
+            raise Refused('`entity` is a calendar or a to-do list, as in "calendar.family" or "todo.shopping"')
         return self
 
 
@@ -188,18 +186,14 @@ class HomeAssistantCalendar:
 
     async def _marked(self, entity: str, change: _Change) -> list[State]:
         items = await self._read(entity, change.span)
-        return [
-            item for item in items if any(mark[1] == change.origin for mark in _MARK.finditer(_text(item)))
-        ]
+        return [item for item in items if any(mark[1] == change.origin for mark in _MARK.finditer(_text(item)))]
 
     async def _read(self, entity: str, span: tuple[str, str] | None) -> Json:
         if _is_todo(entity) or span is None:
             outcome = await self._home.call("todo.get_items", {"entity_id": entity}, response=True)
             return result_of(outcome)[entity]["items"]
         query = {"start": span[0], "end": span[1]}
-        return result_of(
-            self._home.obstacle(entity) or await self._home.rest.get(f"calendars/{entity}", **query)
-        )
+        return result_of(self._home.obstacle(entity) or await self._home.rest.get(f"calendars/{entity}", **query))
 
     def _entry(self, item: State, start: Json, end: Json) -> Entry:
         first, last = (_moment(each, self._timezone) for each in (start, end))

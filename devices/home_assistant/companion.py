@@ -89,9 +89,7 @@ class CompanionApp:
         outcome = await self._home.call(f"notify.{request.address}", request.data)
         if isinstance(outcome, NotExecuted) and outcome.lasting:
             with suppress(LinkError):
-                return NotExecuted(
-                    _missing(request.address, await self._phones()) or outcome.cause, lasting=True
-                )
+                return NotExecuted(_missing(request.address, await self._phones()) or outcome.cause, lasting=True)
         return outcome
 
     async def look(self, request: Request, reference: str | None) -> Finding:
@@ -137,9 +135,7 @@ class CompanionApp:
         if isinstance(action, str) and action.startswith(_OURS):
             senders = [address for address, user in self._logins() if user == event["context"]["user_id"]]
             if not senders:
-                log.warning(
-                    "a button was tapped by a user with no known phone; see `owners` of %s", self._name
-                )
+                log.warning("a button was tapped by a user with no known phone; see `owners` of %s", self._name)
             yield Reply(self._name, action.removeprefix(_OURS), senders)
 
 

@@ -75,9 +75,7 @@ class Entity:
         calls = end_states.calls(self.name, state, self.traits)
         # For these the daemon knows which direction is the safe one.
         judged = self.kind in ("lock", "alarm") or self.entrance
-        return Request(
-            self.name, calls, risk=None if judged else reach.of_entity(self.name, self._home.entities)
-        )
+        return Request(self.name, calls, risk=None if judged else reach.of_entity(self.name, self._home.entities))
 
     async def send(self, request: Request) -> Outcome:
         for made, (service, data) in enumerate(request.data):
@@ -138,8 +136,6 @@ class Entity:
     def _is_fresh(self, at: float | None) -> bool:
         """A press carries its own time, so one that is merely restored shows its age."""
         try:
-            return (
-                at is not None and abs(at - datetime.fromisoformat(self._state).timestamp()) < FRESH_PRESS_S
-            )
+            return at is not None and abs(at - datetime.fromisoformat(self._state).timestamp()) < FRESH_PRESS_S
         except ValueError:
             return False

@@ -114,9 +114,7 @@ class HomeAssistant:
         names = list(reach.targets(data))
         if obstacle := self.obstacle(*names):
             return obstacle
-        refusals = transport.REFUSALS - (
-            {400} if reach.acts_in_parts(service, data, self.entities) else set()
-        )
+        refusals = transport.REFUSALS - ({400} if reach.acts_in_parts(service, data, self.entities) else set())
         takes_code = len(names) == 1 and names[0].partition(".")[0] == service.partition(".")[0]
         secret = self._settings.codes.get(names[0]) if takes_code else None
         code = secret.get_secret_value() if secret else None

@@ -38,9 +38,7 @@ _CONVERSIONS: dict[str, Mapping[str, tuple[str, Callable[[Json], Json]]]] = {
     "media_player": {"volume_level": ("volume", lambda level: round(level * 100))},
 }
 # An attribute that has the name of one of our fields but another meaning, such as `color_temp` in mireds.
-_SHADOWED = {
-    domain: {"state", *(ours for ours, _ in table.values())} for domain, table in _CONVERSIONS.items()
-}
+_SHADOWED = {domain: {"state", *(ours for ours, _ in table.values())} for domain, table in _CONVERSIONS.items()}
 
 
 def fields(domain: str, attributes: State) -> State:
@@ -58,6 +56,4 @@ def fields(domain: str, attributes: State) -> State:
 
 def _shared(value: Json) -> Json:
     """Thousands of entities repeat the same few units and classes."""
-    return (
-        sys.intern(value) if type(value) is str and len(value) <= _WORD_LENGTH and value.islower() else value
-    )
+    return sys.intern(value) if type(value) is str and len(value) <= _WORD_LENGTH and value.islower() else value

@@ -33,9 +33,7 @@ class Rest:
         self._url, self._token = f"{url}/api", token
 
     async def get(self, path: str, **query: str) -> Outcome:
-        return await self._exchange(
-            HTTPMethod.GET, path, transport.TIMEOUT_S, transport.REFUSALS, params=query
-        )
+        return await self._exchange(HTTPMethod.GET, path, transport.TIMEOUT_S, transport.REFUSALS, params=query)
 
     async def post(self, path: str, body: Json, timeout: float, refusals: Collection[int]) -> Outcome:
         return await self._exchange(HTTPMethod.POST, path, timeout, refusals, json=body)
@@ -49,9 +47,7 @@ class Rest:
             async with niquests.AsyncSession(disable_http3=True, revocation_configuration=None) as session:
                 session.trust_env = False  # no proxy or .netrc login gets in between
                 client = _Client(self._url, self._token.get_secret_value(), session=session)
-                response = await client.request(
-                    path, method=method, timeout=limits, allow_redirects=False, **content
-                )
+                response = await client.request(path, method=method, timeout=limits, allow_redirects=False, **content)
         except niquests.RequestException as error:
             return _meaning(error)
         body = payloads.parse(response.content, transport.MAX_REPLY_BYTES)

@@ -54,9 +54,7 @@ def temperature(value: Json, traits: Traits) -> float:
 
 
 def humidity(value: Json, traits: Traits) -> int:
-    return round(
-        number(value, traits.min_humidity, traits.max_humidity, traits.target_humidity_step, slack=1)
-    )
+    return round(number(value, traits.min_humidity, traits.max_humidity, traits.target_humidity_step, slack=1))
 
 
 def volume(value: Json, _: Traits) -> float:

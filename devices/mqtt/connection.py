@@ -80,9 +80,7 @@ class BrokerSettings(Settings):
 
 
 class Connection:
-    def __init__(
-        self, settings: BrokerSettings, client_id: str, receive: Callable[[paho.MQTTMessage], None]
-    ) -> None:
+    def __init__(self, settings: BrokerSettings, client_id: str, receive: Callable[[paho.MQTTMessage], None]) -> None:
         self._settings = settings
         self._receive = receive
         self._v5 = settings.protocol == "5"

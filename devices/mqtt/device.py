@@ -27,9 +27,7 @@ from devices.mqtt.topics import Topic
 from devices.settings import AnyCase, Settings
 from devices.spelling import quoted
 
-CoverClass = Literal[
-    "awning", "blind", "curtain", "damper", "shade", "shutter", "window", "door", "garage", "gate"
-]
+CoverClass = Literal["awning", "blind", "curtain", "damper", "shade", "shutter", "window", "door", "garage", "gate"]
 
 _ONLINE = {"online": True, "true": True, "1": True, "offline": False, "false": False, "0": False}
 
@@ -145,9 +143,7 @@ class GenericSettings(DeviceSettings):
         if getattr(self, needed) is None:
             raise Refused(f'a {self.kind} needs a `{needed}`; a device that is only read has kind = "sensor"')
         if self.state_topic == self.command_topic:
-            raise Refused(
-                "with one topic for both, a command would pass as its own proof; drop `state_topic`"
-            )
+            raise Refused("with one topic for both, a command would pass as its own proof; drop `state_topic`")
         return self
 
 

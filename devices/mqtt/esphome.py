@@ -33,9 +33,7 @@ _NO_VALUE = ("nan", "none", "unknown")
 
 
 class EsphomeSettings(DeviceSettings):
-    kind: AnyCase[
-        Literal["switch", "light", "fan", "valve", "lock", "cover", "number", "select", "sensor"]
-    ] = "switch"
+    kind: AnyCase[Literal["switch", "light", "fan", "valve", "lock", "cover", "number", "select", "sensor"]] = "switch"
     topic: Topic
     entity: Annotated[Topic, AfterValidator(one_level)] | None = None
     component: AnyCase[str] | None = None

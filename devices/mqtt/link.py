@@ -164,23 +164,19 @@ class MqttLink:
                 self._caught_up.set()
             return None
         backlog, replay, committed = bool(self._marker), message.retain, None
-        filters = []
+        filters, devices = [], []
         for interest in self._tree.overlapping(topic):
             if interest.triggers:
                 filters.append(interest.topic_filter)
-            for event in self._read(
-                interest, topic, payload, message.retain or (backlog and message.qos > 0)
-            ):
+            for event in self._read(interest, topic, payload, message.retain or (backlog and message.qos > 0)):
                 committed = self._emit(event)
-                replay = replay or (isinstance(event, Reading) and event.source == "cached")
+                if isinstance(event, Reading):
+                    replay = replay or event.source == "cached"
+                    devices.append(event.device)
         if not filters:
             return committed
-        delivery = (
-            f"{self._session}.{message.mid}.{crc32(payload, crc32(topic.encode())):x}"
-            if message.qos
-            else None
-        )
-        return self._emit(Message(topic, payload, filters, replay, backlog, delivery, message.dup))
+        delivery = f"{self._session}.{message.mid}.{crc32(payload, crc32(topic.encode())):x}" if message.qos else None
+        return self._emit(Message(topic, payload, filters, replay, backlog, delivery, message.dup, devices))
 
     def _read(self, interest: _Interest, topic: str, payload: bytes, replayed: bool) -> list[Event]:
         events: list[Event] = []

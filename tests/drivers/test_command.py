@@ -120,9 +120,7 @@ async def test_an_exit_code_is_in_doubt_unless_it_is_listed(command, script, kin
     assert not getattr(outcome, "receipt", False)
 
 
-@pytest.mark.parametrize(
-    "table", [{"argv": ["./missing"]}, {"argv": ["./text"]}, {"argv": ["true"], "cwd": "no"}]
-)
+@pytest.mark.parametrize("table", [{"argv": ["./missing"]}, {"argv": ["./text"]}, {"argv": ["true"], "cwd": "no"}])
 async def test_a_program_that_cannot_start_was_not_executed(command, tmp_path, table):
     (tmp_path / "text").write_text("not a program")
     outcome = await run(command(**table))
@@ -182,9 +180,7 @@ async def test_a_look_up_command_reads_the_ledger_as_it_was_frozen(command, tmp_
 
 async def test_a_look_up_is_given_the_reference_and_the_secrets(command):
     argv = [*sh('echo "$1 $SETTLED_REFERENCE $KEY"'), "sh", "{{ reference }}"]
-    action = command(
-        argv=["true"], env={"KEY": "k"}, lookup={"argv": argv, "found": "response.text == '7 7 k'"}
-    )
+    action = command(argv=["true"], env={"KEY": "k"}, lookup={"argv": argv, "found": "response.text == '7 7 k'"})
     request = prepared(action)
     assert await action.look(request, "7") == Found()
     assert await action.look(request, "8") == Absent()

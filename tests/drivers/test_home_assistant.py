@@ -33,9 +33,7 @@ async def test_the_inventory_comes_first_then_a_replay_of_every_entity_then_up(h
     assert {device.name for device in events[0].devices} >= {"sensor.outside_temperature", "lock.all"}
     first = {event.device: event for event in reversed(events) if isinstance(event, Reading)}
     assert {reading.source for reading in first.values()} == {"retained", "echo"}
-    assert first["sensor.outside_temperature"].state["state"] == float(
-        home.state("sensor.outside_temperature")
-    )
+    assert first["sensor.outside_temperature"].state["state"] == float(home.state("sensor.outside_temperature"))
     assert first["sensor.outside_temperature"].state["unit_of_measurement"] == "°C"
     assert house.device("sensor.outside_temperature").kind == "sensor"
 

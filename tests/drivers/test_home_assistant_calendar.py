@@ -36,9 +36,7 @@ async def shelf(request, house, home):
 async def test_an_entry_whose_reply_was_lost_is_found_by_its_whole_id(shelf, home):
     calendar, titles = shelf
     short = journalled(calendar.prepare("7-ab-01", Entry("Pellets", NOON), None))
-    long = calendar.prepare(
-        "7-ab-010", Entry("Pellets", NOON, description="[settled [settled x]7-ab-01]"), None
-    )
+    long = calendar.prepare("7-ab-010", Entry("Pellets", NOON, description="[settled [settled x]7-ab-01]"), None)
     assert await calendar.send(long) == Executed()
     assert await calendar.look(short, None) == Absent()
     home.relay.lose_replies_to = "POST"
@@ -87,9 +85,7 @@ async def test_a_list_without_descriptions_carries_the_mark_in_the_title(house, 
     request = shopping.prepare("7-ab-01", Entry("Milk"), None)
     assert await shopping.send(request) == Executed()
     [item] = home.items("todo.shopping_list")
-    assert item["summary"] == "Milk [settled 7-ab-01]" and await shopping.look(request, None) == Found(
-        item["uid"]
-    )
+    assert item["summary"] == "Milk [settled 7-ab-01]" and await shopping.look(request, None) == Found(item["uid"])
 
 
 async def test_a_calendar_that_cannot_be_read_is_never_taken_as_empty(house):

@@ -14,9 +14,7 @@ from tests.support.home_assistant_house import House, home_fixture, house_fixtur
 
 pytestmark = pytest.mark.xdist_group("home_assistant")
 
-QUESTION = Note(
-    "Unlock?", buttons=(Button("Approve", "t.yes", grants=True), Button("Deny", "t.no")), thread="q1"
-)
+QUESTION = Note("Unlock?", buttons=(Button("Approve", "t.yes", grants=True), Button("Deny", "t.no")), thread="q1")
 
 
 @pytest.fixture(scope="module")
@@ -34,9 +32,7 @@ async def test_a_question_reaches_the_phone_and_each_tap_names_whose_it_is(home,
     hub = House(home)
     app = hub.build("channels", "home_assistant", "app")
     async with hub.connected():
-        assert await app.send(journalled(app.prepare("1", phone.address, QUESTION))) == Executed(
-            receipt=False
-        )
+        assert await app.send(journalled(app.prepare("1", phone.address, QUESTION))) == Executed(receipt=False)
         await app.probe()
         pushed = phone.notifications[-1]
         approve, deny = pushed["data"]["actions"]

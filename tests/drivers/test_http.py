@@ -31,8 +31,7 @@ def order(shop, looks=None, **changes):
         "json": {"item": "{{ params.item }}", "quantity": "{{ params.quantity }}", "reference": "{{ id }}"},
         "success": "response.json.ok",
         "timeout": "10s",
-        "lookup": {"url": shop.url + "/orders?reference={{ id }}", "found": "response.json.orders"}
-        | (looks or {}),
+        "lookup": {"url": shop.url + "/orders?reference={{ id }}", "found": "response.json.orders"} | (looks or {}),
     }
     return http(**table | changes)
 
@@ -242,8 +241,7 @@ async def test_a_read_keeps_its_body_within_a_limit(shop):
     big = {"newest": "b7", "rest": "x" * 70_000}
     shop.script(Answer(200, {"a": 1}), Answer(200, "plain\n"), *[Answer(200, big)] * 3, on="lookup")
     read, picky = (
-        http(method="get", url=f"{shop.url}/orders", result=result)
-        for result in (None, "response.json.newest")
+        http(method="get", url=f"{shop.url}/orders", result=result) for result in (None, "response.json.newest")
     )
     assert (await place(read, "read"))[1].result == {"a": 1}
     assert (await place(read, "read"))[1].result == "plain"

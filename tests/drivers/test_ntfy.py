@@ -39,9 +39,7 @@ def server(tmp_path):
 @pytest.fixture
 def locked(tmp_path):
     """A server with logins, set up as docs/phones.md says."""
-    with NtfyServer(
-        tmp_path, auth_file=str(tmp_path / "users.db"), auth_default_access="deny-all"
-    ) as running:
+    with NtfyServer(tmp_path, auth_file=str(tmp_path / "users.db"), auth_default_access="deny-all") as running:
         running.token = running.add_user("settled", {"ana": "read-write", "settled-reply-*": "read-only"})
         running.reply_token = running.add_user("buttons", {"settled-reply-*": "write-only"})
         running.table = {"token": running.token, "reply_token": running.reply_token}

@@ -119,9 +119,7 @@ async def test_only_a_persons_own_text_in_a_private_chat_is_a_chat(api, hub, cha
     api.write("is the door locked?")
     async with hub.connected():
         await eventually(lambda: not api.updates)
-    assert [(c.channel, c.sender, c.text) for c in hub.emitted(Chat)] == [
-        ("bot", str(ANA), "is the door locked?")
-    ]
+    assert [(c.channel, c.sender, c.text) for c in hub.emitted(Chat)] == [("bot", str(ANA), "is the door locked?")]
 
 
 async def test_text_arrives_as_typed_or_is_cut_visibly(api, channel):

@@ -68,9 +68,7 @@ async def test_every_device_is_discovered_with_its_kind(bench, bridge):
 async def test_a_large_list_is_read_and_a_bad_entry_costs_one_line(bench, bridge, caplog):
     padded = zigbee.switch() | {"description": "x" * 1000}
     bridge.other_entries = [{"friendly_name": "odd", "definition": {"exposes": 5}}]
-    bridge.other_entries += [
-        {"friendly_name": f"p{n}", "definition": {"exposes": [padded]}} for n in range(400)
-    ]
+    bridge.other_entries += [{"friendly_name": f"p{n}", "definition": {"exposes": [padded]}} for n in range(400)]
     bridge.list_devices()
     async with bench.running():
         bridge.list_devices()
@@ -88,9 +86,7 @@ async def test_what_arrives_before_the_list_is_kept_for_it(bench, peer):
     async with bench.running():
         bridge.list_devices()
         await bench.settle()
-    assert bench.readings("Cellar/leak") == [
-        Reading("Cellar/leak", {"water_leak": True, "state": "on"}, "retained")
-    ]
+    assert bench.readings("Cellar/leak") == [Reading("Cellar/leak", {"water_leak": True, "state": "on"}, "retained")]
     assert bench.presences("Cellar/leak") == [Presence("Cellar/leak", False)]
 
 
@@ -262,9 +258,7 @@ async def test_a_restart_replays_nothing_as_news(bench, bridge, clock):
     assert seen(bench, "plug")[-1] == ("live", "off")
 
 
-async def test_the_replay_for_home_assistant_is_cached_and_what_surrounds_it_is_not(
-    bench, bridge, peer, clock
-):
+async def test_the_replay_for_home_assistant_is_cached_and_what_surrounds_it_is_not(bench, bridge, peer, clock):
     door = bridge.add("door", expose("contact", PUBLISHED), contact=True)
     leak = bridge.add("leak", expose("water_leak", PUBLISHED), water_leak=False)
     async with bench.running():

@@ -122,9 +122,7 @@ class Phone:
 
     def __init__(self, home, name, token):
         self._home, self.address = home, f"mobile_app_{name}"
-        about = dict.fromkeys(
-            ("app_id", "app_name", "app_version", "manufacturer", "model", "os_name"), "test"
-        )
+        about = dict.fromkeys(("app_id", "app_name", "app_version", "manufacturer", "model", "os_name"), "test")
         push = {"push_token": name, "push_url": f"{home.inbox_url}/{self.address}"}
         registration = about | {"device_name": name, "device_id": name, "os_version": "1", "app_data": push}
         self._webhook = home.rest("POST", "mobile_app/registrations", registration, token)["webhook_id"]
@@ -157,9 +155,7 @@ class HomeAssistantServer:
         self._outside_ports = [self._inbox.server_port, *outside_ports]
         self._exits = [Relay(self._sockets / str(port), port) for port in self._outside_ports]
         self.folder.mkdir(parents=True, exist_ok=True)
-        (self.folder / "configuration.yaml").write_text(
-            CONFIGURATION + extra_yaml.replace("INBOX_URL", self.inbox_url)
-        )
+        (self.folder / "configuration.yaml").write_text(CONFIGURATION + extra_yaml.replace("INBOX_URL", self.inbox_url))
 
     @property
     def section(self):
@@ -292,9 +288,7 @@ class HomeAssistantServer:
     def _onboard(self):
         self.rest("GET", "onboarding")
         ana = {"name": "ana", "username": "ana", "password": "only-for-tests", "language": "en"}
-        token = self._token_for(
-            self.rest("POST", "onboarding/users", ana | {"client_id": self.url})["auth_code"]
-        )
+        token = self._token_for(self.rest("POST", "onboarding/users", ana | {"client_id": self.url})["auth_code"])
         self.command("http/config/promote", token)  # or it restarts after five minutes to undo our `http:`
         return token
 

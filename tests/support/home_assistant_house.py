@@ -53,9 +53,7 @@ def home_fixture(tmp_path_factory):
     folder = tmp_path_factory.mktemp("home_assistant")
     (folder / "secrets.yaml").write_text("settled_bearer: Bearer client-token")
     automation = "automation:\n- triggers: [{trigger: event, event_type: dry}]\n  actions:\n"
-    documented = (
-        COMMAND.replace("http://127.0.0.1:8470", "INBOX_URL") + automation + re.sub("(?m)^", "  ", STEP)
-    )
+    documented = COMMAND.replace("http://127.0.0.1:8470", "INBOX_URL") + automation + re.sub("(?m)^", "  ", STEP)
     with HomeAssistantServer(folder, HOUSE + documented) as server:
         yield server
 

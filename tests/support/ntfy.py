@@ -19,9 +19,7 @@ class NtfyServer(Server):
         self._config = folder / f"ntfy-{port}.yml"
         settings = {"listen_http": f"127.0.0.1:{port}", "visitor_request_limit_burst": 100_000} | settings
         self._config.write_text(json.dumps({key.replace("_", "-"): value for key, value in settings.items()}))
-        super().__init__(
-            [program("ntfy"), "serve", "-c", self._config], port, self._config.with_suffix(".log")
-        )
+        super().__init__([program("ntfy"), "serve", "-c", self._config], port, self._config.with_suffix(".log"))
 
     def add_user(self, name, grants):
         """Needs `auth_file`. `grants` is {topic: access}. Returns a token; the password is NAME-password."""

@@ -103,9 +103,7 @@ class _Forwarder(BaseHTTPRequestHandler):
             return
         if callable(fault):
             fault()
-        request = httpx.Request(
-            self.command, proxy.upstream + self.path, headers=self.headers.items(), content=body
-        )
+        request = httpx.Request(self.command, proxy.upstream + self.path, headers=self.headers.items(), content=body)
         with httpx.HTTPTransport(verify=False) as transport:
             response = transport.handle_request(request)
             content = b"".join(response.iter_raw())

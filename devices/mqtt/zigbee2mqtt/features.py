@@ -56,9 +56,7 @@ class Feature(Struct, frozen=True):
     def write(self, body: dict[str, Json], value: Json) -> None:
         assert self.sets is not None
         if self.bounds and not self.bounds[0] <= value <= self.bounds[1]:
-            raise Refused(
-                f"its {self.name} goes from {self.bounds[0]:g} to {self.bounds[1]:g}, not {value:g}"
-            )
+            raise Refused(f"its {self.name} goes from {self.bounds[0]:g} to {self.bounds[1]:g}, not {value:g}")
         if self.scale:
             self.scale.write(body, value)
         elif self.color_space:

@@ -168,9 +168,7 @@ class Network:
         return bool(option.get("enabled", True) if isinstance(option, dict) else option)
 
     def _replays_cache(self) -> bool:
-        at_start = all(
-            self._config.advanced.get(o, True) for o in ("cache_state", "cache_state_send_on_startup")
-        )
+        at_start = all(self._config.advanced.get(o, True) for o in ("cache_state", "cache_state_send_on_startup"))
         return at_start or self._serves_home_assistant()
 
 

@@ -82,9 +82,7 @@ class Node:
         self._doubted |= dict.fromkeys(self._changed(values), "retained")
         self.cache, self.heard_at, self._sensors_doubted = _lasting(payload), monotonic(), True
         self.ask_doubted()
-        readings = self._readings(
-            values, dict.fromkeys(values, "cached"), dict.fromkeys(self.cache, "cached")
-        )
+        readings = self._readings(values, dict.fromkeys(values, "cached"), dict.fromkeys(self.cache, "cached"))
         # Even with nothing in it, a cached reading keeps a rule on this topic from starting.
         return list(readings) or [Reading(self.members[0].name if self.members else self.topic, {}, "cached")]
 

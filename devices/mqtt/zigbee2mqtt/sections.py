@@ -45,9 +45,7 @@ class Bridge:
     def __init__(self, name: str, settings: BridgeSettings, hub: Hub) -> None:
         self.name = name
         self._hub = hub
-        self._network = _networks[id(hub.section("mqtt")), None] = _network(
-            hub, settings.base_topic.rstrip("/")
-        )
+        self._network = _networks[id(hub.section("mqtt")), None] = _network(hub, settings.base_topic.rstrip("/"))
         self._devices: dict[str, ZigbeeDevice] = {}
         self._network.on_listed.append(self._discover)
         hub.expect_inventory(name)
@@ -131,13 +129,9 @@ class NamedDevice(ZigbeeDevice):
             yield from self._network.catch_up(self.node)
         elif parts and not self.claims:
             offers = ", ".join(f"{p.kind} at endpoint {p.endpoint}" if p.endpoint else p.kind for p in parts)
-            self._mismatch = (
-                f"{self._friendly_name!r} has: {offers}; correct `kind` or `endpoint` of {self.name}"
-            )
+            self._mismatch = f"{self._friendly_name!r} has: {offers}; correct `kind` or `endpoint` of {self.name}"
         elif listed and self._friendly_name not in listed:
-            log.warning(
-                "the bridge lists no %r; %s", self._friendly_name, nearest(self._friendly_name, listed)
-            )
+            log.warning("the bridge lists no %r; %s", self._friendly_name, nearest(self._friendly_name, listed))
 
 
 def _network_for(settings: NamedSettings, hub: Hub) -> Network:

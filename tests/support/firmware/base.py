@@ -111,9 +111,7 @@ async def quiet(hub, peer):
         await eventually(lambda token=token: token in peer.payloads("quiet/ping"))
         peer.publish("quiet/pong", token)
         await eventually(lambda token=token: token in peer.payloads("quiet/pong"))
-        await eventually(
-            lambda token=token: any(getattr(e, "payload", 0) == token.encode() for e in hub.events)
-        )
+        await eventually(lambda token=token: any(getattr(e, "payload", 0) == token.encode() for e in hub.events))
         still = still + 1 if len(peer.seen) == before + 2 else 0
         if still == 2:
             return

@@ -27,14 +27,10 @@ class Bench:
         return self._named[name]
 
     def readings(self, name, *sources):
-        return [
-            r for r in self.hub.emitted(Reading) if r.device == name and r.source in (sources or [r.source])
-        ]
+        return [r for r in self.hub.emitted(Reading) if r.device == name and r.source in (sources or [r.source])]
 
     def evidence(self, name):
-        return {
-            key: value for reading in self.readings(name, *EVIDENCE) for key, value in reading.state.items()
-        }
+        return {key: value for reading in self.readings(name, *EVIDENCE) for key, value in reading.state.items()}
 
     def presences(self, name):
         return [presence for presence in self.hub.emitted(Presence) if presence.device == name]

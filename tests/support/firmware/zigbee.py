@@ -98,9 +98,7 @@ class Zigbee:
         self._say_availability()
         if booted:
             self.bridge.list_devices()
-            self.bridge.say(
-                "bridge/event", {"type": "device_announce", "data": {"friendly_name": self.name}}, False
-            )
+            self.bridge.say("bridge/event", {"type": "device_announce", "data": {"friendly_name": self.name}}, False)
 
     def set(self, command):
         if "write" in command:

@@ -1,0 +1,71 @@
+"""Finding and reading the config file. It imports little, because every command starts here."""
+
+import os
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+SYSTEM_CONFIG = Path("/etc/settled/config.toml")
+SYSTEM_STATE = Path("/var/lib/settled")
+SOCKET_NAME = "settled.sock"
+MAX_BYTES = 16 * 1024 * 1024
+
+
+class ConfigError(Exception):
+    def __init__(self, *faults: str) -> None:
+        super().__init__("\n".join(faults))
+        self.faults = faults
+
+
+def _xdg(variable: str, default: str) -> Path:
+    return Path(os.environ.get(variable) or Path.home() / default) / "settled"
+
+
+def user_config() -> Path:
+    return _xdg("XDG_CONFIG_HOME", ".config") / "config.toml"
+
+
+def find(given: Path | None) -> Path:
+    places = [given] if given else [Path("config.toml"), user_config(), SYSTEM_CONFIG]
+    for place in places:
+        if os.path.exists(place):
+            return place.absolute()
+    raise ConfigError(
+        f"no config file at {' or '.join(map(str, places))}; name one with --config, or make one with `settled init`"
+    )
+
+
+def read(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ConfigError(f"{path} is larger than {MAX_BYTES >> 20} MiB; is it the right file?")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeError:
+        raise ConfigError(f"{path} is not UTF-8 text; save it again with the encoding UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f'{path} is not valid TOML: {error}; text goes in straight quotes, as in "10m"') from None
+    except RecursionError:
+        raise ConfigError(f"{path} is nested too deeply; flatten it") from None
+
+
+def state_dir(path: Path, tables: dict[str, Any]) -> Path:
+    home = tables.get("home")
+    if isinstance(home, dict) and isinstance(named := home.get("state_dir"), str):
+        return path.parent / Path(named).expanduser()
+    if from_systemd := os.environ.get("STATE_DIRECTORY"):
+        return Path(from_systemd.split(":")[0])
+    return SYSTEM_STATE if path == SYSTEM_CONFIG else _xdg("XDG_STATE_HOME", ".local/state")
+
+
+@contextmanager
+def socket_address(state_dir: Path) -> Iterator[str]:
+    """Through a descriptor, because a socket's address is limited to about a hundred bytes."""
+    folder = os.open(state_dir, os.O_PATH)
+    try:
+        yield f"/proc/self/fd/{folder}/{SOCKET_NAME}"
+    finally:
+        os.close(folder)

@@ -1,0 +1,222 @@
+"""Everything that one config describes, with its drivers built. It is also those drivers' hub."""
+
+from collections.abc import Callable, Iterable
+from datetime import tzinfo
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from daemon.almanac import Almanac
+from daemon.config.models import ActionPolicy, Agent, Client, DevicePolicy, Home, Http, Person
+from daemon.config.rules import Rule
+from daemon.core import kinds
+from daemon.core.goals import Handling
+from daemon.core.records import Caller
+from devices.contract import (
+    Calendar,
+    Channel,
+    Device,
+    Effect,
+    Inventory,
+    Kind,
+    Link,
+    Receiver,
+    Refused,
+    State,
+)
+from devices.registry import driver
+from devices.settings import Table
+from devices.spelling import nearest, quoted
+
+PROOF_ANSWER_S = 10.0  # a second sensor is slower than the device itself
+MAX_REMEMBERED_GLOBS = 1000
+
+T = TypeVar("T")
+
+
+class NoSuch(Refused):
+    """An unknown name, with the names that are known."""
+
+    def __init__(self, what: str, name: str, known: Iterable[str]) -> None:
+        self.what, self.name, self.known = what, name, list(known)
+        super().__init__(f"there is no {what} {quoted(name)}; {nearest(name, self.known)}")
+
+
+class NotYet(Refused):
+    """An unknown name that a connection may yet supply."""
+
+
+class Managed(Struct, frozen=True):
+    """A device with all that the config says about it."""
+
+    device: Device
+    policy: DevicePolicy
+    how: Handling
+    safe: State | None
+
+
+class Configured(Struct, frozen=True):
+    effect: Effect
+    policy: ActionPolicy
+    driver: str
+
+
+def is_glob(name: str) -> bool:
+    return "*" in name or "?" in name
+
+
+def matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def named(what: str, name: str, known: dict[str, T]) -> T:
+    if name not in known:
+        raise NoSuch(what, name, known)
+    return known[name]
+
+
+class House:
+    def __init__(self, home: Home, zone: tzinfo, state_dir: Path, build_section: Callable[[str], Any]) -> None:
+        self.home = home
+        self.timezone = zone
+        self.almanac = Almanac(zone, home.latitude, home.longitude)
+        self.state_dir = state_dir
+        self.http: Http | None = None
+        self.agent: Agent | None = None
+        self.people: dict[str, Person] = {}
+        self.clients: dict[str, Client] = {}
+        self.rules: dict[str, Rule] = {}
+        self.actions: dict[str, Configured] = {}
+        self.channels: dict[str, Channel] = {}
+        self.calendars: dict[str, Calendar] = {}
+        self.drivers: dict[tuple[str, str], str] = {}  # by role and name
+        self.devices: dict[str, Device] = {}
+        self.specs: dict[str, Table] = {}  # the driver's part of each [devices.NAME]
+        self.policies: dict[str, DevicePolicy] = {}  # by name or glob
+        self.sections: dict[str, Any] = {}
+        self.links: dict[str, Link] = {}
+        self.age_matters: dict[str, float] = {}  # devices whose silence some rule judges, and how soon
+        self.inventories: dict[str, list[str] | None] = {}  # None until it arrives
+        self._build_section = build_section
+        self._managed: dict[str, Managed] = {}
+        self._merged: dict[str, DevicePolicy] = {}
+        self._globs: dict[str, list[str]] = {}
+        self._handlings: dict[Handling, Handling] = {}
+        self._no_policy = DevicePolicy()
+
+    def section(self, name: str) -> Any:
+        if name not in self.sections:
+            self.sections[name] = self._build_section(name)
+        return self.sections[name]
+
+    def connect(self, name: str, link: Link) -> None:
+        self.links[name] = link
+
+    def expect_inventory(self, section: str) -> None:
+        self.inventories[section] = None
+
+    @property
+    def alerts(self) -> tuple[str, ...]:
+        return self.home.alerts or tuple(self.people)[:1]
+
+    def allowed(self, caller: Caller) -> tuple[str, ...] | None:
+        """What a client may ask for, or None for a caller who may ask for anything."""
+        if caller.role != "client":
+            return None
+        client = self.agent if caller.name == "agent" else self.clients.get(caller.name)
+        return client.allow if client else ()
+
+    def take_inventory(self, inventory: Inventory) -> None:
+        for name in self.inventories.get(inventory.section) or ():
+            del self.devices[name]
+        found = {device.name: device for device in inventory.devices if device.name not in self.devices}
+        self.devices |= found
+        self.inventories[inventory.section] = list(found)
+        self._managed.clear()
+        self._globs.clear()
+
+    def revive(self, name: str, spec: Table) -> None:
+        """Bring back a device that has left the config while its end is owed."""
+        build = driver("devices", spec["driver"])
+        settings = build.Settings.model_validate({key: value for key, value in spec.items() if key != "driver"})
+        self.devices[name], self.specs[name] = build(name, settings, self), spec
+
+    def managed(self, name: str) -> Managed:
+        if name not in self._managed:
+            if name not in self.devices:
+                raise self._unknown("device", name, self.devices)
+            self._managed[name] = self._manage(self.devices[name])
+        return self._managed[name]
+
+    def policy(self, name: str) -> DevicePolicy:
+        if name not in self._merged:
+            self._merged[name] = self._merged_policy(name)
+        return self._merged[name]
+
+    def matching(self, pattern: str) -> list[str]:
+        if pattern not in self._globs:
+            if len(self._globs) > MAX_REMEMBERED_GLOBS:
+                self._globs.clear()
+            self._globs[pattern] = [name for name in self.devices if matches(name, [pattern])]
+        return self._globs[pattern]
+
+    def select(self, pattern: str) -> list[str]:
+        """The device of that name, or those that a glob matches and that can be set."""
+        if pattern in self.devices or not is_glob(pattern):
+            return [pattern]
+        names = [name for name in self.matching(pattern) if self.devices[name].kind != "sensor"]
+        if not names:
+            raise self._unknown("device like", pattern, self.devices)
+        return names
+
+    def action(self, name: str) -> Configured:
+        """A configured action, or one that a section offers ready-made, such as a scene."""
+        if name in self.actions:
+            return self.actions[name]
+        for section_name, section in self.sections.items():
+            if hasattr(section, "action") and name in self.devices and (effect := section.action(name)):
+                return Configured(effect, ActionPolicy(confirm=self.managed(name).policy.confirm), section_name)
+        raise self._unknown("action", name, self.actions)
+
+    def receiver(self, role: str, name: str, driver_name: str) -> Receiver | None:
+        """None if the config has dropped it, or now gives that name to another driver."""
+        if role != "actions":
+            receivers = self.channels if role == "channels" else self.calendars
+            return receivers[name] if self.drivers.get((role, name)) == driver_name else None
+        try:
+            action = self.action(name)
+        except Refused:
+            return None
+        return action.effect if action.driver == driver_name else None
+
+    def _unknown(self, what: str, name: str, known: Iterable[str]) -> Refused:
+        if awaited := [section for section, names in self.inventories.items() if names is None]:
+            return NotYet(f"no {what} {quoted(name)} is known yet: {' and '.join(awaited)} has not connected")
+        return NoSuch(what, name, known)
+
+    def _manage(self, device: Device) -> Managed:
+        policy, traits = self.policy(device.name), kinds.KINDS[device.kind]
+        answer_s = max(traits.answer_s, PROOF_ANSWER_S if policy.proof else 0)
+        how = Handling(
+            answer_s=answer_s,
+            travel_s=max(answer_s, traits.travel_s) if policy.travel is None else policy.travel,
+            settle_s=policy.settle,
+            tolerance=policy.tolerance,
+            optimistic=device.optimistic,
+            enforce=policy.on_manual == "enforce",
+        )
+        return Managed(device, policy, self._handlings.setdefault(how, how), _safe_state(device.kind, policy))
+
+    def _merged_policy(self, name: str) -> DevicePolicy:
+        """Globs in the order written, and the device's own table last."""
+        layers = [policy for pattern, policy in self.policies.items() if is_glob(pattern) and matches(name, [pattern])]
+        layers += [self.policies[name]] if name in self.policies else []
+        update = {key: getattr(layer, key) for layer in layers for key in layer.model_fields_set}
+        return self._no_policy.model_copy(update=update) if update else self._no_policy
+
+
+def _safe_state(kind: Kind, policy: DevicePolicy) -> State | None:
+    safe = kinds.KINDS[kind].safe if policy.safe is None else policy.safe
+    return None if safe is None or kind == "sensor" else kinds.wanted(kind, safe)

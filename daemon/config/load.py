@@ -1,0 +1,148 @@
+"""Builds a `House` table by table, so that one fault does not hide the next."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from daemon.config import files
+from daemon.config.faults import Faults, M, Place, keys
+from daemon.config.files import ConfigError
+from daemon.config.house import Configured, House
+from daemon.config.models import ActionPolicy, Agent, Client, DevicePolicy, Home, Http, Person, split_action
+from daemon.config.references import References
+from daemon.config.rules import MqttTrigger, Rule
+from devices.contract import Refused
+from devices.registry import DRIVERS, driver
+from devices.settings import Table
+from devices.spelling import nearest, quoted
+
+_GROUPS = ("channels", "people", "clients", "devices", "actions", "calendars", "rules")
+
+
+def load(path: Path) -> House:
+    return build(files.read(path), path)
+
+
+def build(tables: Table, path: Path) -> House:
+    loader = _Loader(tables, path)
+    house = loader.build()
+    References(house, loader.faults, loader.declared).check()
+    if loader.faults.found:
+        raise ConfigError(*dict.fromkeys(loader.faults.found))
+    return house
+
+
+class _Broken(Exception):
+    """A section that others need is faulty, which has been reported."""
+
+
+class _Loader:
+    def __init__(self, tables: Table, path: Path) -> None:
+        self.faults = Faults(path.parent)
+        self.declared: dict[str, list[str]] = {group: [] for group in _GROUPS}  # faulty tables too
+        self._tables = tables
+        home = self.faults.validate(Home, tables.get("home", {}), ("home",)) or Home(latitude=0, longitude=0)
+        if (zone := home.timezone) is None:
+            from tzlocal import get_localzone
+
+            zone = get_localzone()
+        self._house = House(home, zone, files.state_dir(path, tables), self._section)
+
+    def build(self) -> House:
+        house, tables = self._house, self._tables
+        known = ["home", "http", "agent", *DRIVERS["sections"], *_GROUPS]
+        for name in tables:
+            if name not in known:
+                self.faults.add((name,), f"unknown section; {nearest(name, known)}")
+            elif name in DRIVERS["sections"]:
+                self._with_section(name)
+        if "http" in tables:
+            house.http = self.faults.validate(Http, tables["http"], ("http",))
+        if "agent" in tables:
+            house.agent = self.faults.validate(Agent, tables["agent"], ("agent",))
+        house.people = self._models("people", Person)
+        house.clients = self._models("clients", Client)
+        house.rules = self._models("rules", Rule)
+        house.channels = self._drivers("channels")
+        house.calendars = self._drivers("calendars")
+        for name, table in self._group("devices"):
+            self._device(name, table)
+        for name, table in self._group("actions"):
+            self._action(name, table)
+        for rule in house.rules.values():
+            for trigger in rule.when:
+                if isinstance(trigger, MqttTrigger) and (broker := self._with_section("mqtt")):
+                    broker.listen(trigger.mqtt)
+        return house
+
+    def _group(self, group: str) -> Iterator[tuple[str, Table]]:
+        members = self._tables.get(group, {})
+        for name, table in members.items() if isinstance(members, dict) else [("NAME", None)]:
+            self.declared[group].append(name)
+            if isinstance(table, dict):
+                yield name, table
+            else:
+                self.faults.add((group, name), f"this should be a table of its own, headed [{group}.NAME]")
+
+    def _models(self, group: str, model: type[M]) -> dict[str, M]:
+        checked = {name: self.faults.validate(model, table, (group, name)) for name, table in self._group(group)}
+        return {name: value for name, value in checked.items() if value}
+
+    def _drivers(self, role: str) -> dict[str, Any]:
+        built = {name: self._driver(role, name, table) for name, table in self._group(role)}
+        return {name: value for name, value in built.items() if value}
+
+    def _device(self, name: str, table: Table) -> None:
+        ours = {key: value for key, value in table.items() if key in DevicePolicy.model_fields}
+        theirs = {key: value for key, value in table.items() if key not in ours}
+        if ours and (policy := self.faults.validate(DevicePolicy, ours, ("devices", name))):
+            self._house.policies[name] = policy
+        if "driver" in theirs or any(key.endswith("topic") for key in theirs):
+            if device := self._driver("devices", name, theirs, keys(DevicePolicy)):
+                self._house.devices[name], self._house.specs[name] = device, theirs
+            return
+        self.declared["devices"].remove(name)  # it is policy for devices from elsewhere
+        for key, value in theirs.items():
+            quote = f'a name with a dot goes in quotes: [devices."{name}.{key}"]'
+            advice = quote if isinstance(value, dict) else nearest(key, ["driver", *keys(DevicePolicy)])
+            self.faults.add(("devices", name, key), f"unknown key; {advice}")
+
+    def _action(self, name: str, table: Table) -> None:
+        ours, theirs = split_action(table)
+        policy = self.faults.validate(ActionPolicy, ours, ("actions", name))
+        effect = self._driver("actions", name, theirs, keys(ActionPolicy))
+        if policy and effect:
+            self._house.actions[name] = Configured(effect, policy, self._house.drivers["actions", name])
+
+    def _driver(self, role: str, name: str, table: Table, our_keys: list[str] | None = None) -> Any:
+        wanted = table["driver"] = str(table.get("driver", "")).strip().lower()
+        if wanted not in DRIVERS[role]:
+            fault = f"there is no driver {quoted(wanted)}" if wanted else "this key is required"
+            self.faults.add((role, name, "driver"), f"{fault}; {nearest(wanted, DRIVERS[role])}")
+            return None
+        if role != "devices":
+            self._house.drivers[role, name] = wanted
+        settings = {key: value for key, value in table.items() if key != "driver"}
+        return self._construct(driver(role, wanted), name, settings, (role, name), our_keys or [])
+
+    def _construct(self, build: Any, name: str, table: object, place: Place, our_keys: list[str]) -> Any:
+        if settings := self.faults.validate(build.Settings, table, place, our_keys):
+            try:
+                return build(name, settings, self._house)
+            except Refused as refusal:
+                self.faults.add(place, refusal)
+            except _Broken:
+                pass
+        return None
+
+    def _section(self, name: str) -> Any:
+        section = self._construct(driver("sections", name), name, self._tables.get(name, {}), (name,), [])
+        if section is None:
+            raise _Broken
+        return section
+
+    def _with_section(self, name: str) -> Any:
+        try:
+            return self._house.section(name)
+        except _Broken:
+            return None

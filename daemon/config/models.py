@@ -1,0 +1,145 @@
+"""The config's own tables. A driver's keys sit beside these, and are checked by the driver's model."""
+
+import re
+from datetime import tzinfo
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo, available_timezones
+
+from msgspec import Struct
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, SecretStr
+
+from daemon.config.params import Params
+from daemon.config.steps import Confirm
+from devices.contract import Contract, Json, Refused
+from devices.settings import AnyCase, Duration, Expression, OneOrMore, Secret, Settings, Table, WebUrl
+from devices.spelling import DAY, HOUR, MINUTE, nearest, quoted, seconds
+
+SHORTEST_TOKEN = 16
+
+
+def _zone(name: object) -> tzinfo:
+    try:
+        return ZoneInfo(str(name))
+    except (KeyError, ValueError, OSError):
+        zones = {zone.lower(): zone for zone in available_timezones()}
+    if (wanted := str(name).strip().lower().replace(" ", "_")) in zones:
+        return ZoneInfo(zones[wanted])
+    raise Refused(f"{quoted(name)} is not a time zone; {nearest(str(name), zones.values())}")
+
+
+def _address(value: object) -> tuple[str, int]:
+    parts = urlsplit(f"//{value}".strip())
+    if not parts.hostname or not parts.port:
+        raise Refused('give an address and a port, such as "127.0.0.1:8470"')
+    return parts.hostname, parts.port
+
+
+def _token(token: SecretStr) -> SecretStr:
+    if not re.fullmatch(rf"[!-~]{{{SHORTEST_TOKEN},}}", token.get_secret_value()):
+        raise Refused(f"a token is {SHORTEST_TOKEN} or more ASCII characters, no spaces; try `openssl rand -hex 16`")
+    return token
+
+
+def _secret_url(url: SecretStr) -> SecretStr:
+    if urlsplit(url.get_secret_value()).scheme not in ("http", "https"):
+        raise Refused("give a full URL, starting with http:// or https://")
+    return url
+
+
+class Limit(Struct, frozen=True):
+    count: int
+    period: float
+
+
+def _limit(value: object) -> Limit:
+    count, _, period = (part.strip() for part in str(value).replace(" per ", "/").partition("/"))
+    if not (count.isdecimal() and int(count) > 0 and period):
+        raise Refused(f'{quoted(value)} is not a limit; write it as a count and a period, such as "1/14d"')
+    return Limit(int(count), seconds(period if period[0].isdigit() else f"1{period}"))
+
+
+def _per_state(value: object) -> object:
+    return {"*": value} if isinstance(value, str) else value
+
+
+Token = Annotated[Secret, AfterValidator(_token)]
+
+
+class Home(Settings):
+    timezone: Annotated[tzinfo, PlainValidator(_zone)] | None = None
+    latitude: float | None = Field(None, ge=-90, le=90)
+    longitude: float | None = Field(None, ge=-180, le=180)
+    state_dir: str | None = None
+    alerts: OneOrMore[str] = ()
+    heartbeat: Annotated[Secret, AfterValidator(_secret_url)] | None = None
+    keep_history: Duration = Field(90 * DAY, ge=DAY)
+    clock_wait: Duration = 10 * MINUTE
+
+
+class Http(Settings):
+    listen: Annotated[tuple[str, int], PlainValidator(_address)] = ("127.0.0.1", 8470)
+    public_url: WebUrl | None = None
+
+
+class Person(Settings):
+    token: Token | None = None
+    reach: dict[str, Annotated[str, BeforeValidator(str)]] = {}  # noqa: RUF012 (pydantic copies it)
+
+
+class Client(Settings):
+    token: Token
+    allow: OneOrMore[str] = ()
+
+
+class Agent(Settings):
+    url: WebUrl
+    model: str
+    api_key: Secret | None = None
+    allow: OneOrMore[str] = ()
+    max_steps: int = Field(12, ge=1, le=100)
+    timeout: Duration = 5 * MINUTE
+
+
+class DevicePolicy(Settings):
+    safe: Json = None
+    max_on: Duration | None = Field(None, gt=0)
+    guard: Annotated[dict[AnyCase[str], Expression], BeforeValidator(_per_state)] | None = None
+    confirm: Confirm | None = None
+    proof: Expression | None = None
+    after_cut: Expression | None = None
+    on_manual: AnyCase[Literal["yield", "enforce"]] = "yield"
+    manual_for: Duration = 4 * HOUR
+    settle: Duration = 5.0
+    travel: Duration | None = None
+    tolerance: float | None = Field(None, ge=0)
+
+
+class LookupPolicy(Settings):
+    visible_within: Duration | None = None
+    found: Expression | None = None  # here only when it is an expression over device states
+
+
+class ActionPolicy(Settings):
+    description: str = ""
+    params: Params = {}  # noqa: RUF012
+    contract: AnyCase[Contract] = "one_shot"
+    key_window: Duration = DAY
+    lookup: LookupPolicy = LookupPolicy()
+    confirm: Confirm | None = None
+    limit: Annotated[Limit, PlainValidator(_limit)] | None = None
+    guard: Expression | None = None
+    undo: str | None = None
+    delay: Duration = 0
+    expires: Duration | None = None
+
+
+def split_action(table: Table) -> tuple[Table, Table]:
+    """The daemon's keys and the driver's. They share `lookup`, unless it needs no driver."""
+    ours = {key: value for key, value in table.items() if key in ActionPolicy.model_fields}
+    theirs = {key: value for key, value in table.items() if key not in ours}
+    lookup = table.get("lookup")
+    if isinstance(lookup, dict) and lookup.keys() - LookupPolicy.model_fields.keys():
+        ours["lookup"] = {key: value for key, value in lookup.items() if key == "visible_within"}
+        theirs["lookup"] = {key: value for key, value in lookup.items() if key != "visible_within"}
+    return ours, theirs

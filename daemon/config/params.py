@@ -1,0 +1,76 @@
+"""The typed parameters of actions and rules."""
+
+import math
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, model_validator
+
+from devices.contract import Json, Refused
+from devices.settings import AnyCase, Settings
+from devices.spelling import nearest, quoted, seconds
+
+_TYPES: dict[str, tuple[tuple[type, ...], str]] = {
+    "str": ((str,), "text"),
+    "int": ((int,), "a whole number"),
+    "float": ((int, float), "a number"),
+    "bool": ((bool,), "true or false"),
+    "list": ((list,), "a list"),
+    "duration": ((str,), 'a duration such as "30m"'),
+}
+
+
+class Param(Settings):
+    type: AnyCase[Literal["str", "int", "float", "bool", "list", "duration"]]
+    default: Json = None
+    min: Json = None
+    max: Json = None
+    choices: tuple[Json, ...] = ()
+    description: str = ""
+
+    @model_validator(mode="after")
+    def _fits_its_type(self) -> Self:
+        for name in ("min", "max", "default"):
+            if (value := getattr(self, name)) is None:
+                continue
+            if name != "default" and self.type not in ("int", "float", "duration"):
+                raise Refused(f"a {self.type} has no {name}; use `choices`")
+            (self.check if name == "default" else self._size)(name, value)
+        return self
+
+    def check(self, name: str, value: Json) -> Json:
+        size = self._size(name, value)
+        if self.min is not None and size < self._size(name, self.min):
+            raise Refused(f"{name} must be at least {self.min}, not {quoted(value)}")
+        if self.max is not None and size > self._size(name, self.max):
+            raise Refused(f"{name} must be at most {self.max}, not {quoted(value)}")
+        if self.choices and value not in self.choices:
+            raise Refused(f"{name} cannot be {quoted(value)}; {nearest(str(value), map(str, self.choices))}")
+        return value
+
+    def _size(self, name: str, value: Json) -> Json:
+        accepted, wording = _TYPES[self.type]
+        if type(value) not in accepted or (isinstance(value, float) and not math.isfinite(value)):
+            raise Refused(f"{name} must be {wording}, not {quoted(value)}")
+        return seconds(value) if self.type == "duration" else value
+
+
+def _just_a_type(value: object) -> object:
+    return {"type": value} if isinstance(value, str) else value
+
+
+Params = dict[str, Annotated[Param, BeforeValidator(_just_a_type)]]
+
+
+def check_names(declared: Mapping[str, Param], given: Mapping[str, Json]) -> None:
+    for name in given:
+        if name not in declared:
+            raise Refused(f"there is no parameter {quoted(name)}; {nearest(name, declared)}")
+    for name, param in declared.items():
+        if name not in given and param.default is None:
+            raise Refused(f"the parameter {name} is missing; give it as {_TYPES[param.type][1]}")
+
+
+def bind(declared: Mapping[str, Param], given: Mapping[str, Json]) -> dict[str, Json]:
+    check_names(declared, given)
+    return {name: param.check(name, given.get(name, param.default)) for name, param in declared.items()}

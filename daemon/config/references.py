@@ -1,0 +1,237 @@
+"""Checks that the tables of a config fit together: every name leads somewhere, every literal is usable."""
+
+from collections.abc import Iterable, Iterator
+from datetime import date
+
+import msgspec
+from jinja2 import nodes
+
+from daemon import almanac
+from daemon.config import params
+from daemon.config.faults import Faults
+from daemon.config.house import House, NoSuch, is_glob, matches
+from daemon.config.rules import AtTrigger, CalendarTrigger, IsTrigger, Rule, SilentTrigger, StateTrigger
+from daemon.config.steps import ConfirmTable
+from daemon.core import kinds, steps
+from devices import templates
+from devices.contract import Json, Refused
+from devices.spelling import seconds
+from devices.templates import is_template
+
+DEVICE_FUNCTIONS = ("state", "changed", "heard", "before")
+FUNCTIONS = (*DEVICE_FUNCTIONS, "which", "between", "now")
+TRIGGER_VARIABLES = ("params", "payload", "topic", "device", "value", "previous", "event", "occurrence")
+_SINGULAR = {"people": "person", "channels": "channel", "calendars": "calendar", "actions": "action"}
+
+
+def is_moment(text: str) -> bool:
+    """Whether an `until` is a time, rather than an expression."""
+    try:
+        almanac.time_of_day(text)
+    except Refused:
+        return is_template(text) or (text[:4].isdigit() and text[4:5] == "-")
+    return True
+
+
+def devices_read(expression: str, function: str) -> list[str]:
+    """The devices that an expression names, literally, in calls of one function."""
+    return [str(first) for name, first, *_ in _calls(templates.parse("{{ " + expression + " }}")) if name == function]
+
+
+def _is_call(call: nodes.Call, function: str) -> bool:
+    return isinstance(call.node, nodes.Name) and call.node.name == function
+
+
+def _calls(tree: nodes.Node) -> Iterator[tuple[Json, ...]]:
+    for call in tree.find_all(nodes.Call):
+        literals = [argument.value for argument in call.args if isinstance(argument, nodes.Const)]
+        if isinstance(call.node, nodes.Name) and literals and isinstance(call.args[0], nodes.Const):
+            yield call.node.name, *literals
+
+
+class References:
+    def __init__(self, house: House, faults: Faults, declared: dict[str, list[str]]) -> None:
+        self._house, self._faults = house, faults
+        self._declared = {group: dict.fromkeys(names) for group, names in declared.items()}
+        self._read: set[tuple[str, tuple[str, ...]]] = set()
+
+    def check(self) -> None:
+        house, at = self._house, self._faults.at
+        with at("home", "alerts"):
+            self._exist("people", house.home.alerts)
+        self._callers()
+        for name in house.policies:
+            with at("devices", name):
+                self._policy(name)
+        for name, action in house.actions.items():
+            with at("actions", name):
+                self._exist("actions", [action.policy.undo] if action.policy.undo else [])
+                self._confirm(action.policy.confirm)
+                self._expressions((action.policy.guard, action.policy.lookup.found), ["params"])
+        for name, rule in house.rules.items():
+            self._rule(name, rule)
+
+    def _callers(self) -> None:
+        house, at = self._house, self._faults.at
+        holders: dict[str, str] = {}
+        for group, members in (("people", house.people), ("clients", house.clients)):
+            for name, member in members.items():
+                if (
+                    member.token
+                    and holders.setdefault(member.token.get_secret_value(), f"{group}.{name}") != f"{group}.{name}"
+                ):
+                    self._faults.add((group, name, "token"), "somebody else has this token; give each their own")
+        if "agent" in house.clients:
+            self._faults.add(("clients", "agent"), "this name belongs to the built-in agent; choose another")
+        for name, person in house.people.items():
+            for channel, address in person.reach.items():
+                with at("people", name, "reach", channel):
+                    self._exist("channels", [channel])
+                    if channel in house.channels:
+                        house.channels[channel].check_address(address)
+        allows = {("clients", name): client.allow for name, client in house.clients.items()}
+        names = [name for group in self._declared.values() for name in group]
+        for place, allow in [*allows.items(), (("agent",), house.agent.allow if house.agent else ())]:
+            for pattern in allow:
+                if not (is_glob(pattern) or house.inventories or pattern in names):
+                    self._faults.add((*place, "allow"), NoSuch("device, action or rule", pattern, names))
+
+    def _policy(self, pattern: str) -> None:
+        policy = self._house.policies[pattern]
+        self._confirm(policy.confirm)
+        self._expressions([policy.proof, policy.after_cut, *(policy.guard or {}).values()], ["device"])
+        for name in self._devices(pattern):
+            managed = self._house.managed(name)
+            if managed.device.kind == "sensor" and is_glob(pattern):
+                continue
+            if policy.max_on and managed.safe is None:
+                raise Refused(f"`max_on` needs a state to return to; give {name} a `safe` state")
+            for word in policy.guard or ():
+                if word != "*":
+                    kinds.wanted(managed.device.kind, word)
+
+    def _rule(self, name: str, rule: Rule) -> None:
+        variables = [*TRIGGER_VARIABLES, *(step.name for step in rule.steps if step.name)]
+        with self._faults.at("rules", name):
+            self._expressions((rule.condition, rule.holds_while), variables)
+            self._template(rule.key, variables)
+            if rule.when or rule.holds_while:
+                params.check_names(rule.params, {})
+        for index, trigger in enumerate(rule.when):
+            with self._faults.at("rules", name, "when", *([index] if len(rule.when) > 1 else [])):
+                match trigger:
+                    case StateTrigger():
+                        self._devices(trigger.state)
+                    case SilentTrigger():
+                        self._age_matters(trigger.silent, trigger.steady_for)
+                    case IsTrigger():
+                        self._expressions([trigger.expression], ["params"])
+                    case AtTrigger():
+                        self._times(trigger.at)
+                    case CalendarTrigger():
+                        self._exist("calendars", [trigger.calendar])
+        for index, step in enumerate(rule.steps):
+            with self._faults.at("rules", name, "steps", index):
+                self._step(step, rule, variables)
+
+    def _step(self, step: steps.Step, rule: Rule, variables: list[str]) -> None:
+        until = getattr(step, "until", None)
+        self._expressions([step.condition, None if until is None or is_moment(until) else until], variables)
+        self._template(msgspec.to_builtins(step), variables)
+        self._confirm(step.confirm)
+        if step.name in (*FUNCTIONS, *TRIGGER_VARIABLES):
+            raise Refused(f"the name {step.name} is taken; choose another for `as`")
+        for length in (getattr(step, name, None) for name in ("lasts", "longest", "steady_for", "duration")):
+            if length is not None and not is_template(length):
+                seconds(length)
+        match step:
+            case steps.Set():
+                self._set(step, rule)
+            case steps.Do():
+                self._do(step)
+            case steps.Notify():
+                self._exist("people", step.people)
+            case steps.AddEvent():
+                self._exist("calendars", [step.calendar])
+                for moment in (step.start, step.end):
+                    if moment and not is_template(moment):
+                        self._house.almanac.moment(moment)
+
+    def _set(self, step: steps.Set, rule: Rule) -> None:
+        if step.then is not None and not (step.lasts or step.until or rule.holds_while):
+            raise Refused("`then` says what follows an end; add a `for` or an `until`")
+        states = [step.to] if step.then in (None, "keep", "previous") else [step.to, step.then]
+        for pattern in step.devices:
+            for name in [] if is_template(pattern) else self._devices(pattern):
+                device = self._house.devices[name]
+                for state in states:
+                    if not any(_templates_in(state)) and not (device.kind == "sensor" and is_glob(pattern)):
+                        device.prepare("0", kinds.wanted(device.kind, state), None)
+
+    def _do(self, step: steps.Do) -> None:
+        if action := self._house.actions.get(step.action):
+            params.check_names(action.policy.params, step.params)
+            for name, value in step.params.items():
+                if not any(_templates_in(value)):
+                    action.policy.params[name].check(name, value)
+        elif not (self._house.inventories and "." in step.action):
+            self._exist("actions", [step.action])
+
+    def _confirm(self, confirm: ConfirmTable | steps.Confirm | None) -> None:
+        self._exist("people", confirm.by if confirm else ())
+
+    def _exist(self, group: str, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self._declared[group] and not is_template(name):
+                raise NoSuch(_SINGULAR[group], name, self._declared[group])
+
+    def _devices(self, pattern: str) -> list[str]:
+        """Those known already. A name that discovery may supply is no fault."""
+        declared = self._declared["devices"]
+        if is_glob(pattern):
+            names = [name for name in declared if matches(name, [pattern])]
+        else:
+            names = [pattern] if pattern in declared else []
+        if not names and not self._house.inventories and not is_glob(pattern):
+            raise NoSuch("device", pattern, declared)
+        return [name for name in names if name in self._house.devices]
+
+    def _age_matters(self, name: str, limit: float) -> None:
+        self._devices(name)
+        self._house.age_matters[name] = min(limit, self._house.age_matters.get(name, limit))
+
+    def _times(self, times: Iterable[almanac.TimeOfDay]) -> None:
+        for when in times:
+            self._house.almanac.on(date(2027, 1, 1), when)
+
+    def _expressions(self, expressions: Iterable[str | None], variables: list[str]) -> None:
+        for expression in filter(None, expressions):
+            self._template("{{ " + templates.check_expression(expression) + " }}", variables)
+
+    def _template(self, value: Json, variables: list[str]) -> None:
+        for source in _templates_in(value):
+            if (source, tuple(variables)) in self._read:
+                continue
+            tree = templates.parse(templates.check(source))
+            for name in tree.find_all(nodes.Name):
+                if name.name not in variables and name.name not in FUNCTIONS:
+                    raise NoSuch("variable or function", name.name, [*variables, *FUNCTIONS])
+            for function, *literals in _calls(tree):
+                if function in DEVICE_FUNCTIONS:
+                    self._devices(str(literals[0]))
+                elif function == "between":
+                    self._times(map(almanac.time_of_day, literals[:2]))
+            for call in tree.find_all(nodes.Call):
+                limits = [word.value for word in call.kwargs if word.key == "max_age"] + call.args[2:3]
+                for device, limit in zip(call.args[:1], limits, strict=False):
+                    if isinstance(device, nodes.Const) and isinstance(limit, nodes.Const) and _is_call(call, "state"):
+                        self._age_matters(str(device.value), seconds(limit.value))
+            self._read.add((source, tuple(variables)))
+
+
+def _templates_in(value: Json) -> Iterator[str]:
+    if is_template(value):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _templates_in(item)

@@ -1,0 +1,120 @@
+"""Rules and their triggers."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, PlainValidator, model_validator
+
+from daemon import almanac
+from daemon.almanac import MONTHS, WEEKDAYS, TimeOfDay
+from daemon.config.params import Params
+from daemon.config.steps import Steps, Text, one_of
+from daemon.core import steps
+from daemon.core.records import Mode
+from devices.contract import Json, Refused
+from devices.mqtt.topics import Filter
+from devices.settings import AnyCase, Duration, Expression, OneOrMore, Settings, Template
+
+
+def _cron(text: str) -> str:
+    from daemon.cron import Cron
+
+    Cron(text)
+    return text
+
+
+def _event_time(value: object) -> TimeOfDay | str:
+    word = str(value).strip().lower()
+    return word if word in ("start", "end") else almanac.time_of_day(value)
+
+
+class MqttTrigger(Settings):
+    mqtt: Filter
+
+
+class StateTrigger(Settings):
+    state: str  # a device, or a glob
+    attr: str = "state"
+    to: OneOrMore[Json] = ()
+    came_from: OneOrMore[Json] = Field((), alias="from")
+
+
+class IsTrigger(Settings):
+    expression: Expression = Field(alias="is")
+    steady_for: Duration = Field(0, alias="for")
+    gaps: bool = True  # a restart or an unknown reading does not start the count again
+
+
+class SilentTrigger(Settings):
+    silent: str
+    steady_for: Duration = Field(alias="for")
+
+
+class AtTrigger(Settings):
+    at: OneOrMore[Annotated[TimeOfDay, PlainValidator(almanac.time_of_day)]] = Field(min_length=1)
+    days: Annotated[frozenset[int], PlainValidator(lambda v: almanac.numbered(v, WEEKDAYS))] = frozenset(range(7))
+    months: Annotated[frozenset[int], PlainValidator(lambda v: almanac.numbered(v, MONTHS))] = frozenset(range(12))
+
+
+class CronTrigger(Settings):
+    cron: Annotated[str, AfterValidator(_cron)]
+
+
+class EveryTrigger(Settings):
+    every: Duration = Field(ge=1)
+
+
+class CalendarTrigger(Settings):
+    calendar: str
+    match: Text = ""
+    at: Annotated[TimeOfDay | Literal["start", "end"], PlainValidator(_event_time)] = "start"
+    offset: Annotated[float, PlainValidator(almanac.signed_seconds)] = 0
+
+
+Schedule = AtTrigger | CronTrigger | EveryTrigger
+
+if TYPE_CHECKING:
+    Trigger = MqttTrigger | StateTrigger | IsTrigger | SilentTrigger | CalendarTrigger | Schedule
+else:
+    Trigger = one_of(
+        "trigger",
+        {"mqtt": MqttTrigger, "state": StateTrigger, "is": IsTrigger, "silent": SilentTrigger,
+         "calendar": CalendarTrigger, "at": AtTrigger, "cron": CronTrigger, "every": EveryTrigger},
+    )  # fmt: skip
+
+
+class Rule(Settings):
+    description: str = ""
+    when: OneOrMore[Trigger] = ()
+    condition: Expression | None = Field(None, alias="if")
+    holds_while: Expression | None = Field(None, alias="while")
+    key: Template | None = None
+    given_mode: AnyCase[Mode] | None = Field(None, alias="mode")
+    priority: int = Field(0, ge=-1000, le=1000)
+    params: Params = {}  # noqa: RUF012 (pydantic copies it)
+    skip_after: Duration | None = None
+    written: Steps = Field(alias="steps")
+
+    @cached_property
+    def steps(self) -> tuple[steps.Step, ...]:
+        return tuple(step.frozen() for step in self.written)
+
+    @cached_property
+    def mode(self) -> Mode:
+        only_sets = all(isinstance(step, steps.Set) for step in self.steps)
+        return self.given_mode or ("restart" if only_sets else "queue")
+
+    @model_validator(mode="after")
+    def _is_one_kind_of_rule(self) -> Self:
+        if not self.written:
+            raise Refused("a rule needs at least one step")
+        if self.holds_while is None:
+            return self
+        if self.when or self.condition or self.key or self.given_mode:
+            raise Refused("a `while` rule has no `when`, `if`, `key` or `mode`; put the condition in `while`")
+        for step in self.steps:
+            if not isinstance(step, steps.Notify | steps.Set):
+                raise Refused("a `while` rule can only `set` and `notify`; for the rest use when = { is = ... }")
+            if isinstance(step, steps.Set) and (step.lasts or step.until):
+                raise Refused("a `while` rule's goals end when its condition does; remove `for` and `until`")
+        return self

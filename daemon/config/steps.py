@@ -1,0 +1,139 @@
+"""Steps as they are written in a rule or a request. Each one knows its journalled form."""
+
+from datetime import date, time
+from functools import reduce
+from operator import or_
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+
+import msgspec
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+
+from daemon.config.faults import keys
+from daemon.core import steps
+from devices.contract import Json, Refused
+from devices.settings import Duration, Expression, OneOrMore, Settings
+from devices.spelling import nearest
+
+MAX_STEPS = 100
+MAX_CHOICES = 3  # phones show no more buttons
+
+
+def _as_text(value: object) -> object:
+    return str(value) if isinstance(value, date | time | int | float) else value
+
+
+def _confirm_table(value: object) -> object:
+    return {"needed": value} if isinstance(value, bool) else value
+
+
+class ConfirmTable(Settings):
+    needed: bool = True
+    expires: Duration | None = None
+    by: OneOrMore[str] = ()
+
+    def frozen(self) -> steps.Confirm:
+        return steps.Confirm(self.needed, self.expires, self.by)
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+Confirm = Annotated[ConfirmTable, BeforeValidator(_confirm_table, json_schema_input_type=bool | ConfirmTable)]
+
+
+class _Step(Settings):
+    journalled_as: ClassVar[Any]
+
+    condition: Expression | None = Field(None, alias="if")
+    name: str | None = Field(None, alias="as", pattern=r"^[A-Za-z]\w*$")
+    confirm: Confirm | None = None
+
+    def frozen(self) -> steps.Step:
+        step: steps.Step = msgspec.convert(self.model_dump(exclude_unset=True), self.journalled_as)
+        return step
+
+
+class SetStep(_Step):
+    journalled_as = steps.Set
+
+    devices: OneOrMore[str] = Field(alias="set", min_length=1)
+    to: Json
+    lasts: Text | None = Field(None, alias="for")
+    until: Text | None = None
+    then: Json = None
+
+
+class DoStep(_Step):
+    journalled_as = steps.Do
+
+    action: str = Field(alias="do")
+    params: dict[str, Json] = Field({}, alias="with")
+
+
+class EventStep(_Step):
+    journalled_as = steps.AddEvent
+
+    summary: str = Field(alias="add_event", min_length=1)
+    calendar: str
+    start: Text | None = None
+    end: Text | None = None
+    duration: Text | None = None
+    description: str = ""
+    location: str = ""
+    replaces: str | None = None
+
+
+class NotifyStep(_Step):
+    journalled_as = steps.Notify
+
+    people: OneOrMore[str] = Field(alias="notify", min_length=1)
+    text: str = Field(min_length=1)
+    choices: tuple[Annotated[str, Field(min_length=1, max_length=40)], ...] = Field((), max_length=MAX_CHOICES)
+    remind: Duration | None = Field(None, ge=1)
+    expires: Duration | None = None
+    until: Expression | None = None
+    urgent: bool = False
+    duplicates_ok: bool = False
+
+
+class WaitStep(_Step):
+    journalled_as = steps.Delay
+
+    longest: Text | None = Field(None, alias="wait")
+    until: Text | None = None
+    steady_for: Text | None = Field(None, alias="for")
+
+    @model_validator(mode="after")
+    def _says_how_long(self) -> Self:
+        if not (self.longest or self.until) or (self.steady_for and not self.until):
+            raise Refused('a wait is { wait = "5m" } or { until = "EXPR" }; `for` goes only with `until`')
+        return self
+
+
+def one_of(what: str, by_key: dict[str, type[Settings]]) -> Any:
+    """A union of tables that are told apart by the first of these keys that they have."""
+
+    def choose(table: Any) -> str:
+        return next(model.__name__ for key, model in by_key.items() if key in table)
+
+    def has_a_key(table: Any) -> Any:
+        if not isinstance(table, dict):
+            raise Refused(f"a {what} is a table with one of the keys {', '.join(by_key)}")
+        if by_key.keys().isdisjoint(table):
+            known = {key for model in by_key.values() for key in keys(model)}
+            stray = next((key for key in table if key not in known), "")
+            raise Refused(f"this is no kind of {what}; {nearest(stray, by_key)}")
+        return table
+
+    arms = [Annotated[model, Tag(model.__name__)] for model in dict.fromkeys(by_key.values())]
+    return Annotated[reduce(or_, arms), Discriminator(choose), BeforeValidator(has_a_key)]
+
+
+if TYPE_CHECKING:
+    WrittenStep = _Step
+else:
+    WrittenStep = one_of(
+        "step",
+        {"set": SetStep, "do": DoStep, "add_event": EventStep, "notify": NotifyStep, "wait": WaitStep,
+         "until": WaitStep},
+    )  # fmt: skip
+
+Steps = Annotated[tuple[WrittenStep, ...], Field(max_length=MAX_STEPS)]

@@ -1,0 +1,47 @@
+"""What an answer does to the intent that it is about."""
+
+from msgspec.structs import replace
+
+from daemon.core.records import Choice, Evidence, Goal, Intent, Permit, Question
+from daemon.core.status import Status
+from daemon.core.time import Instant
+
+ANSWERS = {"permission": ("approve", "deny"), "outcome": ("happened", "not_happened", "retry")}
+GRANTING = frozenset({"approve", "retry"})
+
+
+def answered(intent: Intent, question: Question, now: Instant, retry_window: float) -> Intent:
+    person = question.answered_by or ""
+    word = Evidence(kind="person", at=now, detail=person)
+    if isinstance(intent, Choice):
+        return replace(intent, status="done", answer=question.answer, evidence=word)
+    match question.answer:
+        case "approve":
+            assert intent.permit
+            permit = replace(intent.permit, granted_by=person, until=question.expires)
+            return _permitted(replace(intent, permit=permit), now)
+        case "retry":
+            note = f"{person} said to try again"
+            permit = Permit(reason=intent.risk or note, granted_by=person, until=now + retry_window)
+            afresh = replace(intent, permit=permit, note=note, doubt=None, tries=0, cleared=len(intent.attempts))
+            return _permitted(afresh, now)
+        case "happened":
+            return closed(replace(intent, evidence=word), "done", "")
+        case "not_happened":
+            return closed(intent, "failed", f"{person} said that it did not happen")
+    return closed(intent, "denied", f"{person} said no")
+
+
+def closed(intent: Intent, status: Status, note: str) -> Intent:
+    intent = replace(intent, status=status, note=note, doubt=None)
+    return replace(intent, active=False) if isinstance(intent, Goal) else intent
+
+
+def _permitted(intent: Intent, now: Instant) -> Intent:
+    assert intent.permit
+    intent = replace(intent, status="pending", expires=intent.permit.until)
+    if not isinstance(intent, Goal):
+        return replace(intent, cancelled=False, look=None)
+    if intent.is_owed:
+        return intent
+    return replace(intent, since=now, until=intent.until or (intent.lasts and now + intent.lasts))

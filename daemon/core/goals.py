@@ -1,0 +1,219 @@
+"""Which goal has a device, and what to do next about it."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from daemon.core import kinds
+from daemon.core.records import Goal
+from daemon.core.recovery import Ask, Conclude, Send, Sleep
+from daemon.core.sight import Sight
+from daemon.core.status import CARRIED_OUT, Status
+from daemon.core.time import NEVER, Instant, Timeline, backoff
+
+QUICK_TRIES = 3
+LONGEST_PAUSE_S = 120.0
+LATE_PROOF_S = 600.0  # later than this, a lock found unlocked may be somebody else's doing
+
+
+class Handling(Struct, frozen=True):
+    """How one device is judged: its kind's traits, with the config's overrides."""
+
+    answer_s: float
+    travel_s: float
+    settle_s: float
+    tolerance: float | None
+    optimistic: bool
+    enforce: bool
+
+
+class Refresh(Struct, frozen=True):
+    pass
+
+
+class Reopen(Struct, frozen=True):
+    reason: str
+    disproved: bool = False  # the evidence did not hold
+
+
+class Yield(Struct, frozen=True):
+    """A person has changed it."""
+
+
+Move = Send | Refresh | Conclude | Ask | Sleep | Reopen | Yield
+REST = Sleep(NEVER)
+
+
+def is_claiming(goal: Goal) -> bool:
+    """A start that is permitted and not parked in doubt."""
+    return goal.active and goal.since is not None and goal.status != "held" and not goal.doubt and not goal.is_owed
+
+
+def rank(goal: Goal) -> tuple[int, Instant, int]:
+    return goal.priority, goal.since or goal.at, goal.run
+
+
+def is_due(end: Goal, now: Instant, time: Timeline) -> bool:
+    return end.active and end.not_before is not None and time.earliest(end.not_before) <= now
+
+
+def winner(goals: Iterable[Goal], now: Instant, time: Timeline) -> Goal | None:
+    """A cap that is due, else the best claim, else the newest end that is due."""
+    claims, owed = [], []
+    for goal in goals:
+        if is_claiming(goal):
+            claims.append(goal)
+        elif goal.is_owed and is_due(goal, now, time) and not goal.doubt:
+            if goal.role == "cap":
+                return goal
+            owed.append(goal)
+    if claims:
+        return claims[0] if len(claims) == 1 else max(claims, key=rank)
+    return max(owed, key=lambda end: (end.at, end.run), default=None)
+
+
+def supersedes(newer: Goal, older: Goal) -> bool:
+    if newer.role != "set" or older.role == "standing" or not is_claiming(older):
+        return False
+    return older.priority <= newer.priority and rank(older)[1:] < rank(newer)[1:]
+
+
+def ended(goal: Goal, now: Instant, status: Status, note: str) -> Goal:
+    """The goal with its claim given up. One that was carried out keeps saying so."""
+    until = goal.until or (None if goal.is_bare else now)
+    if goal.status in CARRIED_OUT:
+        return replace(goal, active=False, until=until)
+    if goal.evidence:
+        return replace(goal, active=False, until=until, status="done", note="")
+    if goal.once and goal.may_have_happened and status != "superseded":
+        return replace(goal, until=until, status="in_doubt", doubt=f"it was sent once, and {note}")
+    return replace(goal, active=False, until=until, status=status, note=note)
+
+
+def reopened(goal: Goal, reason: str, disproved: bool) -> Goal:
+    """A device that keeps falling back is tried ever more slowly, so `tries` goes on counting."""
+    goal = replace(goal, status="pending", active=True, displaced=False, note=reason)
+    return replace(goal, evidence=None) if disproved else replace(goal, tries=0, expires=None)
+
+
+def not_sent(goal: Goal) -> Goal:
+    """The goal after its latest attempt has turned out not to have left."""
+    if goal.may_have_happened or goal.status not in ("sent", "in_doubt"):
+        return goal
+    if goal.doubt:
+        return replace(goal, status="cancelled", active=False, doubt=None, note=goal.attempts[-1].detail)
+    return replace(goal, status="pending")
+
+
+def last_chance(goal: Goal, time: Timeline) -> Instant:
+    """From then on it may not be sent."""
+    if goal.role == "hand":
+        return NEVER
+    deadlines = (goal.until, None if goal.evidence else goal.expires)
+    return min((time.earliest(deadline) for deadline in deadlines if deadline is not None), default=NEVER)
+
+
+def next_move(
+    goal: Goal, sight: Sight, how: Handling, proven: bool | None, sending: bool, now: Instant, time: Timeline
+) -> Move:
+    """For a device within reach. `proven` is the verdict of its `proof`, or None if it has none."""
+    agrees = sight.is_evidence and kinds.agrees(goal.state, sight.state or {}, how.tolerance)
+    if goal.status in CARRIED_OUT:
+        return _after_success(goal, sight, how, agrees, time)
+    if proven is not None:
+        agrees = proven and (agrees or how.optimistic)
+    if goal.doubt:
+        recent = goal.attempts and now < time.earliest(goal.attempts[-1].at) + LATE_PROOF_S
+        return Conclude("done", evidence="observed") if agrees and recent else REST
+    if sight.sent == goal.id and goal.tries:
+        return _after_send(goal, sight, how, agrees, proven, sending, now)
+    if sending:
+        return REST
+    if not goal.tries:
+        return Send(goal.note if goal.attempts else "first attempt")
+
+    last = goal.attempts[-1]
+    sent_at = time.earliest(last.at)
+    if goal.may_have_happened:
+        # A replay may be older than the truth, so a safe state is not taken on its word.
+        if agrees and (goal.once or not goal.safe or sight.source == "live"):
+            if not goal.once or now < sent_at + LATE_PROOF_S:
+                return Conclude("done", evidence="observed")
+        elif not (goal.safe or goal.is_owed or sight.is_evidence) and now < sight.back + how.answer_s:
+            return Sleep(sight.back + how.answer_s)  # read first: a second "on" restarts a device's timer
+        if goal.once:
+            deadline = sent_at + how.travel_s
+            return Sleep(deadline) if now < deadline else Ask("it was sent once, and no reading confirms it")
+    if last.lasting and not (goal.safe or goal.is_owed or goal.may_have_happened):
+        return Conclude("failed", last.detail)
+    if sight.back > sent_at:
+        return Send("the device is within reach again, and is not known to be in this state")
+    due = sent_at + _pause(goal, how)
+    if now < due:
+        return Sleep(due)
+    return Send(f"the last attempt was not executed ({last.detail})" if last.detail else "it is still not so")
+
+
+def _after_send(
+    goal: Goal, sight: Sight, how: Handling, agrees: bool, proven: bool | None, sending: bool, now: Instant
+) -> Move:
+    answered = sight.unanswered == 0
+    if agrees and (answered or proven):
+        return Conclude("done", evidence="observed")
+    if sending:
+        return REST
+    if how.optimistic and proven is None:
+        return Conclude("unverified", "it was sent, but this device does not report its state")
+    waited = now >= sight.sent_at + how.answer_s
+    if agrees and sight.online and (waited or not sight.contrary_strays(goal.state, now)):
+        return Conclude("done", "it was in this state already, and is online", "observed")
+    if agrees and waited and not goal.once and (sight.source == "live" or not (goal.safe or goal.is_owed)):
+        return Conclude("unverified", "it did not answer, though it last reported this state")
+    if sight.word == kinds.JAMMED and (answered or waited):
+        if goal.once or goal.tries > 1:
+            return Conclude("failed", "it reports that it is jammed")
+        return Send("it jammed, and gets one more try")
+
+    due = sight.sent_at + _pause(goal, how)
+    travelled = sight.sent_at + how.travel_s
+    if goal.once or sight.word in kinds.MOVING:
+        due = max(due, travelled)
+    elif sight.back > sight.sent_at and sight.cause != "ours":
+        return Send("the device answers again, and is not in this state")
+    if now >= due:
+        if goal.once:
+            return Ask("it was sent once, and no reading confirms it")
+        return Send("it reports another state" if answered else "it did not answer")
+    ask_at = max(sight.sent_at, sight.asked_at) + how.answer_s / 2
+    if sight.source == "echo" and sight.asked_at < sight.sent_at:
+        return Refresh()
+    if ask_at > travelled:
+        return Sleep(due)
+    return Refresh() if now >= ask_at else Sleep(min(due, ask_at))
+
+
+def _after_success(goal: Goal, sight: Sight, how: Handling, agrees: bool, time: Timeline) -> Move:
+    if agrees:
+        return REST
+    if goal.displaced and not goal.once:
+        return Reopen("the goal that outranked it has ended")
+    if not sight.is_evidence or sight.word in kinds.MOVING:
+        return REST
+    if goal.role == "hand":
+        return Yield() if sight.cause == "hand" else REST
+    if goal.once:
+        return REST
+    if sight.cause == "ours":
+        return Reopen("an earlier command of ours landed late")
+    if goal.evidence and sight.moved < time.earliest(goal.evidence.at) + how.settle_s:
+        return Reopen("it fell back while settling", disproved=True)
+    if not goal.active:
+        return REST
+    if sight.cause == "return":
+        return Reopen("it came back in another state")
+    return Reopen("it was changed, and this goal is enforced") if how.enforce or goal.priority > 0 else Yield()
+
+
+def _pause(goal: Goal, how: Handling) -> float:
+    return backoff(goal.tries - QUICK_TRIES + 2, how.answer_s, LONGEST_PAUSE_S)

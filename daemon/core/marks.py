@@ -1,0 +1,79 @@
+"""Small facts that outlive a restart, each under its own key. Their fields are the stored format."""
+
+from daemon.core.records import Record
+from daemon.core.time import Boot, Instant
+from devices.contract import Json
+
+
+class Alert(Record, frozen=True):
+    key: str
+    text: str
+    at: Instant
+    lasting: bool = False  # it stays, with reminders, until its cause is gone
+    told_at: Instant | None = None
+    repeats: int = 0
+
+
+class Outage(Record, frozen=True):
+    key: str
+    began: Instant
+    ended: Instant
+
+
+class LinkCursor(Record, frozen=True):
+    key: str
+    position: Json
+
+
+class LinkHeard(Record, frozen=True):
+    """Nothing in this link's backlog is older."""
+
+    key: str
+    at: Instant
+
+
+class Pause(Record, frozen=True):
+    key: str  # a rule or a device
+    by: str
+    at: Instant
+    until: Instant | None = None
+
+
+class Spent(Record, frozen=True):
+    """When an action with a limit was sent, by intent."""
+
+    key: str
+    sent: dict[str, Instant]
+
+
+class Edge(Record, frozen=True):
+    """An `is` trigger whose expression is true."""
+
+    key: str
+    since: Instant
+    fired: bool = False
+
+
+class LastValue(Record, frozen=True):
+    """What a `state` trigger last saw, so that a repeat after a restart is not taken for a change."""
+
+    key: str
+    value: Json
+
+
+class Occurred(Record, frozen=True):
+    """A schedule has been dealt with up to this wall time."""
+
+    key: str
+    wall: float
+    at: Instant
+    blind: bool = False  # by a clock that was not synchronised
+
+
+class Restored(Record, frozen=True):
+    """Left by `settled restore` for the next start."""
+
+    key: str = "backup"
+
+
+Mark = Boot | Alert | Outage | LinkCursor | LinkHeard | Pause | Spent | Edge | LastValue | Occurred | Restored

@@ -1,0 +1,81 @@
+"""How far a run has got, derived from its intents."""
+
+from typing import Literal
+
+from daemon.core.records import Action, Choice, Entry, Goal, Intent, Marker, Wait
+from daemon.core.status import CARRIED_OUT, STUCK, UNFINISHED, Status
+from devices.contract import Json
+
+_WORST_FIRST: tuple[Status, ...] = (
+    "in_doubt", "partial", "held", "undone", "failed", "denied", "superseded", "cancelled", "expired", "unverified",
+)  # fmt: skip
+
+
+def counts(intent: Intent) -> bool:
+    """Whether a run's progress hangs on it."""
+    if isinstance(intent, Goal):
+        return intent.start is None
+    return not (isinstance(intent, Action) and intent.handed_on)
+
+
+def current(entry: Entry, first: int) -> list[Intent]:
+    return [intent for intent in entry.intents[first:] if counts(intent)]
+
+
+def verdict(intents: list[Intent]) -> Literal["wait", "go_on", "stop"]:
+    stop = False
+    for intent in intents:
+        if isinstance(intent, Goal) and (intent.role == "standing" or intent.until_true):
+            continue  # a claim with no set end does not hold up the rest
+        if intent.status in UNFINISHED:
+            return "wait"
+        stop = stop or not lets_run_go_on(intent)
+    return "stop" if stop else "go_on"
+
+
+def lets_run_go_on(intent: Intent) -> bool:
+    return intent.status in CARRIED_OUT or (isinstance(intent, Marker) and intent.status != "failed")
+
+
+def is_stuck(intent: Intent) -> bool:
+    """It waits for a person or an absent device, so other runs should not queue behind it."""
+    if intent.status in STUCK:
+        return True
+    return intent.status in UNFINISHED and (isinstance(intent, Choice) or (isinstance(intent, Goal) and intent.overdue))
+
+
+def result(intent: Intent) -> Json:
+    """What `as` names."""
+    match intent:
+        case Action(result=None):
+            return {"id": intent.id, "reference": intent.reference}
+        case Action():
+            return intent.result
+        case Choice():
+            return intent.answer
+        case Wait():
+            return {"met": intent.evidence is not None, "interrupted": intent.interrupted}
+        case Goal():
+            return intent.state
+    return None
+
+
+def run_status(entry: Entry) -> Status | Literal["running"]:
+    run = entry.run
+    latest = {intent.step: intent.at for intent in entry.intents if counts(intent)}
+    statuses = {
+        intent.status
+        for intent in entry.intents
+        if counts(intent) and not _is_passed_over(intent, resumed=intent.at < latest[intent.step])
+    }
+    if stuck := [status for status in _WORST_FIRST if status in statuses & STUCK]:
+        return stuck[0]
+    if run.stage in ("queued", "going") or not statuses.isdisjoint(UNFINISHED):
+        return "running"
+    return next((status for status in _WORST_FIRST if status in statuses or status == run.halted), "done")
+
+
+def _is_passed_over(intent: Intent, resumed: bool) -> bool:
+    if isinstance(intent, Marker) and intent.status == "cancelled":
+        return True  # its `if` was false
+    return resumed and intent.status not in UNFINISHED | CARRIED_OUT

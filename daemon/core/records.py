@@ -1,0 +1,301 @@
+"""Runs, intents and questions: the journal's records of work. Their fields are the stored format."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from daemon.core.status import UNFINISHED, Status
+from daemon.core.steps import Step
+from daemon.core.time import Instant
+from devices.contract import Contract, Json, Note, Request, State
+
+
+class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    pass
+
+
+class Caller(Record, frozen=True):
+    """Who started a run. The owner is whoever can reach the socket in the state folder."""
+
+    role: Literal["rule", "person", "client", "owner", "settled"]
+    name: str
+
+    @property
+    def is_person(self) -> bool:
+        return self.role in ("person", "owner")
+
+    def __str__(self) -> str:
+        return self.name if self.is_person else f"{self.role} {self.name}"
+
+
+Mode = Literal["restart", "queue", "ignore", "parallel"]
+
+
+class Run(Record, frozen=True):
+    number: int
+    id: str
+    at: Instant
+    by: Caller
+    steps: tuple[Step, ...]
+    cause: str = ""
+    rule: str | None = None  # the config's own steps: their templates are filled, and they may waive
+    variables: dict[str, Json] | None = None
+    mode: Mode = "parallel"
+    priority: int = 0
+    skip_after: float | None = None
+    scheduled: bool = False
+    risky: bool = False
+    age: float = 0  # how old its trigger may have been
+    depth: int = 0  # how many runs in a row have triggered this one
+    keys: tuple[str, ...] = ()  # each prefixed with whose key it is
+    digest: str | None = None  # of the request that came with the caller's key
+    delivery: str | None = None
+    undoes: str | None = None
+    # A late trigger starts nothing but safe states and messages. After an outage only the things that
+    # move are dropped: an order's calendar entry is still wanted.
+    late: Literal["trigger", "outage"] | None = None
+    standing: bool = False  # its `while` still holds
+    unprompted: bool = False  # found true at a start or by a replay, so no waiver covers it
+
+    stage: Literal["queued", "going", "stopped", "finished"] = "going"
+    step: int = 0
+    first_intent: int = 0  # of that step
+    halted: Literal["cancelled", "superseded"] | None = None
+    halted_by: str | None = None
+    undone_by: str | None = None
+    open: bool = True  # it is loaded at start-up and never pruned
+
+    @property
+    def patience(self) -> float:
+        """How late it may start things."""
+        if self.skip_after is not None:
+            return self.skip_after
+        return 30.0 if self.risky else 3600.0 if self.scheduled else 300.0
+
+    @property
+    def is_listed(self) -> bool:
+        """The daemon's own runs are worth a line of history only once they have moved something."""
+        return self.by.role != "settled" or (self.stage == "finished" and self.by.name not in ("notice", "hand"))
+
+    @property
+    def is_notice(self) -> bool:
+        return self.by.role == "settled" and self.by.name == "notice"
+
+
+class Attempt(Record, frozen=True):
+    at: Instant
+    reason: str
+    outcome: Literal["executed", "not_executed", "in_doubt"] = "in_doubt"
+    detail: str = ""
+    ended: Instant | None = None
+    receipt: bool = False
+    lasting: bool = False
+    retry_after: float | None = None
+
+
+class Evidence(Record, frozen=True):
+    kind: Literal["observed", "receipt", "person"]
+    at: Instant
+    detail: str = ""
+
+
+class Permit(Record, frozen=True):
+    """Why a person is needed, and who has agreed or waived it."""
+
+    reason: str
+    people: tuple[str, ...] = ()
+    window: float = 0
+    waived_by: str | None = None
+    granted_by: str | None = None
+    until: Instant | None = None
+
+
+class _Intent(Record, frozen=True, kw_only=True, tag=str.lower, tag_field="intent"):
+    id: str
+    run: int
+    index: int
+    step: int
+    at: Instant
+    status: Status = "pending"
+    note: str = ""  # why it has this status, or what it waits for
+    not_before: Instant | None = None
+    expires: Instant | None = None
+    risk: str | None = None
+    permit: Permit | None = None
+    attempts: tuple[Attempt, ...] = ()
+    tries: int = 0  # in the present effort
+    cleared: int = 0  # this many of the first attempts are known to have done nothing
+    evidence: Evidence | None = None
+    doubt: str | None = None  # why a person has to say whether it happened
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in UNFINISHED
+
+    @property
+    def may_have_happened(self) -> bool:
+        return any(attempt.outcome != "not_executed" for attempt in self.attempts[self.cleared :])
+
+
+class Stray(Record, frozen=True):
+    """A command of ours that no reading has accounted for. It may still land."""
+
+    state: State
+    until: Instant
+
+
+class Goal(_Intent, frozen=True):
+    """A claim on a device's state. Ends and caps are owed; the other roles are starts."""
+
+    device: str
+    state: State
+    request: Request
+    role: Literal["set", "standing", "hand", "end", "cap"] = "set"
+    priority: int = 0
+    safe: bool = False
+    once: bool = False  # never re-sent, enforced or restored
+    guard: str | None = None
+    before: State | None = None  # for a rollback
+    active: bool = True
+    since: Instant | None = None  # None until it is permitted
+    lasts: float | None = None
+    until: Instant | None = None
+    until_true: str | None = None
+    start: int | None = None  # an end: the index of the intent that it ends
+    spec: Json = None  # an end: how to reach the device if it leaves the config
+    over: str | None = None  # a change by hand: the goal that it overrides
+    displaced: bool = False  # another goal has had the device since this one was carried out
+    overdue: bool = False
+    strays: tuple[Stray, ...] = ()
+
+    @property
+    def is_owed(self) -> bool:
+        return self.role in ("end", "cap")
+
+    @property
+    def is_bare(self) -> bool:
+        """It lasts only until it is verified."""
+        return self.role == "set" and self.until is None and self.lasts is None and not self.until_true
+
+    @property
+    def is_open(self) -> bool:
+        return self.active or bool(self.strays)
+
+
+class Look(Record, frozen=True):
+    """The latest look-up since the latest attempt."""
+
+    at: Instant  # when it began
+    saw: Literal["found", "partial", "several", "absent", "nothing", "no_record"]
+    detail: str = ""
+    count: int = 1
+
+
+class Route(Record, frozen=True):
+    channel: str
+    patience: float  # how long a passing fault is borne before the next route is tried
+
+
+class Letter(Record, frozen=True):
+    """What is needed to send a message again by another route."""
+
+    person: str
+    note: Note
+    routes: tuple[Route, ...]  # this one, then those left to try
+    give_up: Instant
+
+
+class Action(_Intent, frozen=True):
+    """An effect that is not a state: a configured action, a message or a calendar entry."""
+
+    via: Literal["actions", "channels", "calendars"]
+    target: str
+    driver: str
+    text: str
+    request: Request
+    contract: Contract
+    params: dict[str, Json] | None = None
+    key_window: float = 0
+    visible_within: float | None = None
+    proof: str | None = None  # a look-up over device states
+    before: dict[str, State] | None = None  # those states ahead of the send
+    guard: str | None = None
+    undo: str | None = None
+    duplicates_ok: bool = False
+    letter: Letter | None = None
+    handed_on: bool = False  # a later intent carries the message by another route
+    cancelled: bool = False
+    look: Look | None = None
+    reference: str | None = None
+    result: Json = None
+
+    @property
+    def can_look(self) -> bool:
+        return self.request.can_look or self.proof is not None
+
+
+class Wait(_Intent, frozen=True):
+    until: Instant | None = None
+    until_true: str | None = None
+    steady_for: float = 0
+    true_since: Instant | None = None
+    interrupted: bool = False
+    late_by: float = 0
+
+
+class Choice(_Intent, frozen=True):
+    """A message that waits for an answer."""
+
+    text: str
+    people: tuple[str, ...]
+    choices: tuple[str, ...]
+    remind: float | None = None
+    until_true: str | None = None
+    urgent: bool = False
+    answer: str | None = None
+
+
+class Marker(_Intent, frozen=True):
+    """A step that was skipped or could not be prepared."""
+
+    text: str
+
+
+Intent = Goal | Action | Wait | Choice | Marker
+
+
+QuestionKind = Literal["permission", "outcome", "choice"]
+
+
+class Question(Record, frozen=True):
+    id: str
+    run: int
+    intent: int
+    kind: QuestionKind
+    text: str
+    answers: tuple[str, ...]
+    people: tuple[str, ...]
+    secret: str  # the buttons' tokens derive from it
+    at: Instant
+    expires: Instant | None = None
+    rounds: int = 0
+    asked_at: Instant | None = None
+    notice: int | None = None  # the run that carries the latest round
+    closed: Literal["answered", "expired", "withdrawn"] | None = None
+    closed_at: Instant | None = None
+    answer: str | None = None
+    answered_by: str | None = None
+
+
+class Entry(Struct):
+    """A run with all that belongs to it."""
+
+    run: Run
+    intents: list[Intent]
+    questions: list[Question]
+
+
+def run_number(id: str) -> int | None:
+    """The ids of intents and questions begin with their run's id, and that begins with its number."""
+    digits = id.partition("-")[0]
+    return int(digits) if digits.isascii() and digits.isdigit() and len(digits) < 18 else None

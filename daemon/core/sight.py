@@ -1,0 +1,105 @@
+"""What is known of one device right now. It lives in memory only."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from daemon.core import kinds
+from daemon.core.records import Stray
+from daemon.core.time import Instant
+from devices.contract import Kind, Source, State
+
+MAX_STRAYS = 32
+
+
+class Sight(Struct, gc=False):
+    state: State | None = None
+    source: Source = "cached"
+    cause: Literal["hand", "ours", "return"] = "return"  # how it came to be in this state
+    moved: Instant = 0  # and when
+    heard: Instant | None = None
+    changed: Instant | None = None
+    online: bool | None = None  # None if nothing says
+    back: Instant = 0  # when it last came within reach
+    at_wall_switch: bool = False  # a lamp has just got its power back: if it is lit, somebody wants light
+
+    sent: str | None = None  # the goal last sent since then
+    sent_at: Instant = 0
+    asked_at: Instant = 0
+    unanswered: int = 0
+    strays: tuple[Stray, ...] = ()
+
+    @property
+    def is_evidence(self) -> bool:
+        return self.source in ("live", "retained") and self.online is not False
+
+    @property
+    def word(self) -> str | None:
+        word = self.state.get("state") if self.state else None
+        return word if isinstance(word, str) else None
+
+    def take(self, kind: Kind, fields: State, source: Source, now: Instant, age: float | None = None) -> None:
+        old = self.state or {}
+        new = self.state = old | fields
+        controls = fields if kind == "sensor" else ("state", *kinds.KINDS[kind].fields)
+        moved = any(old.get(name) != new.get(name) for name in controls)
+        if source == "live" or age is not None or self.heard is None or (moved and source == "retained"):
+            self.heard = now - (age or 0)
+        if self.changed is None or (old.get("state") != new["state"] if "state" in new else moved):
+            self.changed = now
+        if fields.keys().isdisjoint(controls) or (not moved and source in ("cached", "echo") and self.is_evidence):
+            return  # a battery level, or a copy of what we knew, neither adds nor takes away
+
+        live, continuous = source == "live", self.is_evidence
+        self.source = source
+        if not self.is_evidence:
+            return
+        ours = (moved or self.unanswered > 0 or not continuous) and self.account_for(new, now)
+        if moved or not continuous:
+            self.moved = now
+            by_hand = (live and continuous) or (self.at_wall_switch and self.word == "on")
+            self.cause, self.at_wall_switch = "ours" if ours else "hand" if by_hand else "return", False
+        if live:
+            if self.unanswered > 1:
+                self.back = now
+            self.unanswered = 0
+
+    def expect(self, stray: Stray, now: Instant) -> None:
+        self.strays = (*(other for other in self.strays[-MAX_STRAYS:] if other.until > now), stray)
+
+    def dispatch(self, goal: str, now: Instant) -> None:
+        self.sent, self.sent_at = goal, now
+        self.unanswered += 1
+
+    def recall(self, goal: str, state: State, now: Instant) -> None:
+        """The command certainly did not reach it."""
+        self.account_for(state, now)
+        if self.sent == goal:
+            self.sent, self.unanswered = None, max(self.unanswered - 1, 0)
+
+    def accept(self, state: State, optimistic: bool, now: Instant) -> None:
+        """A command is taken as carried out, perhaps without an answer."""
+        if optimistic:
+            self.state, self.source, self.strays = (self.state or {}) | state, "echo", ()
+        elif self.unanswered:
+            self.account_for(state, now)
+        self.unanswered = 0
+
+    def account_for(self, reading: State, now: Instant) -> bool:
+        """Strike off the oldest of our commands that would explain this reading."""
+        strays = [stray for stray in self.strays if stray.until > now]
+        explains = next((stray for stray in strays if kinds.agrees(stray.state, reading)), None)
+        if explains:
+            strays.remove(explains)
+        self.strays = tuple(strays)
+        return explains is not None
+
+    def contrary_strays(self, state: State, now: Instant) -> tuple[Stray, ...]:
+        return tuple(stray for stray in self.strays if stray.until > now and stray.state != state)
+
+    def remember(self, earlier: "Sight") -> None:
+        self.state, self.heard, self.changed = earlier.state, earlier.heard, earlier.changed
+
+    def lose(self) -> None:
+        """Out of reach: what it last said is no longer evidence."""
+        self.source, self.sent = "cached", None

@@ -1,0 +1,66 @@
+"""The steps of a run as they are journalled. In a rule's steps, any text may still be a template."""
+
+from msgspec import Struct
+
+from devices.contract import Json
+
+
+class Confirm(Struct, frozen=True, omit_defaults=True):
+    needed: bool = True
+    expires: float | None = None
+    by: tuple[str, ...] = ()
+
+
+class _Step(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=str.lower, tag_field="step"):
+    condition: str | None = None
+    name: str | None = None  # of its result, for later steps
+    confirm: Confirm | None = None
+    undoes: str | None = None  # an intent's id
+
+
+class Set(_Step, frozen=True):
+    devices: tuple[str, ...]
+    to: Json
+    lasts: str | None = None
+    until: str | None = None
+    then: Json = None
+
+
+class Do(_Step, frozen=True):
+    action: str
+    params: dict[str, Json] = {}
+
+
+class AddEvent(_Step, frozen=True):
+    summary: str
+    calendar: str
+    start: str | None = None
+    end: str | None = None
+    duration: str | None = None
+    description: str = ""
+    location: str = ""
+    replaces: str | None = None
+
+
+class RemoveEvent(_Step, frozen=True):
+    calendar: str
+
+
+class Delay(_Step, frozen=True):
+    longest: str | None = None
+    until: str | None = None
+    steady_for: str | None = None
+
+
+class Notify(_Step, frozen=True):
+    people: tuple[str, ...]
+    text: str
+    choices: tuple[str, ...] = ()
+    remind: float | None = None
+    expires: float | None = None
+    until: str | None = None
+    urgent: bool = False
+    duplicates_ok: bool = False
+
+
+Step = Set | Do | AddEvent | RemoveEvent | Delay | Notify

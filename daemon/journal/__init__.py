@@ -1,0 +1,1 @@
+"""The journal: live records in memory, everything on disk, and one writer."""

@@ -1,0 +1,172 @@
+"""The journal's file: one daemon at a time, every commit synced, and never replaced unasked."""
+
+import asyncio
+import fcntl
+import os
+import sqlite3
+import threading
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+from queue import SimpleQueue
+
+from daemon.journal import migrations, rows
+from daemon.journal.ledger import Done, WriteFailed
+
+FILE_NAME = "journal.db"
+SYNCHRONOUS = "FULL"
+CACHE_KIB = 512
+PATIENCE_S = 0.001  # a busy loop starves the commit's thread of the GIL, so it stands back this long
+
+
+class JournalError(Exception):
+    """The journal cannot be used. The message says what to do."""
+
+
+def damaged(path: Path, cause: object) -> JournalError:
+    return JournalError(
+        f"the journal {path} is damaged ({cause}), and has been left as it is. Put a backup in its place with "
+        "`settled restore FILE`. With no backup, move it and its -wal file away to start empty, and check "
+        "by hand anything that was left on or in doubt."
+    )
+
+
+def lock(folder: Path) -> int:
+    """Held until the descriptor is closed or the process ends."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor = os.open(folder, os.O_RDONLY)
+    except OSError as error:
+        raise JournalError(f"cannot use the state folder {folder}: {error.strerror}; check `state_dir`") from None
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        raise JournalError(f"settled is running on {folder} already; stop it, or use another `state_dir`") from None
+    return descriptor
+
+
+def install(path: Path, fill: Callable[[sqlite3.Connection], None]) -> None:
+    """Build a database beside `path` and move it into place, so that a file of that name is always whole."""
+    draft = path.with_name(path.name + ".draft")
+    draft.unlink(missing_ok=True)
+    draft.touch(0o600)
+    try:
+        with closing(sqlite3.connect(draft, isolation_level=None)) as db:
+            fill(db)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+def read_format(db: sqlite3.Connection, path: Path) -> int:
+    if db.execute("PRAGMA application_id").fetchone()[0] != migrations.APPLICATION_ID:
+        raise damaged(path, "it is not a settled journal")
+    found: int = db.execute("PRAGMA user_version").fetchone()[0]
+    if found > migrations.newest_format():
+        raise JournalError(
+            f"the journal {path} has format {found}, and this settled reads up to {migrations.newest_format()}. "
+            "Install the newer settled again, or `settled restore` a backup made by this one."
+        )
+    return found
+
+
+class Disk:
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / FILE_NAME
+        self._lock = lock(folder)
+        try:
+            self._open()
+        except BaseException:
+            os.close(self._lock)
+            raise
+        self._jobs: SimpleQueue[tuple[asyncio.AbstractEventLoop, Done] | None] = SimpleQueue()
+        self._finished = threading.Lock()
+        self._finished.acquire()
+        self._claim = threading.Lock()  # whichever thread takes it first decides who reports the result
+        self._failure: WriteFailed | None = None
+        self._thread = threading.Thread(target=self._serve, name="journal", daemon=True)
+        self._thread.start()
+
+    def commit(self, batch: rows.Batch, done: Done) -> None:
+        """Rows go to the page cache on this thread. Only the sync, which may be slow, leaves it."""
+        try:
+            self._writer.execute("BEGIN IMMEDIATE")
+            rows.apply(self._writer, batch)
+        except sqlite3.Error as error:
+            done(self._failed(error))
+            return
+        self._jobs.put((asyncio.get_running_loop(), done))
+        if not self._finished.acquire(timeout=PATIENCE_S):
+            if self._claim.acquire(blocking=False):
+                return
+            self._finished.acquire()
+        self._claim.release()
+        done(self._failure)
+
+    def close(self) -> None:
+        self._jobs.put(None)
+        self._thread.join()
+        self._reader.close()
+        self._writer.close()
+        os.close(self._lock)
+
+    def _serve(self) -> None:
+        while job := self._jobs.get():
+            loop, done = job
+            try:
+                self._writer.execute("COMMIT")
+                self._failure = None
+            except sqlite3.Error as error:
+                self._failure = self._failed(error)
+            if self._claim.acquire(blocking=False):
+                self._finished.release()
+            else:
+                self._claim.release()
+                with suppress(RuntimeError):  # the loop has closed
+                    loop.call_soon_threadsafe(done, self._failure)
+
+    def _failed(self, error: sqlite3.Error) -> WriteFailed:
+        with suppress(sqlite3.Error):
+            self._writer.rollback()
+        # After an I/O error the commit may yet reappear, so only the disk knows what is true.
+        clean = error.sqlite_errorcode & 0xFF in (
+            sqlite3.SQLITE_FULL,
+            sqlite3.SQLITE_BUSY,
+            sqlite3.SQLITE_READONLY,
+        )
+        return WriteFailed(str(error), fatal=not clean)
+
+    def _open(self) -> None:
+        try:
+            if not self.path.exists():
+                if Path(f"{self.path}-wal").exists():
+                    raise damaged(self.path, "it is missing, though its -wal file is there")
+                install(self.path, migrations.create)
+            if self.path.stat().st_size == 0:  # SQLite would take it for a new database, and drop the -wal file
+                raise damaged(self.path, "it is empty")
+            self._writer = self._connect()
+            found = read_format(self._writer, self.path)
+            self._writer.execute("PRAGMA journal_mode = WAL")
+            self._writer.execute(f"PRAGMA synchronous = {SYNCHRONOUS}")
+            if found < migrations.newest_format():
+                migrations.upgrade(self._writer, found)
+            self._reader = self._connect()
+            self._reader.execute("PRAGMA query_only = ON")
+            self.history = rows.History(self._reader)
+        except (sqlite3.OperationalError, OSError) as error:
+            raise JournalError(
+                f"cannot open the journal {self.path}: {error}. Check that its folder is writable and has room."
+            ) from None
+        except sqlite3.Error as error:
+            raise damaged(self.path, error) from None
+
+    def _connect(self) -> sqlite3.Connection:
+        db = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False, timeout=0.1)
+        db.execute(f"PRAGMA cache_size = -{CACHE_KIB}")
+        return db

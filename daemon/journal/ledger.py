@@ -1,0 +1,222 @@
+"""Live records in memory, and the group commit that takes each change to disk.
+
+`write` changes memory at once and the disk with the next batch. One commit is in flight while the
+next batch gathers, so whatever is written between two awaits shares a commit.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from daemon.core.marks import Mark
+from daemon.core.records import Entry, Intent, Question, Run, run_number
+from daemon.core.status import check_move
+from daemon.journal.rows import INTENTS_PER_RUN, Batch, History
+
+RETRY_S = 2.0
+
+M = TypeVar("M", bound=Mark)
+
+
+class WriteFailed(Struct, frozen=True):
+    cause: str
+    fatal: bool  # memory and disk may now disagree
+
+
+Done = Callable[[WriteFailed | None], None]
+
+
+class Store(Protocol):
+    history: History
+
+    def commit(self, batch: Batch, done: Done) -> None: ...
+
+
+class _Shared(asyncio.Future[None]):
+    """Many tasks wait for one commit, so none of them may cancel it."""
+
+    def cancel(self, msg: Any = None) -> bool:
+        return False
+
+
+class Ledger:
+    def __init__(self, store: Store, when_idle: Callable[[Callable[[], None]], None]) -> None:
+        """`when_idle` runs a callback once the decisions at hand have all been taken."""
+        self.history = store.history
+        self.failure: WriteFailed | None = None
+        self.commits = 0
+        self.entries = {entry.run.number: entry for entry in self.history.open_entries()}
+        self.last_number = self.history.last_number()
+        self._store = store
+        self._when_idle = when_idle
+        self._loop = asyncio.get_running_loop()
+        self._marks: defaultdict[type, dict[str, Any]] = defaultdict(dict)
+        for mark in self.history.marks():
+            self._marks[type(mark)][mark.key] = mark
+        self._listeners: defaultdict[type, list[Callable[[Any], None]]] = defaultdict(list)
+        self._keys: dict[str, int] = {}  # of runs that the disk may not have yet
+        self._batch = Batch()
+        self._next: _Shared | None = None  # set once the batch is due
+        self._in_flight: _Shared | None = None
+        self._trouble = _Shared()  # done while commits fail
+        self._is_closed = False
+        self._nothing_pending = _Shared()
+        self._nothing_pending.set_result(None)
+
+    def listen(self, kind: type, listener: Callable[[Any], None]) -> None:
+        """`listener` gets each record of this kind as it is written. It may wake and index, but not write."""
+        self._listeners[kind].append(listener)
+
+    def write(self, *records: Run | Intent | Question | Mark) -> None:
+        for record in records:
+            if isinstance(record, Run):
+                self._put_run(record)
+            elif isinstance(record, Intent):
+                self._put_intent(record)
+            elif isinstance(record, Question):
+                self._put_question(record)
+            else:
+                self.jot(record)
+            for listener in self._listeners[type(record)]:
+                listener(record)
+        self.flush()
+
+    def jot(self, mark: Mark) -> None:
+        """Write a mark that is not worth a sync of its own."""
+        self._marks[type(mark)][mark.key] = self._batch.marks[type(mark).__name__, mark.key] = mark
+
+    def erase(self, mark: Mark) -> None:
+        del self._marks[type(mark)][mark.key]
+        self._batch.marks[type(mark).__name__, mark.key] = None
+        self.flush()
+
+    def prune(self, numbers: list[int]) -> None:
+        self._batch.pruned += [number for number in numbers if number not in self.entries]
+        self.flush()
+
+    def flush(self) -> None:
+        if self._next is None:
+            self._next = _Shared()
+            if self._in_flight is None:
+                self._when_idle(self._commit)
+
+    def committed(self) -> asyncio.Future[None]:
+        """Done once all that has been written is on disk. While the disk fails, it waits."""
+        return self._next or self._in_flight or self._nothing_pending
+
+    async def confirm(self) -> WriteFailed | None:
+        """Wait for `committed`, but no longer than until a commit fails."""
+        if not (committed := self.committed()).done():
+            await asyncio.wait([committed, self._trouble], return_when=asyncio.FIRST_COMPLETED)
+        return None if committed.done() else self.failure
+
+    def close(self) -> None:
+        """Whatever is written from now on goes nowhere."""
+        self._is_closed = True
+
+    @property
+    def is_idle(self) -> bool:
+        return self._in_flight is None
+
+    @property
+    def backlog(self) -> int:
+        return len(self._batch)
+
+    def marks(self, kind: type[M]) -> dict[str, M]:
+        return self._marks[kind]
+
+    def entry(self, number: int | None) -> Entry | None:
+        return None if number is None else self.entries.get(number) or self.history.entry(number)
+
+    def live(self, number: int, index: int) -> Intent | None:
+        entry = self.entries.get(number)
+        return entry.intents[index] if entry else None
+
+    def intent(self, id: str) -> Intent | None:
+        entry = self.entry(run_number(id))
+        return next((intent for intent in entry.intents if intent.id == id), None) if entry else None
+
+    def entry_by_key(self, key: str) -> Entry | None:
+        entry = self.entry(self._keys.get(key) or self.history.number_by_key(key))
+        return entry if entry and key in entry.run.keys else None
+
+    def _put_run(self, run: Run) -> None:
+        if run.number > self.last_number:
+            self.last_number = run.number
+            self.entries[run.number] = Entry(run, [], [])
+            for key in run.keys:
+                self._keys[key] = run.number
+        else:
+            self._recall(run.number).run = run
+        self._batch.runs[run.number] = run
+
+    def _put_intent(self, intent: Intent) -> None:
+        intents = self._reopen(intent.run).intents
+        if intent.index == len(intents):
+            intents.append(intent)
+        else:
+            check_move(intents[intent.index].status, intent.status)
+            intents[intent.index] = intent
+        self._batch.intents[intent.run * INTENTS_PER_RUN + intent.index] = intent
+
+    def _put_question(self, question: Question) -> None:
+        entry = self._reopen(question.run)
+        entry.questions = [other for other in entry.questions if other.id != question.id] + [question]
+        self._batch.questions[question.id] = question
+
+    def _recall(self, number: int) -> Entry:
+        if number not in self.entries:
+            entry = self.history.entry(number)
+            assert entry, f"run {number} has been pruned"
+            self.entries[number] = entry
+        return self.entries[number]
+
+    def _reopen(self, number: int) -> Entry:
+        entry = self._recall(number)
+        if not entry.run.open:
+            self.write(replace(entry.run, open=True))
+        return entry
+
+    def _commit(self) -> None:
+        if self._is_closed:
+            return
+        batch, self._batch = self._batch, Batch()
+        self._in_flight, self._next = self._next, None
+        self._store.commit(batch, lambda failure: self._committed(batch, failure))
+
+    def _committed(self, batch: Batch, failure: WriteFailed | None) -> None:
+        waiting = self._in_flight
+        assert waiting
+        if bool(failure) != bool(self.failure):
+            if failure:
+                self._trouble.set_result(None)
+            else:
+                self._trouble = _Shared()
+        if failure or self.failure:
+            self.failure = failure
+            for listener in self._listeners[WriteFailed]:
+                listener(failure)
+        if failure:
+            self._batch = batch.then(self._batch)
+            if not failure.fatal:
+                self._loop.call_later(RETRY_S, self._try_again, waiting)
+            return
+        self.commits += 1
+        for number, run in batch.runs.items():
+            for key in run.keys:
+                self._keys.pop(key, None)
+            if not run.open and self.entries[number].run is run:
+                del self.entries[number]
+        waiting.set_result(None)
+        self._in_flight = None
+        if self._next:
+            self._when_idle(self._commit)
+
+    def _try_again(self, waiting: _Shared) -> None:
+        self._next = self._next or _Shared()
+        self._next.add_done_callback(lambda _: waiting.set_result(None))
+        self._when_idle(self._commit)
