@@ -1,0 +1,107 @@
+"""Wiring only: builds the reconcilers around one journal, one clock and one house."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+from random import Random
+
+from daemon.config.house import House
+from daemon.engine import restart
+from daemon.engine.actions import Actions
+from daemon.engine.admit import Admission
+from daemon.engine.alerts import Alerts
+from daemon.engine.attempt import Sender
+from daemon.engine.claims import Claims
+from daemon.engine.clock import Clock, TimeSource
+from daemon.engine.context import Context
+from daemon.engine.controls import Controls
+from daemon.engine.cuts import Cuts
+from daemon.engine.expressions import Expressions
+from daemon.engine.goals import Goals
+from daemon.engine.links import Links
+from daemon.engine.notices import Notices
+from daemon.engine.permits import Permits
+from daemon.engine.planning.planner import Planner
+from daemon.engine.questions import Questions
+from daemon.engine.queue import Queue
+from daemon.engine.readings import Readings
+from daemon.engine.runs import Runs
+from daemon.engine.upkeep import Upkeep
+from daemon.engine.waits import Waits
+from daemon.journal.ledger import Ledger, Store
+from daemon.rules.agenda import CalendarTriggers
+from daemon.rules.changes import ChangeTriggers
+from daemon.rules.conditions import ConditionTriggers
+from daemon.rules.firing import Firing
+from daemon.rules.messages import MessageTriggers
+from daemon.rules.schedules import Schedules
+from daemon.rules.standing import StandingRules
+from devices.contract import Reply
+
+REPLIES_WITHIN_S = 10.0
+LAST_COMMIT_WITHIN_S = 5.0
+
+
+@dataclass(frozen=True, slots=True)
+class App:
+    """The parts that the API, the page and the agent work with."""
+
+    ctx: Context
+    admission: Admission
+    controls: Controls
+    questions: Questions
+    claims: Claims
+    notices: Notices
+    links: Links
+    schedules: Schedules
+    calendars: CalendarTriggers
+    sender: Sender
+    upkeep: Upkeep
+
+    async def stop(self) -> None:
+        await self.sender.finish(REPLIES_WITHIN_S)
+        self.upkeep.note_alive()
+        await self._last_commit()
+        await self.links.stop()
+        self.ctx.queue.stop()
+        await self._last_commit()
+        self.ctx.ledger.close()
+
+    async def _last_commit(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.ctx.ledger.confirm(), LAST_COMMIT_WITHIN_S)
+
+
+def assemble(house: House, store: Store, time: TimeSource, random: Random) -> App:
+    """Nothing connects until `links.start()`."""
+    queue = Queue(lambda: clock.now())
+    ledger = Ledger(store, queue.when_idle)
+    clock: Clock = Clock(time, ledger, house.home.clock_wait)
+    readings = Readings(house, clock, queue)
+    expressions = Expressions(house, clock, queue, readings)
+    ctx = Context(house, clock, random, queue, ledger, readings, expressions, Alerts(ledger, clock))
+    restart.pick_up(ctx)
+
+    claims, permits, sender, links = Claims(ledger), Permits(ctx), Sender(ctx), Links(ctx)
+    planner = Planner(ctx, claims, permits)
+    runs = Runs(ctx, planner)
+    admission = Admission(ctx, planner, runs, permits)
+    goals = Goals(ctx, claims, sender, permits, admission)
+    Actions(ctx, sender, permits)
+    Waits(ctx)
+    Cuts(ctx, admission)
+    notices = Notices(ctx, admission, runs)
+    questions = Questions(ctx, permits, notices)
+    links.handle(Reply, lambda _, reply: questions.take_tap(reply))
+
+    firing = Firing(ctx, admission)
+    MessageTriggers(ctx, links, firing)
+    ChangeTriggers(ctx, firing)
+    ConditionTriggers(ctx, firing)
+    standing = StandingRules(ctx, admission, runs, firing)
+    schedules, calendars = Schedules(ctx, admission, firing), CalendarTriggers(ctx, firing)
+
+    controls = Controls(ctx, admission, runs)
+    controls.on_pause += [standing.wake, goals.wake]
+    upkeep = Upkeep(ctx, links)
+    return App(ctx, admission, controls, questions, claims, notices, links, schedules, calendars, sender, upkeep)

@@ -1,0 +1,88 @@
+"""`run` and `check`."""
+
+from typing import Annotated
+
+import typer
+
+from daemon.cli import text
+from daemon.cli.client import AsJson, Failure, place
+from daemon.config.files import ConfigError
+
+commands = typer.Typer()
+
+
+@commands.command()
+def run(
+    context: typer.Context,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log more.")] = False,
+) -> None:
+    """Run the daemon. SIGHUP reloads the config."""
+    import gc
+
+    gc.disable()  # importing makes no garbage worth collecting
+    from daemon import host, service
+    from daemon.journal.disk import JournalError
+
+    gc.freeze()
+    gc.enable()
+    host.start_logging(verbose)
+    try:
+        service.run(place(context).config)
+    except JournalError as error:
+        raise Failure(error) from None
+
+
+@commands.command()
+def check(context: typer.Context, as_json: AsJson = False) -> None:
+    """Check the config, and say what it would do. Nothing is contacted."""
+    import time
+
+    import msgspec
+
+    from daemon.config.load import load
+    from daemon.rules.review import review
+
+    try:
+        house = load(path := place(context).config)
+    except ConfigError as error:
+        if as_json:
+            text.dump({"faults": error.faults})
+            raise typer.Exit(1) from None
+        raise
+    found = review(house, time.time())
+    if as_json:
+        text.dump({"faults": []} | msgspec.to_builtins(found))
+        return
+    text.say(f"{path} is valid: {len(house.devices)} devices, {len(house.actions)} actions, {len(house.rules)} rules.")
+    for heading, lines in (
+        ("Next runs", [f"{at:%a %d %b %H:%M}  {name}" for name, at in found.next_runs.items()]),
+        ("These need a person's yes", found.need_a_person),
+        ("Worth a second look", found.warnings),
+    ):
+        if lines:
+            typer.echo(f"\n{heading}:")
+        for line in lines:
+            text.say(" ", line)
+
+
+@commands.command()
+def preview(
+    context: typer.Context,
+    days: Annotated[int, typer.Option(min=1, max=366, help="How far to look ahead.")] = 7,
+    as_json: AsJson = False,
+) -> None:
+    """Print what the schedules and standing goals would do. Nothing is contacted."""
+    import time
+
+    import msgspec
+
+    from daemon.config.load import load
+    from daemon.rules.forecast import forecast
+
+    events = forecast(load(place(context).config), time.time(), days)
+    if as_json:
+        text.dump(msgspec.to_builtins(events))
+    elif events:
+        text.table([(f"{event.at:%a %d %b %H:%M}", event.rule, event.what) for event in events])
+    else:
+        text.say("Nothing in the config goes by the clock.")

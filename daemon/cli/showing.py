@@ -1,0 +1,120 @@
+"""The commands that only read."""
+
+from datetime import datetime
+from typing import Annotated
+
+import typer
+
+from daemon.cli import text
+from daemon.cli.client import AsJson, place
+
+commands = typer.Typer()
+
+COMING_SHOWN = 5
+DEVICES_SHOWN = 40
+
+
+@commands.command()
+def status(
+    context: typer.Context,
+    match: Annotated[str | None, typer.Argument(metavar="[GLOB]", help="Show these devices.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Health, open questions, devices, and what is coming up."""
+    daemon = place(context)
+    state, devices = daemon.get("/v1/status"), daemon.get("/v1/devices", match=match)
+    if as_json:
+        text.dump(state | {"devices": devices})
+        return
+    text.say("settled is", state["status"], f"(running since {text.clock(state['since'])})")
+    for name, connected in state["connections"].items():
+        text.say(f"  {name}:", "connected" if connected else "down")
+    for line in (*(f"{part}: {cause}" for part, cause in state["faults"].items()), *state["alerts"]):
+        text.say("  !", line)
+    if state["questions"] or state["in_doubt"]:
+        text.say(f"  {state['questions']} open questions, {state['in_doubt']} steps in doubt: see `settled questions`")
+    for pause in state["paused"]:
+        text.say(f"  {pause['name']} is paused", f"until {text.clock(pause['until'])}" if pause["until"] else "")
+    for event in state["coming"][:COMING_SHOWN]:
+        text.say(f"  at {text.clock(event['at'])}: {event['what']}")
+
+    shown = devices if match or len(devices) <= DEVICES_SHOWN else [it for it in devices if it["wanted"] or it["then"]]
+    if shown:
+        typer.echo()
+        rows = [
+            (
+                device["name"],
+                text.state(device["observed"]) + ("" if device["reachable"] else " (out of reach)"),
+                text.state(device["wanted"]),
+                text.clock(device["until"]),
+                device["why"] or "",
+            )
+            for device in shown
+        ]
+        text.table(rows, ("DEVICE", "OBSERVED", "WANTED", "UNTIL", "WHY"))
+    if len(shown) < len(devices):
+        text.say(f"{len(devices) - len(shown)} devices have no goal; `settled status '*'` shows them too.")
+
+
+@commands.command()
+def questions(context: typer.Context, as_json: AsJson = False) -> None:
+    """The questions that wait for a person."""
+    found = place(context).get("/v1/questions")
+    if as_json:
+        text.dump(found)
+        return
+    for question in found:
+        text.say(question["text"])
+        text.say(f"  settled answer {question['id']}", "|".join(question["answers"]))
+    if not found:
+        text.say("Nothing waits for an answer.")
+
+
+@commands.command()
+def history(
+    context: typer.Context,
+    limit: Annotated[int, typer.Option("--limit", "-n", min=1, max=1000, help="How many runs.")] = 20,
+    before: Annotated[str | None, typer.Option(metavar="ID", help="Only runs older than this one.")] = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Also settled's own messages, and changes by hand.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """The latest runs."""
+    runs = place(context).get("/v1/runs", limit=limit, before=before, all=everything)
+    if as_json:
+        text.dump(runs)
+        return
+    rows = [
+        (run["id"], text.clock(run["at"]), run["status"], run["by"], "; ".join(it["text"] for it in run["steps"])[:70])
+        for run in runs
+    ]
+    text.table(rows, ("RUN", "AT", "STATUS", "BY", "STEPS"))
+
+
+@commands.command()
+def explain(
+    context: typer.Context,
+    id: Annotated[str, typer.Argument(metavar="ID", help="The id or number of a run, or the id of a step.")],
+    as_json: AsJson = False,
+) -> None:
+    """What was authorised and by whom, why each attempt was allowed, and what the evidence is."""
+    story = place(context).get(f"/v1/runs/{id}/explain")
+    if as_json:
+        text.dump(story)
+        return
+    text.say("Run", story["id"], "is", story["status"])
+    text.table(
+        [
+            (
+                "",
+                f"{datetime.fromisoformat(line['at']):%d %b %H:%M:%S}",
+                (line["step"] or "").rpartition("-")[2],
+                line["text"],
+            )
+            for line in story["timeline"]
+        ]
+    )
+    typer.echo()
+    for line in story["standing"]:
+        text.say(line)

@@ -1,0 +1,69 @@
+"""Plain text for a terminal. Outside text is printed with its control characters made visible."""
+
+import json
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import typer
+
+_CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160))}
+_COLOURS = {
+    **dict.fromkeys(("done", "ok", "connected"), "green"),
+    **dict.fromkeys(("held", "in_doubt", "partial", "unverified", "degraded", "starting"), "yellow"),
+    **dict.fromkeys(("failed", "expired", "denied", "failing", "down"), "red"),
+}
+
+
+def clean(value: object) -> str:
+    return str(value).translate(_CONTROLS)
+
+
+def say(*parts: object) -> None:
+    typer.echo(" ".join(map(_cell, parts)).rstrip())
+
+
+def dump(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def table(rows: Sequence[Sequence[object]], heading: Sequence[str] = ()) -> None:
+    lines = [[clean(cell) for cell in row] for row in ([heading, *rows] if heading else rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    typer.echo(
+        "\n".join(
+            "  ".join(
+                _cell(cell) + " " * (width - len(cell)) for cell, width in zip(line, widths, strict=True)
+            ).rstrip()
+            for line in lines
+        )
+    )
+
+
+def clock(iso: str | None) -> str:
+    if iso is None:
+        return ""
+    moment = datetime.fromisoformat(iso)
+    return f"{moment:%H:%M:%S}" if moment.date() == datetime.now(moment.tzinfo).date() else f"{moment:%d %b %H:%M}"
+
+
+def state(value: dict[str, Any] | None) -> str:
+    if not value:
+        return "-"
+    fields = [str(item) if name == "state" else f"{name} {item}" for name, item in value.items() if item is not None]
+    return ", ".join(fields)[:48]
+
+
+def show_run(run: dict[str, Any]) -> None:
+    rows = []
+    for step in run["steps"]:
+        for each in filter(None, (step, step["end"])):
+            needs = each["needs_person"] and f"needs a person: {each['needs_person']}"
+            due = each["status"] == "pending" and each["due"] and f"at {clock(each['due'])}"
+            rows.append(("", each["status"], each["text"], "; ".join(filter(None, (due, each["note"], needs)))))
+    table(rows)
+
+
+def _cell(value: object) -> str:
+    text = clean(value)
+    return typer.style(text, fg=_COLOURS[text]) if text in _COLOURS else text

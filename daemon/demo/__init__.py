@@ -1,0 +1,1 @@
+"""`settled demo`: the real daemon as a child process, in a simulated house."""

@@ -1,0 +1,126 @@
+"""The front desk. The API, the page and the agent all ask here, and hear yes only once it is on disk."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Self, TypeVar, get_args
+
+from pydantic import Field, model_validator
+
+from daemon.app import App
+from daemon.config.faults import Faults, M
+from daemon.config.house import NoSuch
+from daemon.config.steps import Steps
+from daemon.core import progress
+from daemon.core.records import Caller, Entry, Intent, Question, Run
+from daemon.engine.admit import Admitted, Busy
+from daemon.views.house import visible
+from devices.contract import Json, Refused
+from devices.settings import Settings
+
+LONGEST_WAIT_S = 300.0
+FAULTS_SHOWN = 5
+
+T = TypeVar("T")
+
+
+class RunRequest(Settings):
+    """Either steps, or a rule with its parameters."""
+
+    steps: Steps = ()
+    rule: str | None = None
+    params: dict[str, Json] = Field({}, alias="with")
+
+    @model_validator(mode="after")
+    def _is_one_or_the_other(self) -> Self:
+        if bool(self.steps) == (self.rule is not None) or (self.steps and self.params):
+            raise Refused('give either "steps", or "rule" and its "with"')
+        return self
+
+
+def checked(model: type[M], body: Json) -> M:
+    faults = Faults()
+    if (value := faults.validate(model, body, ())) is None:
+        raise Refused(" | ".join(faults.found[:FAULTS_SHOWN]))
+    return value
+
+
+class Desk:
+    def __init__(self, app: App) -> None:
+        self.app, self.ctx = app, app.ctx
+        self.ready = False
+        self._watchers: dict[int, list[asyncio.Event]] = {}
+        self.ctx.ledger.listen(Run, lambda run: self._changed(run.number))
+        for kind in (*get_args(Intent), Question):
+            self.ctx.ledger.listen(kind, lambda record: self._changed(record.run))
+
+    async def submit(self, caller: Caller, request: RunRequest, key: str | None, dry_run: bool = False) -> Admitted:
+        admission = self.app.admission
+        try:
+            if request.rule is not None:
+                admitted = admission.request_rule(caller, request.rule, request.params, key, dry_run)
+            else:
+                admitted = admission.request(caller, tuple(step.frozen() for step in request.steps), key, dry_run)
+        except NoSuch as unknown:
+            raise NoSuch(unknown.what, unknown.name, visible(self.app, caller, unknown.known)) from None
+        try:
+            await self.recorded()
+        except Busy:
+            if admitted.is_new and not dry_run:
+                self.app.controls.retract(admitted.entry)
+            raise
+        return admitted
+
+    async def change(self, change: Callable[[], T]) -> T:
+        """Make a change through `controls` or `questions`, and wait until it is on disk."""
+        if failure := self.ctx.ledger.failure:
+            raise Busy(f"the journal cannot be written ({failure.cause}); mend that, then try again")
+        result = change()
+        await self.recorded()
+        return result
+
+    async def recorded(self) -> None:
+        self.ctx.queue.drain()
+        if failure := await self.ctx.ledger.confirm():
+            raise Busy(f"the journal cannot be written ({failure.cause}); only safe states are carried out for now")
+
+    def fresh(self, entry: Entry) -> Entry:
+        return self.ctx.ledger.entry(entry.run.number) or entry
+
+    async def outcome(self, entry: Entry, within: float) -> Entry:
+        """The run once it has ended or needs a person, or as it stands when the time is up."""
+        number, changed = entry.run.number, asyncio.Event()
+        self._watchers.setdefault(number, []).append(changed)
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(within, LONGEST_WAIT_S)):
+                    while _is_moving(entry := self.fresh(entry)):
+                        await changed.wait()
+                        changed.clear()
+                    await self.ctx.ledger.confirm()
+        finally:
+            self._watchers[number].remove(changed)
+            if not self._watchers[number]:
+                del self._watchers[number]
+        return self.fresh(entry)
+
+    def history(self, caller: Caller, before: int | None, limit: int, unlisted: bool = False) -> list[Entry]:
+        """Newest first. A client sees only its own runs."""
+        ledger, client = self.ctx.ledger, caller.name if caller.role == "client" else None
+        page = ledger.history.page(before or ledger.last_number + 1, limit, client, unlisted)
+        return [ledger.entries.get(entry.run.number, entry) for entry in page]
+
+    def open_questions(self, caller: Caller) -> list[Question]:
+        entries, questions = self.ctx.ledger.entries, self.app.questions.open.values()
+        return [it for it in questions if caller.role != "client" or entries[it.run].run.by == caller]
+
+    def _changed(self, number: int) -> None:
+        for event in self._watchers.get(number, ()):
+            event.set()
+
+
+def _is_moving(entry: Entry) -> bool:
+    """An action in doubt is still moving while the daemon can settle it alone."""
+    status = progress.run_status(entry)
+    is_asking = any(question.closed is None for question in entry.questions)
+    return not is_asking and status in ("running", "in_doubt", "held")

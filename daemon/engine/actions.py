@@ -1,0 +1,212 @@
+"""Carries out the recovery table's decisions for each action."""
+
+from functools import partial
+
+from msgspec.structs import replace
+
+from daemon.core import recovery
+from daemon.core.records import Action, Evidence
+from daemon.core.recovery import Ask, Clear, Conclude, LookUp, Send, Sleep
+from daemon.core.status import CARRIED_OUT
+from daemon.core.time import NEVER, Instant
+from daemon.engine.attempt import Flight, Sender, attempted, with_outcome
+from daemon.engine.context import Context
+from daemon.engine.limits import Limits
+from daemon.engine.lookups import Lookups, with_finding
+from daemon.engine.permits import Permits
+from daemon.engine.planning.actions import add_letter
+from daemon.engine.planning.draft import Draft
+from daemon.engine.queue import AGAIN
+from devices.contract import Executed, Found, InDoubt, NotExecuted, Outcome, Refused
+
+SEND_WITHIN_S = 30.0  # for a receiver that states no timeout of its own
+GRACE_S = 0.25  # so that the driver's own timeout, which knows more, comes first
+SLOW_AFTER_S = 600.0
+
+
+class Actions:
+    def __init__(self, ctx: Context, sender: Sender, permits: Permits) -> None:
+        self._ctx, self._sender, self._permits = ctx, sender, permits
+        self._lookups, self._limits = Lookups(ctx), Limits(ctx)
+        ctx.ledger.listen(Action, self._wake)
+        for entry in ctx.ledger.entries.values():
+            for intent in entry.intents:
+                if isinstance(intent, Action):
+                    self._wake(intent)
+
+    def reconcile(self, place: tuple[int, int]) -> Instant:
+        ctx = self._ctx
+        action = ctx.ledger.live(*place)
+        if not isinstance(action, Action):
+            return NEVER
+        if not action.is_open:
+            self._wind_up(action)
+            return NEVER
+        if action.id in self._sender.flights or action.id in self._lookups.under_way or action.status == "held":
+            return NEVER
+        if action.attempts and action.attempts[-1].ended is None:
+            self._landed(place, InDoubt("settled stopped before it had a reply"))
+            return AGAIN
+        if ctx.clock.may_yet_learn(action.at) and not action.letter:
+            return ctx.clock.patience_ends
+        if not (action.may_have_happened or action.cancelled) and (changed := self._gate(action)):
+            return self._write(changed)
+
+        now = ctx.clock.now()
+        if action.proof and action.may_have_happened and isinstance(found := self._lookups.by_state(action), Found):
+            action = with_finding(action, found, now)
+        objection = self._guard(action)
+        permitted = not (action.may_have_happened and self._permits.unmet(action))
+        match recovery.decide(action, now, ctx.clock.time, permitted):
+            case Send() if objection:
+                return self._wait_for_guard(action, objection)
+            case Send(reason):
+                return self._send(action, reason)
+            case LookUp():
+                self._lookups.begin(action)
+                return NEVER
+            case Clear(note):
+                return self._write(
+                    replace(action, status="pending", cleared=len(action.attempts), note=note, doubt=None)
+                )
+            case Ask(doubt, status):
+                return self._write(replace(action, status=status, doubt=doubt))
+            case Conclude() as conclusion:
+                return self._conclude(action, conclusion)
+            case Sleep(until):
+                return min(until, self._warn_if_slow(action))
+
+    def _gate(self, action: Action) -> Action | None:
+        """Nobody is asked about what the limit rules out anyway."""
+        if objection := self._limits.objection(action):
+            return replace(action, status="denied", note=objection)
+        if permit := self._permits.unmet(action):
+            return replace(action, status="held", permit=permit)
+        return None
+
+    def _guard(self, action: Action) -> str | None:
+        configured = self._ctx.house.actions.get(action.target) if action.via == "actions" else None
+        for guard in filter(None, (action.guard, configured.policy.guard if configured else None)):
+            if not self._ctx.expressions.watch(guard, {"params": action.params}):
+                return f"its guard does not hold: {guard}"
+        return None
+
+    def _wait_for_guard(self, action: Action, objection: str) -> Instant:
+        if action.note != objection and not action.attempts:
+            self._ctx.ledger.write(replace(action, note=objection))
+        return recovery.last_chance(action, self._ctx.clock.time)
+
+    def _send(self, action: Action, reason: str) -> Instant:
+        ctx, place = self._ctx, (action.run, action.index)
+        receiver = ctx.house.receiver(action.via, action.target, action.driver)
+        if receiver is None:
+            gone = f"{action.target} is not in the config any more"
+            if action.may_have_happened and not action.duplicates_ok:
+                return self._write(replace(action, doubt=gone))
+            return self._conclude(action, Conclude("failed", gone))
+        self._limits.spend(action)
+        ctx.ledger.write(
+            replace(
+                action,
+                status="in_doubt" if action.may_have_happened else "sent",
+                attempts=attempted(action, reason, ctx.clock.now()),
+                tries=action.tries + 1,
+                before=action.before if action.may_have_happened else self._lookups.states_before(action),
+                look=None,
+                note="",
+            )
+        )
+        is_alert = action.letter and (action.duplicates_ok or action.letter.note.urgent)
+        self._sender.launch(
+            Flight(
+                action.id,
+                action.request,
+                receiver.send,
+                getattr(receiver, "timeout", SEND_WITHIN_S) + GRACE_S,
+                partial(self._objection, place),
+                partial(self._landed, place),
+                "safety" if is_alert else None,
+            )
+        )
+        return NEVER
+
+    def _objection(self, place: tuple[int, int]) -> str | None:
+        """The disk may have taken long enough for things to change."""
+        action, clock = self._ctx.ledger.live(*place), self._ctx.clock
+        if not isinstance(action, Action) or action.cancelled or not action.is_open:
+            return "it was cancelled"
+        as_it_was = replace(action, attempts=action.attempts[:-1])
+        if clock.now() >= recovery.last_chance(as_it_was, clock.time):
+            return "its time ran out before it could be sent"
+        return self._guard(action)
+
+    def _landed(self, place: tuple[int, int], outcome: Outcome) -> None:
+        action = self._ctx.ledger.live(*place)
+        if not isinstance(action, Action) or not action.is_open:
+            return
+        action = replace(action, attempts=with_outcome(action.attempts, outcome, self._ctx.clock.now()))
+        if isinstance(outcome, Executed):
+            action = replace(action, reference=outcome.reference, result=outcome.result)
+        else:
+            action = replace(action, status="in_doubt" if action.may_have_happened else "pending")
+        self._ctx.ledger.write(action)
+        if action.letter:
+            part = f"channels.{action.target} (to {action.letter.person})"
+            if isinstance(outcome, Executed):
+                self._ctx.alerts.mended(part)
+            elif isinstance(outcome, NotExecuted) and outcome.lasting:
+                self._ctx.alerts.broken(part, outcome.cause)
+
+    def _conclude(self, action: Action, conclusion: Conclude) -> Instant:
+        ctx = self._ctx
+        evidence = conclusion.evidence and Evidence(kind=conclusion.evidence, at=ctx.clock.now())
+        action = replace(action, status=conclusion.status, note=conclusion.note, evidence=evidence, doubt=None)
+        has_failed = action.status in ("failed", "expired")
+        successor = self._by_next_route(action) if has_failed else []
+        ctx.ledger.write(replace(action, handed_on=bool(successor)), *successor)
+        if has_failed and not successor and not ctx.ledger.entries[action.run].run.is_notice:
+            ctx.alerts.tell(f"failed {action.id}", f"“{action.text}” {action.status} ({action.id}): {action.note}")
+        return AGAIN
+
+    def _by_next_route(self, action: Action) -> list[Action]:
+        """A route that only ran out of patience goes to the back, with more of it."""
+        ctx, letter = self._ctx, action.letter
+        if letter is None or (person := ctx.house.people.get(letter.person)) is None:
+            return []
+        tried, *routes = letter.routes
+        if action.status == "expired":
+            routes.append(replace(tried, patience=tried.patience * 4))
+        give_up = ctx.clock.time.latest(letter.give_up, action.at)
+        routes = [route for route in routes if route.channel in person.reach]
+        if not routes or ctx.clock.now() >= give_up:
+            return []
+        entry = ctx.ledger.entries[action.run]
+        draft = Draft(ctx, entry.run, action.step, len(entry.intents))
+        try:
+            add_letter(draft, replace(letter, routes=tuple(routes), give_up=give_up), action.duplicates_ok)
+        except Refused:
+            return []
+        return [replace(it, permit=action.permit) for it in draft.intents if isinstance(it, Action)]
+
+    def _warn_if_slow(self, action: Action) -> Instant:
+        ctx = self._ctx
+        if not action.attempts or action.doubt or ctx.ledger.entries[action.run].run.is_notice:
+            return NEVER
+        slow_at = ctx.clock.time.latest(action.attempts[0].at) + (action.visible_within or 0) + SLOW_AFTER_S
+        if ctx.clock.now() < slow_at:
+            return slow_at
+        text = f"“{action.text}” is not through yet ({action.id}): {action.attempts[-1].detail}"
+        ctx.alerts.warn(f"slow {action.id}", text)
+        return NEVER
+
+    def _wind_up(self, action: Action) -> None:
+        if action.status not in CARRIED_OUT and action.status != "undone":
+            self._limits.refund(action)
+        self._ctx.alerts.clear(f"slow {action.id}", f"“{action.text}” is now {action.status}.")
+
+    def _write(self, action: Action) -> Instant:
+        self._ctx.ledger.write(action)
+        return AGAIN
+
+    def _wake(self, action: Action) -> None:
+        self._ctx.queue.wake(self.reconcile, (action.run, action.index))

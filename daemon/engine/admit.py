@@ -1,0 +1,251 @@
+"""The one gate. Rules, people and agents all start their runs here, on the same terms."""
+
+from collections.abc import Callable
+from hashlib import sha256
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from daemon.config import params
+from daemon.config.house import NotYet, matches, named
+from daemon.config.rules import Rule
+from daemon.core.records import Action, Caller, Entry, Goal, Intent, Run
+from daemon.core.status import Status
+from daemon.core.steps import Delay, Step
+from daemon.engine.context import Context
+from daemon.engine.permits import Permits, is_met
+from daemon.engine.planning.draft import Draft, Forbidden
+from daemon.engine.planning.planner import Planner
+from daemon.engine.runs import Runs
+from devices import templates
+from devices.contract import Json, Refused
+from devices.spelling import quoted
+from devices.templates import Unknown
+
+MAX_BACKLOG = 50_000  # records that wait for the disk
+MAX_HELD = 100  # open questions of permission
+MAX_KEY = 255
+
+
+class Conflict(Refused):
+    """The request is sound, but things as they stand rule it out."""
+
+
+class Declined(Conflict):
+    """A rule's `if`, `mode` or pause says not now."""
+
+
+class Busy(Refused):
+    """Try again later."""
+
+
+class Occasion(Struct, frozen=True, kw_only=True):
+    """Why a rule is to run."""
+
+    cause: str
+    variables: dict[str, Json]
+    age: float = 0
+    scheduled: bool = False
+    key: str | None = None
+    delivery: str | None = None
+    depth: int = 0
+
+
+class Admitted(Struct, frozen=True):
+    entry: Entry
+    is_new: bool = True
+
+
+class Admission:
+    def __init__(self, ctx: Context, planner: Planner, runs: Runs, permits: Permits) -> None:
+        self._ctx, self._planner, self._runs, self._permits = ctx, planner, runs, permits
+
+    def request(
+        self, caller: Caller, steps: tuple[Step, ...], key: str | None = None, dry_run: bool = False
+    ) -> Admitted:
+        run = self._keyed(self._new_run(caller, steps, "a request"), key, steps)
+        return self._repeat_of(run) or self._admit(run, dry_run)
+
+    def request_rule(
+        self, caller: Caller, name: str, given: dict[str, Json], key: str | None = None, dry_run: bool = False
+    ) -> Admitted:
+        allow = self._ctx.house.allowed(caller)
+        if allow is not None and not matches(name, allow):
+            raise Forbidden(f"{caller} may not run {quoted(name)}; its `allow` list in the config decides")
+        run = self._keyed(self._new_run(caller, (), "a request"), key, [name, given])
+        if repeat := self._repeat_of(run):
+            return repeat
+        rule = named("rule", name, self._ctx.house.rules)
+        if rule.holds_while:
+            raise Refused(f"{name} holds while its condition does; it cannot be run, only paused")
+        return self._admit_rule(run, name, rule, {"params": params.bind(rule.params, given)}, dry_run)
+
+    def trigger(self, name: str, occasion: Occasion) -> Admitted:
+        rule = self._ctx.house.rules[name]
+        run = self._triggered(name, occasion)
+        variables = occasion.variables | {"params": params.bind(rule.params, {})} if rule.params else occasion.variables
+        return (run.keys and self._repeat_of(run)) or self._admit_rule(run, name, rule, variables, False)
+
+    def stand(
+        self, name: str, steps: tuple[Step, ...], variables: dict[str, Json], depth: int, is_replay: bool
+    ) -> Entry:
+        """A `while` rule has come true. Its sets are filled in already."""
+        rule = self._ctx.house.rules[name]
+        run = self._new_run(Caller(role="rule", name=name), steps, f"while {rule.holds_while}")
+        run = replace(
+            run,
+            rule=name,
+            variables=variables,
+            priority=rule.priority,
+            standing=True,
+            depth=depth,
+            unprompted=is_replay,
+        )
+        self._ctx.ledger.write(run)
+        return self._ctx.ledger.entries[run.number]
+
+    def undo(self, caller: Caller, steps: tuple[Step, ...], original: Run) -> Admitted:
+        return self._admit(replace(self._new_run(caller, steps, f"undoing {original.id}"), undoes=original.id), False)
+
+    def pass_over(self, name: str, occasion: Occasion, status: Status, why: str) -> None:
+        """Record that a rule was due and did not run."""
+        run = replace(
+            self._triggered(name, occasion),
+            rule=name,
+            stage="finished",
+            variables=occasion.variables,
+            halted="cancelled" if status == "cancelled" else None,
+        )
+        draft = Draft(self._ctx, run, 0, 0)
+        draft.mark(status, f"run {name}", why)
+        self._ctx.ledger.write(run, *draft.intents)
+
+    def own(self, name: str, cause: str, step: Step, plan: Callable[[Draft], None] | None = None) -> Run:
+        """A run of the daemon's own: a notice, a cap, a change by hand."""
+        run = self._new_run(Caller(role="settled", name=name), (step,), cause)
+        draft = Draft(self._ctx, run, 0, 0)
+        if plan:
+            plan(draft)
+        self._ctx.ledger.write(run, *draft.intents)
+        return run
+
+    def _new_run(self, caller: Caller, steps: tuple[Step, ...], cause: str) -> Run:
+        # The random part keeps ids apart at a receiver, across journals and restored backups.
+        number = self._ctx.ledger.last_number + 1
+        id = f"{number}-{self._ctx.random.getrandbits(40):010x}"
+        return Run(number=number, id=id, at=self._ctx.clock.now(), by=caller, steps=steps, cause=cause)
+
+    def _triggered(self, name: str, occasion: Occasion) -> Run:
+        return replace(
+            self._new_run(Caller(role="rule", name=name), (), occasion.cause),
+            age=occasion.age,
+            scheduled=occasion.scheduled,
+            keys=(f"occurrence\n{name}\n{occasion.key}",) if occasion.key else (),
+            delivery=occasion.delivery,
+            depth=occasion.depth,
+        )
+
+    def _keyed(self, run: Run, key: str | None, asked: object) -> Run:
+        if key is None:
+            return run
+        if not 0 < len(key) <= MAX_KEY:
+            raise Refused(f"an idempotency key has 1 to {MAX_KEY} characters")
+        digest = sha256(msgspec.json.encode(asked, order="sorted")).hexdigest()[:32]
+        return replace(run, keys=(f"{run.by.role}\n{run.by.name}\n{key}",), digest=digest)
+
+    def _repeat_of(self, run: Run) -> Admitted | None:
+        if not run.keys or (first := self._ctx.ledger.entry_by_key(run.keys[0])) is None:
+            return None
+        if first.run.digest != run.digest:
+            raise Refused(f"this key was used for another request, run {first.run.id}; use a new key for a new one")
+        return Admitted(first, is_new=False)
+
+    def _admit_rule(self, run: Run, name: str, rule: Rule, variables: dict[str, Json], dry_run: bool) -> Admitted:
+        expressions = self._ctx.expressions
+        if self._ctx.paused_until(name):
+            raise Declined(f"{name} is paused; `settled unpause {name}` ends that")
+        if rule.condition and not templates.evaluate(rule.condition, expressions.scope(variables)):
+            raise Declined(f"the `if` of {name} is false")
+        keys = run.keys
+        if rule.key and (own_key := self._rule_key(name, rule.key, variables)):
+            if first := self._ctx.ledger.entry_by_key(own_key):
+                if run.by.role == "client" and first.run.by != run.by:
+                    raise Declined(f"{name} has run for this already")
+                return Admitted(first, is_new=False)
+            keys += (own_key,)
+        run = replace(
+            run,
+            steps=rule.steps,
+            rule=name,
+            variables=variables,
+            mode=rule.mode,
+            priority=rule.priority,
+            skip_after=rule.skip_after,
+            keys=keys,
+        )
+        if rule.mode == "ignore" and (busy := self._runs.lineup.under_way(name)):
+            raise Declined(f"{name} is under way already, as run {busy}")
+        return self._admit(run, dry_run)
+
+    def _rule_key(self, name: str, template: str, variables: dict[str, Json]) -> str | None:
+        """A trigger that does not carry the key is a request of its own."""
+        try:
+            key = templates.text(template, self._ctx.expressions.scope(variables))
+        except Unknown:
+            return None
+        return f"rule\n{name}\n{sha256(key.encode()).hexdigest()[:32]}"
+
+    def _admit(self, run: Run, dry_run: bool) -> Admitted:
+        run, intents = self._plan(run)
+        if dry_run:
+            return Admitted(Entry(run, intents, []))
+        first = [intent for intent in intents if intent.step == 0]
+        self._check_room(run, first)
+        if run.mode == "queue" and self._runs.lineup.must_queue(run.rule or ""):
+            run, first = replace(run, stage="queued"), []
+        elif run.mode == "restart":
+            self._runs.make_way(run)
+        self._ctx.ledger.write(run, *first)
+        return Admitted(self._ctx.ledger.entries[run.number])
+
+    def _plan(self, run: Run) -> tuple[Run, list[Intent]]:
+        """Every step, as far as can be told now, so that a bad one is refused before any is written."""
+        intents: list[Intent] = []
+        for index in range(len(run.steps)):
+            try:
+                intents += self._planner.plan(run, index, len(intents))
+            except Refused as refusal:
+                if not _may_yet_work(run, index, intents, refusal):
+                    raise
+        if not run.risky and any(intent.risk for intent in intents):
+            return self._plan(replace(run, risky=True))
+        if not run.late and run.age > run.patience:
+            return self._plan(replace(run, late="trigger"))
+        return run, intents
+
+    def _check_room(self, run: Run, intents: list[Intent]) -> None:
+        ledger = self._ctx.ledger
+        refuses = ledger.backlog > MAX_BACKLOG or (ledger.failure and run.by.role != "rule")
+        if refuses and not _only_safe_states(intents):
+            cause = ledger.failure.cause if ledger.failure else "it is too far behind"
+            raise Busy(f"the journal cannot take this ({cause}); only safe states are carried out for now")
+        for intent in intents:
+            if isinstance(intent, Goal) and run.by.role != "rule" and self._ctx.paused_until(intent.device):
+                raise Conflict(f"{intent.device} is paused; `settled unpause {intent.device}` ends that")
+            is_held = isinstance(intent, Goal | Action) and not is_met(intent.permit)
+            if is_held and len(self._permits.held) >= MAX_HELD:
+                raise Busy(f"{MAX_HELD} requests are waiting for a person already; answer those first")
+
+
+def _may_yet_work(run: Run, index: int, planned: list[Intent], refusal: Refused) -> bool:
+    """A rule's step may hang on a link that is yet to come up, or on what its earlier steps bring about."""
+    if run.rule is None or index == 0:
+        return run.rule is not None and isinstance(refusal, NotYet)
+    is_too_early_to_tell = any(step.name or isinstance(step, Delay) for step in run.steps[:index])
+    # A faulty message must not keep the valve before it from closing.
+    return is_too_early_to_tell or isinstance(refusal, Unknown | NotYet) or _only_safe_states(planned[:1])
+
+
+def _only_safe_states(intents: list[Intent]) -> bool:
+    return bool(intents) and all(isinstance(intent, Goal) and intent.safe for intent in intents)

@@ -1,0 +1,115 @@
+"""The only place where anything is sent, and then only once its attempt is on disk."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from daemon.core.records import Action, Attempt, Goal
+from daemon.core.time import Instant
+from daemon.engine.context import Context
+from daemon.journal.ledger import WriteFailed
+from devices.contract import Executed, InDoubt, NotExecuted, Outcome, Request
+
+log = logging.getLogger(__name__)
+
+END_WAITS_S = 0.1  # an end was written with its start, so a slow disk need not hold it up
+MAX_ATTEMPTS_KEPT = 30
+
+Urgency = Literal["end", "safety"] | None  # these go out even if the journal cannot be written
+
+
+class Flight(Struct):
+    id: str
+    request: Request
+    send: Callable[[Request], Awaitable[Outcome]]
+    timeout: float
+    objection: Callable[[], str | None]  # asked at the last moment: why it should not go after all
+    landed: Callable[[Outcome], None]
+    urgency: Urgency
+
+
+def attempted(intent: Goal | Action, reason: str, now: Instant) -> tuple[Attempt, ...]:
+    """Its attempts with one more. Of a very long effort, the latest that adds nothing is dropped."""
+    kept = intent.attempts
+    if len(kept) >= MAX_ATTEMPTS_KEPT and len(kept) > intent.cleared:
+        is_spare = kept[-1].outcome == "not_executed" or (isinstance(intent, Goal) and not intent.once)
+        kept = kept[:-1] if is_spare else kept
+    return (*kept, Attempt(at=now, reason=reason))
+
+
+def with_outcome(attempts: tuple[Attempt, ...], outcome: Outcome, now: Instant) -> tuple[Attempt, ...]:
+    last = replace(attempts[-1], ended=now)
+    match outcome:
+        case Executed():
+            last = replace(last, outcome="executed", receipt=outcome.receipt)
+        case NotExecuted(cause, lasting, retry_after):
+            last = replace(last, outcome="not_executed", detail=cause, lasting=lasting, retry_after=retry_after)
+        case InDoubt():
+            last = replace(last, detail=outcome.cause)
+    return (*attempts[:-1], last)
+
+
+class Sender:
+    def __init__(self, ctx: Context) -> None:
+        self.flights: dict[str, Flight] = {}
+        self._ctx = ctx
+        self._grounded: dict[str, Flight] = {}
+        self._closed = False
+        ctx.ledger.listen(WriteFailed, self._journal_changed)
+
+    def launch(self, flight: Flight) -> None:
+        """Call this right after writing the attempt."""
+        ledger, loop = self._ctx.ledger, asyncio.get_running_loop()
+        self.flights[flight.id] = self._grounded[flight.id] = flight
+        ledger.committed().add_done_callback(partial(self._take_off, flight))
+        if flight.urgency and ledger.failure:
+            loop.call_soon(self._take_off, flight)
+        elif flight.urgency == "end":
+            loop.call_later(END_WAITS_S, self._take_off, flight)
+
+    def is_grounded(self, id: str) -> bool:
+        return id in self._grounded
+
+    async def finish(self, within: float) -> None:
+        """Start nothing but ends and safe states, and give replies on their way time to be recorded."""
+        self._closed = True
+        for flight in list(self._grounded.values()):
+            self._take_off(flight)
+        await self.quiet(within)
+
+    async def quiet(self, within: float) -> None:
+        """Until no reply is awaited."""
+        deadline = self._ctx.clock.now() + within
+        while len(self.flights) > len(self._grounded) and self._ctx.clock.now() < deadline:
+            await asyncio.sleep(0.01)
+
+    def _journal_changed(self, failure: WriteFailed | None) -> None:
+        for flight in self._grounded.values():
+            if failure and flight.urgency:
+                asyncio.get_running_loop().call_soon(self._take_off, flight)
+
+    def _take_off(self, flight: Flight, _committed: object = None) -> None:
+        if self._grounded.get(flight.id) is flight:
+            del self._grounded[flight.id]
+            self._ctx.queue.spawn(self._fly(flight))
+
+    async def _fly(self, flight: Flight) -> None:
+        outcome: Outcome
+        if objection := "settled is stopping" if self._closed and not flight.urgency else flight.objection():
+            outcome = NotExecuted(objection)
+        else:
+            try:
+                async with asyncio.timeout(flight.timeout):
+                    outcome = await flight.send(flight.request)
+            except TimeoutError:
+                outcome = InDoubt("there was no reply in time")
+            except Exception as error:  # its text may hold a secret, so only its kind is kept
+                log.error("the driver for %s raised %s", flight.id, type(error).__name__)
+                outcome = InDoubt(f"the driver raised {type(error).__name__}")
+        del self.flights[flight.id]
+        flight.landed(outcome)

@@ -1,0 +1,51 @@
+"""What every reconciler works with."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from random import Random
+
+from daemon.config.house import House
+from daemon.core.marks import Pause
+from daemon.core.time import NEVER, Instant
+from daemon.engine.alerts import Alerts
+from daemon.engine.clock import Clock
+from daemon.engine.expressions import Expressions
+from daemon.engine.queue import Queue
+from daemon.engine.readings import Readings
+from daemon.journal.ledger import Ledger
+
+STARTING_S = 30.0
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Context:
+    house: House
+    clock: Clock
+    random: Random
+    queue: Queue
+    ledger: Ledger
+    readings: Readings
+    expressions: Expressions
+    alerts: Alerts
+
+    def local(self, instant: Instant) -> datetime:
+        return self.house.almanac.local(self.clock.time.wall(instant))
+
+    def spoken_time(self, instant: Instant) -> str:
+        moment = self.local(instant)
+        is_today = moment.date() == self.local(self.clock.now()).date()
+        return f"{moment:%H:%M}" if is_today else f"{moment:%a} {moment.day} {moment:%b %H:%M}"
+
+    def is_starting(self) -> bool:
+        """Just after a start, an unknown reading or time only means that it has not come in yet."""
+        ends = max(self.clock.started + STARTING_S, self.clock.patience_ends if self.clock.is_waiting else 0)
+        if starting := self.clock.now() < ends:
+            self.queue.also_at(ends)
+        return starting
+
+    def paused_until(self, name: str) -> Instant | None:
+        """None unless this rule or device is paused now."""
+        if (pause := self.ledger.marks(Pause).get(name)) is None:
+            return None
+        until = NEVER if pause.until is None else self.clock.time.latest(pause.until, pause.at)
+        return until if self.clock.now() < until else None

@@ -1,0 +1,135 @@
+"""What a caller can do about a run that exists, and about pauses."""
+
+from collections.abc import Callable
+
+import msgspec
+from msgspec.structs import replace
+
+from daemon.config.house import NoSuch
+from daemon.core import progress, steps
+from daemon.core.answers import closed
+from daemon.core.marks import Pause
+from daemon.core.records import Action, Caller, Entry, Goal, Intent, run_number
+from daemon.core.status import CARRIED_OUT, UNFINISHED
+from daemon.engine.admit import Admission, Admitted, Conflict
+from daemon.engine.context import Context
+from daemon.engine.planning.draft import Forbidden
+from daemon.engine.runs import Runs
+from devices.contract import Refused
+from devices.spelling import quoted
+
+
+class NotFound(Refused):
+    pass
+
+
+class Controls:
+    def __init__(self, ctx: Context, admission: Admission, runs: Runs) -> None:
+        self.on_pause: list[Callable[[str], None]] = []
+        self._ctx, self._admission, self._runs = ctx, admission, runs
+
+    def find(self, caller: Caller, id: str) -> Entry:
+        """By a run's id or number, or the id of one of its steps or questions. A client finds only its own."""
+        entry = self._ctx.ledger.entry(run_number(id))
+        is_named = entry and (id == str(entry.run.number) or f"{id}-".startswith(f"{entry.run.id}-"))
+        if not (entry and is_named) or (caller.role == "client" and entry.run.by != caller):
+            raise NotFound(f"there is no run {quoted(id)}; `settled history` lists them")
+        return entry
+
+    def cancel(self, caller: Caller, id: str, drop_ends: bool = False) -> Entry:
+        """A timed goal ends now. `drop_ends` gives up an end too, for a device that is gone for good."""
+        if drop_ends and not caller.is_person:
+            raise Forbidden("only a person can drop an end")
+        entry = self.find(caller, id)
+        if entry.run.open:
+            if (
+                any(intent.is_open and not _is_owed(intent) for intent in entry.intents)
+                or entry.run.stage != "finished"
+            ):
+                self._runs.halt(entry, "cancelled", str(caller))
+            for intent in list(entry.intents):
+                if drop_ends and _is_owed(intent) and intent.status in UNFINISHED:
+                    self._ctx.ledger.write(closed(intent, "cancelled", f"dropped by {caller}"))
+        return entry
+
+    def retract(self, entry: Entry) -> None:
+        """Its caller was told no, so it must not happen when the journal mends. Safe states stand."""
+        if not all(isinstance(intent, Goal) and intent.safe for intent in entry.intents):
+            self._runs.halt(entry, "cancelled", "a failure of the journal")
+            self._ctx.ledger.write(replace(entry.run, keys=()))
+
+    def resume(self, caller: Caller, id: str) -> Entry:
+        """Go on at the step where the run stopped. Finished steps never run again."""
+        entry = self.find(caller, id)
+        run = entry.run
+        if run.stage != "stopped" or run.step >= len(run.steps) or run.undone_by or run.by.role == "settled":
+            raise Conflict(f"run {run.id} has no step to resume at: it is {progress.run_status(entry)}")
+        self._check_settled(entry)
+        intents = progress.current(entry, run.first_intent)
+        first = run.first_intent if intents and progress.verdict(intents) == "go_on" else len(entry.intents)
+        resumed = replace(run, stage="going", first_intent=first, halted=None, halted_by=None, late=None, open=True)
+        self._ctx.ledger.write(resumed)
+        return self._ctx.ledger.entries[run.number]
+
+    def undo(self, caller: Caller, id: str) -> Admitted:
+        """A new run that takes back the finished steps, last first. Asking twice gives the same run."""
+        entry = self.find(caller, id)
+        if entry.run.undone_by:
+            return Admitted(self.find(caller, entry.run.undone_by), is_new=False)
+        self._check_settled(entry)
+        reversals = tuple(filter(None, map(self._reversal, reversed(entry.intents))))
+        if not reversals:
+            raise Conflict(f"nothing in run {entry.run.id} can be undone; an action needs an `undo` for that")
+        admitted = self._admission.undo(caller, reversals, entry.run)
+        entry = self.cancel(caller, id)
+        self._ctx.ledger.write(replace(entry.run, undone_by=admitted.entry.run.id))
+        return admitted
+
+    def pause(self, caller: Caller, name: str, length: float | None) -> None:
+        self._check_pausable(caller, name)
+        now = self._ctx.clock.now()
+        self._ctx.ledger.write(Pause(key=name, by=caller.name, at=now, until=length and now + length))
+        self._pause_changed(name)
+
+    def unpause(self, caller: Caller, name: str) -> None:
+        pause = self._ctx.ledger.marks(Pause).get(name)
+        self._check_pausable(caller, name, exists=pause is not None)
+        if pause:
+            self._ctx.ledger.erase(pause)
+            self._pause_changed(name)
+
+    def _check_pausable(self, caller: Caller, name: str, exists: bool = False) -> None:
+        house = self._ctx.house
+        if caller.role == "client":
+            raise Forbidden("a client cannot pause or unpause anything")
+        if not (exists or name in house.rules or name in house.devices):
+            raise NoSuch("rule or device", name, [*house.rules, *house.devices])
+
+    def _pause_changed(self, name: str) -> None:
+        for listener in self.on_pause:
+            listener(name)
+
+    def _check_settled(self, entry: Entry) -> None:
+        for intent in entry.intents:
+            if intent.status in ("sent", "in_doubt", "partial") and (isinstance(intent, Action) or intent.doubt):
+                raise Conflict(f"nobody knows yet whether {intent.id} happened; wait, or answer its question")
+
+    def _reversal(self, intent: Intent) -> steps.Step | None:
+        if intent.status not in CARRIED_OUT:
+            return None
+        if isinstance(intent, Goal) and intent.before not in (None, intent.state):
+            return steps.Set(devices=(intent.device,), to=intent.before, undoes=intent.id)
+        if isinstance(intent, Action) and intent.via == "calendars" and intent.params:
+            if isinstance(earlier := self._ctx.ledger.intent(intent.params.get("replaces", "")), Action):
+                return replace(msgspec.convert(earlier.params, steps.AddEvent), replaces=intent.id, undoes=intent.id)
+            return steps.RemoveEvent(calendar=intent.target, undoes=intent.id)
+        if isinstance(intent, Action) and intent.undo:
+            known = (intent.params or {}) | ({"reference": intent.reference} if intent.reference else {})
+            declared = self._ctx.house.action(intent.undo).policy.params
+            values = {name: value for name, value in known.items() if name in declared}
+            return steps.Do(action=intent.undo, params=values, undoes=intent.id)
+        return None
+
+
+def _is_owed(intent: Intent) -> bool:
+    return isinstance(intent, Goal) and intent.is_owed

@@ -1,0 +1,122 @@
+"""Keeps every link connected, and hands its events to whoever they are for."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from daemon.core.marks import LinkCursor, LinkHeard
+from daemon.core.time import NEVER, Instant, backoff
+from daemon.engine.context import Context
+from devices.contract import Cursor, Event, Inventory, Link, LinkError, Presence, Reading, Up
+
+log = logging.getLogger(__name__)
+
+FIRST_PAUSE_S = 0.1
+LONGEST_PAUSE_S = 5.0
+LASTING_PAUSE_S = 120.0
+STEADY_AFTER_S = 10.0  # a connection that lasts less does not reset the backoff
+TELL_AFTER_S = 60.0
+READY_WITHIN_S = 5.0
+
+
+class Links:
+    def __init__(self, ctx: Context) -> None:
+        self.on_break: list[Callable[[], None]] = []
+        self._ctx = ctx
+        self._untried = dict.fromkeys(ctx.house.links)
+        self._all_tried = asyncio.Event()
+        self._down_since: dict[str, Instant] = {}
+        self._up_since: dict[str, Instant] = {}
+        self._tasks: list[asyncio.Task[None]] = []
+        readings = ctx.readings
+        self._handlers: dict[type, Callable[[str, Any], None]] = {
+            Reading: lambda _, reading: readings.take(reading),
+            Presence: lambda _, presence: readings.take_presence(presence),
+            Inventory: lambda _, inventory: readings.take_inventory(inventory),
+            Cursor: lambda name, cursor: ctx.ledger.write(LinkCursor(key=name, position=cursor.position)),
+            Up: self._up,
+        }
+
+    def handle(self, kind: type, handler: Callable[[str, Any], None]) -> None:
+        """`handler` gets the link's name and each event of this kind."""
+        self._handlers[kind] = handler
+
+    def start(self) -> None:
+        self._tasks = [asyncio.create_task(self._keep(name, link)) for name, link in self._ctx.house.links.items()]
+
+    async def tried(self) -> None:
+        """Until every link has connected or failed once. A link that hangs does not hold up the rest."""
+        if self._untried:
+            try:
+                await asyncio.wait_for(self._all_tried.wait(), READY_WITHIN_S)
+            except TimeoutError:
+                log.warning("starting without %s, which is slow to connect", ", ".join(self._untried))
+
+    async def stop(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=1)
+
+    def note_heard(self) -> None:
+        for name in self._ctx.readings.links_up:
+            self._ctx.ledger.jot(LinkHeard(key=name, at=self._ctx.clock.now()))
+
+    def away_for(self, name: str) -> float:
+        """The most that a message in this link's backlog may have waited."""
+        heard, clock = self._ctx.ledger.marks(LinkHeard).get(name), self._ctx.clock
+        if heard is None:
+            return clock.now() - clock.started
+        return clock.now() - clock.time.earliest(heard.at) if clock.time.is_known(heard.at) else NEVER
+
+    async def _keep(self, name: str, link: Link) -> None:
+        ctx, failures = self._ctx, 0
+        while True:
+            cursor = ctx.ledger.marks(LinkCursor).get(name)
+            try:
+                await link.run(partial(self._emit, name), cursor.position if cursor else None)
+                error = LinkError("the connection was closed")
+            except LinkError as raised:
+                error = raised
+            except Exception as raised:  # its text may hold a secret, so only its kind is kept
+                error = LinkError(f"its driver raised {type(raised).__name__}")
+            was_steady = ctx.clock.now() - self._up_since.pop(name, NEVER) > STEADY_AFTER_S
+            failures = 1 if was_steady else failures + 1
+            self._down(name, error)
+            first, longest = (LONGEST_PAUSE_S, LASTING_PAUSE_S) if error.lasting else (FIRST_PAUSE_S, LONGEST_PAUSE_S)
+            await asyncio.sleep(backoff(failures, first, longest))
+
+    def _emit(self, name: str, event: Event) -> asyncio.Future[None]:
+        if handler := self._handlers.get(type(event)):
+            handler(name, event)
+        return self._ctx.ledger.committed()
+
+    def _up(self, name: str, _: Up) -> None:
+        ctx = self._ctx
+        if name in ctx.readings.links_up:
+            return
+        log.info("%s is connected", name)
+        self._up_since[name] = ctx.clock.now()
+        self._down_since.pop(name, None)
+        ctx.alerts.mended(name)
+        ctx.ledger.write(LinkHeard(key=name, at=ctx.clock.now()))
+        ctx.readings.link_changed(name, up=True)
+        self._has_tried(name)
+
+    def _down(self, name: str, error: LinkError) -> None:
+        ctx, now = self._ctx, self._ctx.clock.now()
+        if name in ctx.readings.links_up:
+            ctx.ledger.jot(LinkHeard(key=name, at=now - error.silent_s))
+            ctx.readings.link_changed(name, up=False)
+        for listener in self.on_break:
+            listener()
+        down_for = now - self._down_since.setdefault(name, now)
+        ctx.alerts.broken(name, str(error), tell=error.lasting or down_for >= TELL_AFTER_S)
+        self._has_tried(name)
+
+    def _has_tried(self, name: str) -> None:
+        self._untried.pop(name, None)
+        if not self._untried:
+            self._all_tried.set()

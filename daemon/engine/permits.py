@@ -1,0 +1,133 @@
+"""Who has to agree before an intent is sent. It is judged when written, and again before it goes."""
+
+from collections import defaultdict
+
+import msgspec
+
+from daemon.config.steps import ConfirmTable
+from daemon.core.records import Action, Goal, Permit, Run
+from daemon.core.steps import Confirm, Step
+from daemon.engine.context import Context
+from devices.contract import Refused
+from devices.spelling import DAY, MINUTE
+
+BRIEF_WINDOW_S = 2 * MINUTE
+LONG_WINDOW_S = DAY
+
+
+def is_met(permit: Permit | None) -> bool:
+    return permit is None or bool(permit.granted_by or permit.waived_by)
+
+
+def default_window(intent: Goal | Action) -> float:
+    return BRIEF_WINDOW_S if isinstance(intent, Goal) or intent.request.brief else LONG_WINDOW_S
+
+
+class Permits:
+    def __init__(self, ctx: Context) -> None:
+        self.held: dict[str, None] = {}
+        self._ctx = ctx
+        self._doubted: defaultdict[bytes, dict[str, None]] = defaultdict(dict)  # ids, by what they ask for
+        self._fingerprints: dict[str, bytes] = {}
+        for kind in (Goal, Action):
+            ctx.ledger.listen(kind, self._index)
+        for entry in ctx.ledger.entries.values():
+            for intent in entry.intents:
+                if isinstance(intent, Goal | Action):
+                    self._index(intent)
+
+    def required(self, run: Run, intent: Goal | Action) -> Permit | None:
+        """What the config, as it is now, demands of this intent."""
+        step = run.steps[intent.step]
+        if isinstance(intent, Goal) and not (intent.risk or step.confirm or self._ctx.house.policies):
+            return None
+        policy, asked = self._policy(intent), self._step_setting(run, step, intent)
+        setting = asked or policy
+        reason, waivable = intent.risk, not run.unprompted
+        if compensated := self._compensates_risk(step, intent):
+            reason, waivable = compensated, False
+        elif twin := self._twin_in_doubt(run, intent):
+            reason, waivable = f"the identical request {twin} is still in doubt", False
+        elif setting and setting.needed:
+            reason = reason or "the config asks for it"
+        if reason is None:
+            return None
+        if waivable and setting and not setting.needed:
+            return Permit(reason=reason, waived_by=f"rule {run.rule}" if asked else "the config")
+        # A request may ask for a question, but only the config says who answers it and for how long.
+        tables = [table for table in (asked if run.rule or (not policy and not intent.risk) else None, policy) if table]
+        window = next((table.expires for table in tables if table.expires), default_window(intent))
+        delay = max(0, intent.not_before - intent.at) if isinstance(intent, Action) and intent.not_before else 0
+        people = next((table.by for table in tables if table.by), self._ctx.house.alerts)
+        return Permit(reason=reason, people=people, window=window + delay)
+
+    def unmet(self, intent: Goal | Action) -> Permit | None:
+        """What a person must still grant. A changed config can add to that, but never take from it."""
+        if not is_met(intent.permit):
+            return intent.permit
+        entry = self._ctx.ledger.entries.get(intent.run)
+        if entry is None or (intent.permit and intent.permit.granted_by):
+            return None
+        permit = self.required(entry.run, intent)
+        return None if is_met(permit) else permit
+
+    def answerers(self, intent: Goal | Action) -> tuple[str, ...]:
+        policy = self._policy(intent)
+        return (intent.permit and intent.permit.people) or (policy and policy.by) or self._ctx.house.alerts
+
+    def _policy(self, intent: Goal | Action) -> ConfirmTable | None:
+        house = self._ctx.house
+        if isinstance(intent, Goal):
+            device = house.devices.get(intent.device)
+            is_harmless = intent.safe or intent.is_owed or (device and (device.entrance or device.kind == "alarm"))
+            return house.policy(intent.device).confirm if intent.risk or not is_harmless else None
+        try:
+            return house.action(intent.target).policy.confirm if intent.via == "actions" else None
+        except Refused:
+            return None
+
+    def _step_setting(self, run: Run, step: Step, intent: Goal | Action) -> Confirm | None:
+        if step.confirm is None:
+            return None
+        if step.confirm.needed:
+            return step.confirm if intent.risk or not (isinstance(intent, Goal) and intent.is_owed) else None
+        rule = self._ctx.house.rules.get(run.rule or "")
+        return step.confirm if rule and (run.standing or step in rule.steps) else None
+
+    def _compensates_risk(self, step: Step, intent: Goal | Action) -> str | None:
+        original = self._ctx.ledger.intent(step.undoes) if step.undoes and isinstance(intent, Action) else None
+        return f"it undoes {original.id}, which was risky itself" if original and original.risk else None
+
+    def _twin_in_doubt(self, run: Run, intent: Goal | Action) -> str | None:
+        if not self._doubted or intent.attempts or run.scheduled or not _must_not_double(intent):
+            return None
+        if isinstance(intent, Goal) and (intent.safe or intent.is_owed):
+            return None
+        return next((id for id in self._doubted.get(_fingerprint(intent), ()) if id != intent.id), None)
+
+    def _index(self, intent: Goal | Action) -> None:
+        if intent.status == "held":
+            self.held[intent.id] = None
+        elif self.held:
+            self.held.pop(intent.id, None)
+        if intent.status in ("in_doubt", "partial") and _must_not_double(intent):
+            fingerprint = self._fingerprints[intent.id] = _fingerprint(intent)
+            self._doubted[fingerprint][intent.id] = None
+        elif intent.id in self._fingerprints:
+            fingerprint = self._fingerprints.pop(intent.id)
+            del self._doubted[fingerprint][intent.id]
+            if not self._doubted[fingerprint]:
+                del self._doubted[fingerprint]
+
+
+def _must_not_double(intent: Goal | Action) -> bool:
+    if isinstance(intent, Goal):
+        return intent.once
+    return bool(intent.risk) or (intent.contract in ("one_shot", "keyed") and not intent.duplicates_ok)
+
+
+def _fingerprint(intent: Goal | Action) -> bytes:
+    if isinstance(intent, Goal):
+        return msgspec.json.encode([intent.device, intent.state], order="sorted")
+    asked = intent.text if intent.params is None else intent.params
+    return msgspec.json.encode([intent.via, intent.target, asked], order="sorted")

@@ -1,0 +1,213 @@
+"""Plans the effects that are not states: configured actions, calendar entries and messages."""
+
+from datetime import date, datetime, timedelta
+
+import msgspec
+from msgspec.structs import replace
+
+from daemon.config import params
+from daemon.config.house import named
+from daemon.core.records import Action, Choice, Letter, Route
+from daemon.core.status import CARRIED_OUT
+from daemon.core.steps import AddEvent, Do, Notify, RemoveEvent
+from daemon.engine.planning.draft import Draft, about
+from devices import payloads
+from devices.contract import Entry, Json, Note, Refused, Request
+from devices.spelling import DAY, HOUR, quoted
+
+BRIEF_WAITS_S = 120.0
+ACTION_WAITS_S = HOUR
+MESSAGE_WAITS_S = DAY
+ROUTE_PATIENCE_S = 10.0
+
+
+def plan_do(draft: Draft, step: Do) -> None:
+    draft.check_allowed(step.action)
+    action = draft.ctx.house.action(step.action)
+    policy, identity = action.policy, draft.identity()
+    try:
+        values = params.bind(policy.params, draft.fill(step.params))
+        variables: dict[str, Json] = {"id": identity["id"], "params": values}
+        if isinstance(original := step.undoes and draft.ctx.ledger.intent(step.undoes), Action):
+            facts = {"id": original.id, "params": original.params, "result": original.result}
+            reference = {} if original.reference is None else {"reference": original.reference}
+            variables |= {"original": facts | reference, **reference}
+        request = action.effect.prepare(identity["id"], policy.contract, draft.ctx.expressions.scope(variables))
+    except Refused as refusal:
+        raise about(f"cannot do {step.action}", refusal) from None
+
+    details = ", ".join(f"{name} = {_shown(value)}" for name, value in values.items())
+    text = f"{step.action} ({details})" if details else step.action
+    if draft.run.late == "trigger" or (draft.run.late and request.brief):
+        draft.too_late(text)
+        return
+    is_risky = policy.contract in ("one_shot", "keyed")
+    usual_deadline = draft.deadline(BRIEF_WAITS_S if request.brief else ACTION_WAITS_S)
+    draft.intents.append(
+        Action(
+            **identity,
+            via="actions",
+            target=step.action,
+            driver=action.driver,
+            text=text,
+            params=values,
+            request=request,
+            contract=policy.contract,
+            risk=request.risk or ("it cannot simply be taken back" if is_risky else None),
+            key_window=policy.key_window if policy.contract == "keyed" else 0,
+            visible_within=policy.lookup.visible_within,
+            proof=policy.lookup.found,
+            guard=policy.guard,
+            undo=policy.undo,
+            not_before=draft.now + policy.delay if policy.delay else None,
+            expires=(usual_deadline if policy.expires is None else draft.now + policy.expires) + policy.delay,
+        )
+    )
+
+
+def _shown(value: Json) -> str:
+    """In full, because a person approves it; in quotes, so that it cannot pass for our own words."""
+    return payloads.encode([value])[1:-1]
+
+
+def plan_event(draft: Draft, step: AddEvent) -> None:
+    draft.check_allowed(step.calendar)
+    calendar = named("calendar", step.calendar, draft.ctx.house.calendars)
+    start, end = _span(draft, step)
+    entry = Entry(draft.text(step.summary), start, end, draft.text(step.description), draft.text(step.location))
+    text = f"add {_shown(entry.summary)} to {step.calendar}"
+    if start:
+        text += f" on {start:%Y-%m-%d %H:%M}" if isinstance(start, datetime) else f" on {start}"
+    if draft.run.late == "trigger":
+        draft.too_late(text)
+        return
+    replaces = draft.text(step.replaces) if step.replaces else None
+    request = calendar.prepare(
+        draft.identity()["id"], entry, _made_by(draft, replaces, step.calendar) if replaces else None
+    )
+    # Kept as a step, so that undoing a later update can put this one back.
+    resolved = AddEvent(
+        summary=entry.summary,
+        calendar=step.calendar,
+        start=start.isoformat() if start else None,
+        end=end.isoformat() if end else None,
+        description=entry.description,
+        location=entry.location,
+        replaces=replaces,
+    )
+    _add_calendar_change(draft, step.calendar, text, request, msgspec.to_builtins(resolved))
+
+
+def plan_removal(draft: Draft, step: RemoveEvent) -> None:
+    draft.check_allowed(step.calendar)
+    calendar = named("calendar", step.calendar, draft.ctx.house.calendars)
+    request = calendar.prepare_removal(draft.identity()["id"], _made_by(draft, step.undoes or "", step.calendar))
+    _add_calendar_change(draft, step.calendar, f"remove the entry of {step.undoes} from {step.calendar}", request, None)
+
+
+def _span(draft: Draft, step: AddEvent) -> tuple[datetime | date | None, datetime | date | None]:
+    if step.start is None:
+        return None, None
+    almanac, length = draft.ctx.house.almanac, draft.length(step.duration)
+    start = almanac.moment(draft.text(step.start))
+    end: datetime | date
+    try:
+        if step.end is not None:
+            end = almanac.moment(draft.text(step.end))
+        elif isinstance(start, datetime):
+            end = almanac.local(start.timestamp() + (HOUR if length is None else length))
+        elif (length or DAY) % DAY:
+            raise Refused("an entry with a date and no time lasts whole days; give `start` a time")
+        else:
+            end = start + timedelta(seconds=length or DAY)
+    except (OverflowError, OSError):
+        raise Refused("the entry ends too far in the future") from None
+    if type(end) is not type(start) or end <= start:
+        raise Refused("`end` must come after `start`, and have a time only if `start` has one")
+    return start, end
+
+
+def _made_by(draft: Draft, id: str, calendar: str) -> Request:
+    ledger = draft.ctx.ledger
+    earlier = ledger.intent(id)
+    if isinstance(earlier, Action) and (earlier.via, earlier.target) == ("calendars", calendar):
+        entry = ledger.entry(earlier.run)
+        is_theirs = draft.run.by.role != "client" or (entry and entry.run.by == draft.run.by)
+        if is_theirs and earlier.status in (*CARRIED_OUT, "undone"):
+            return earlier.request
+    raise Refused(f"{quoted(id)} is not the id of a step that added an entry to {calendar}")
+
+
+def _add_calendar_change(draft: Draft, name: str, text: str, request: Request, entry: Json) -> None:
+    house = draft.ctx.house
+    draft.intents.append(
+        Action(
+            **draft.identity(),
+            via="calendars",
+            target=name,
+            driver=house.drivers["calendars", name],
+            params=entry,
+            text=text,
+            request=request,
+            contract=house.calendars[name].contract,
+            visible_within=house.calendars[name].visible_within,
+            expires=draft.now + MESSAGE_WAITS_S,
+        )
+    )
+
+
+def plan_notify(draft: Draft, step: Notify) -> None:
+    people = tuple(name for name in dict.fromkeys(map(draft.text, step.people)) if name not in draft.done)
+    for name in people:
+        draft.check_allowed(name)
+        named("person", name, draft.ctx.house.people)
+    text = draft.text(step.text)
+    if draft.run.late == "trigger":
+        text = f"(Late: from as early as {draft.ctx.spoken_time(draft.run.at - draft.run.age)}.) {text}"
+    if step.choices or step.remind:
+        lifetime = step.expires or (None if step.remind else MESSAGE_WAITS_S)
+        draft.intents.append(
+            Choice(
+                **draft.identity(),
+                text=text,
+                people=people,
+                choices=step.choices or ("OK",),
+                remind=step.remind,
+                until_true=step.until and draft.expression(step.until),
+                urgent=step.urgent,
+                expires=lifetime and draft.now + lifetime,
+            )
+        )
+        return
+    for name in people:
+        channels = list(draft.ctx.house.people[name].reach)
+        if not channels:
+            raise Refused(f"{name} cannot be reached; give people.{name} a `reach`")
+        lifetime = step.expires or MESSAGE_WAITS_S
+        add_letter(draft, address(draft, name, Note(text, step.urgent), channels, lifetime), step.duplicates_ok)
+
+
+def address(draft: Draft, person: str, note: Note, channels: list[str], lifetime: float) -> Letter:
+    routes = tuple(Route(channel=channel, patience=ROUTE_PATIENCE_S) for channel in channels)
+    return Letter(person=person, note=note, routes=routes, give_up=draft.now + lifetime)
+
+
+def add_letter(draft: Draft, letter: Letter, duplicates_ok: bool) -> None:
+    """The message by the first of its routes."""
+    house, identity, route = draft.ctx.house, draft.identity(), letter.routes[0]
+    channel = house.channels[route.channel]
+    note = letter.note if channel.two_way else replace(letter.note, buttons=())
+    draft.intents.append(
+        Action(
+            **identity,
+            via="channels",
+            target=route.channel,
+            driver=house.drivers["channels", route.channel],
+            text=f"tell {letter.person} {_shown(note.text)}",
+            request=channel.prepare(identity["id"], house.people[letter.person].reach[route.channel], note),
+            contract="one_shot",
+            duplicates_ok=duplicates_ok,
+            letter=letter,
+            expires=min(letter.give_up, draft.now + route.patience) if letter.routes[1:] else letter.give_up,
+        )
+    )

@@ -1,0 +1,96 @@
+"""One step being planned."""
+
+from typing import TypedDict
+
+from daemon.config.house import matches
+from daemon.config.references import is_moment
+from daemon.core.records import Intent, Marker, Run
+from daemon.core.status import Status
+from daemon.core.time import Instant
+from daemon.engine.context import Context
+from devices import templates
+from devices.contract import Json, Refused
+from devices.spelling import quoted, seconds
+
+
+class Forbidden(Refused):
+    """The caller may not ask for this."""
+
+
+def about(subject: str, refusal: Refused) -> Refused:
+    """The same kind of refusal, saying what it is about."""
+    refusal.args = (f"{subject}: {refusal}",)
+    return refusal
+
+
+class Identity(TypedDict):
+    id: str
+    run: int
+    index: int
+    step: int
+    at: Instant
+
+
+class Draft:
+    def __init__(self, ctx: Context, run: Run, step: int, first_index: int, done: tuple[str, ...] = ()) -> None:
+        self.ctx, self.run, self.step = ctx, run, step
+        self.done = done  # the devices or people that this step had dealt with before it was resumed
+        self.now = ctx.clock.now()
+        self.intents: list[Intent] = []
+        self._first_index = first_index
+        # Only the config's own text is ever a template. A standing rule's sets arrive filled in.
+        self._scope = ctx.expressions.scope(run.variables) if run.rule else None
+
+    def identity(self) -> Identity:
+        """Of the next intent to be added."""
+        index = self._first_index + len(self.intents)
+        return {
+            "id": f"{self.run.id}-{index + 1:02}",
+            "run": self.run.number,
+            "index": index,
+            "step": self.step,
+            "at": self.now,
+        }
+
+    def mark(self, status: Status, text: str, note: str) -> None:
+        self.intents.append(Marker(**self.identity(), status=status, text=text, note=note))
+
+    def too_late(self, text: str) -> None:
+        cause = "its trigger came too late" if self.run.late == "trigger" else "settled was down for too long"
+        self.mark("expired", text, cause)
+
+    def deadline(self, at_least: float) -> Instant:
+        """When a start that has not got through is given up."""
+        return max(self.now + at_least, self.ctx.clock.time.earliest(self.run.at) - self.run.age + self.run.patience)
+
+    def as_written(self) -> None:
+        self._scope = None
+
+    def fill(self, value: Json) -> Json:
+        return value if self._scope is None else templates.fill(value, self._scope)
+
+    def text(self, value: str) -> str:
+        return str(self.fill(value))
+
+    def length(self, value: str | None) -> float | None:
+        return None if value is None else seconds(self.fill(value))
+
+    def expression(self, source: str) -> str:
+        if self.run.rule is None:
+            raise Refused(f"{quoted(source)} would be an expression, and only the config may hold those")
+        return source
+
+    def until(self, source: str | None) -> tuple[Instant | None, str | None]:
+        """An `until` is a time or an expression."""
+        if source is None:
+            return None, None
+        if not is_moment(source):
+            return None, self.expression(source)
+        clock = self.ctx.clock
+        return clock.at_wall(self.ctx.house.almanac.coming(self.text(source), clock.wall())), None
+
+    def check_allowed(self, name: str) -> None:
+        """Leave to ask for a rule covers its steps."""
+        allow = self.ctx.house.allowed(self.run.by)
+        if allow is not None and self.run.rule is None and not matches(name, allow):
+            raise Forbidden(f"{self.run.by} may not use {quoted(name)}; its `allow` list in the config decides")

@@ -1,0 +1,172 @@
+"""Plans a `set`: for each device a start and, if it runs out, the end that is owed."""
+
+from typing import Literal
+
+from msgspec.structs import replace
+
+from daemon.config.house import Managed, is_glob
+from daemon.core import kinds
+from daemon.core.records import Goal
+from daemon.core.steps import Set
+from daemon.core.time import Instant
+from daemon.engine.claims import Claims
+from daemon.engine.permits import Permits, is_met
+from daemon.engine.planning.draft import Draft, about
+from devices.contract import Json, Refused, State
+
+START_WAITS_S = 300.0
+RISKY_START_WAITS_S = 60.0
+MAX_DEVICES = 10_000
+
+
+def plan_set(draft: Draft, step: Set, claims: Claims, permits: Permits) -> None:
+    if draft.run.standing:
+        draft.as_written()
+    to, then, lasts = draft.fill(step.to), draft.fill(step.then), draft.length(step.lasts)
+    until, until_true = draft.until(step.until)
+    if lasts is not None and until is not None:
+        lasts, until = min(lasts, until - draft.now), None
+    if (lasts is not None and lasts <= 0) or (until is not None and until <= draft.now):
+        raise Refused("`for` must be longer than nothing, and `until` must lie ahead")
+    is_timed = bool(lasts or until or until_true)
+    if then is not None and not (is_timed or draft.run.standing):
+        raise Refused("`then` says what follows an end; add a `for` or an `until`")
+
+    for name in _devices(draft, step):
+        managed = draft.ctx.house.managed(name)
+        try:
+            state = kinds.wanted(managed.device.kind, to)
+            before = claims.owed_state(name) or kinds.restorable(
+                managed.device.kind, draft.ctx.readings.known(name), state
+            )
+            end = _end_state(managed, state, then, before, is_timed) if is_timed or draft.run.standing else None
+            if draft.run.late and state != managed.safe:
+                draft.too_late(f"set {name} to {kinds.describe(state)}")
+                continue
+            start = _start(draft, managed, state, before, end, lasts, until, until_true)
+            start = _judged(draft, start, permits)
+            draft.intents.append(start)
+            if end is not None:
+                draft.intents.append(
+                    _judged(draft, owed(draft, managed, end, "end", start.until, start.index), permits)
+                )
+        except Refused as refusal:
+            raise about(f"cannot set {name}", refusal) from None
+
+
+def _devices(draft: Draft, step: Set) -> list[str]:
+    names: dict[str, None] = {}
+    for written in step.devices:
+        filled = draft.fill(written)
+        for pattern in map(str, filled if isinstance(filled, list) else [filled]):
+            # A wildcard that came out of a payload is text, not a wish for every device.
+            if pattern != written and not is_glob(written):
+                names[pattern] = None
+                continue
+            if not is_glob(pattern):
+                draft.check_allowed(pattern)  # before the look-up, which would name other devices
+            names |= dict.fromkeys(draft.ctx.house.select(pattern))
+    if len(names) > MAX_DEVICES:
+        raise Refused(f"one step can set at most {MAX_DEVICES} devices; split it")
+    for name in names:
+        draft.check_allowed(name)
+    return [name for name in names if name not in draft.done]
+
+
+def _end_state(managed: Managed, state: State, then: Json, before: State | None, is_timed: bool) -> State | None:
+    kind, word = managed.device.kind, then.strip().lower() if isinstance(then, str) else None
+    end: State | None
+    if word == "keep":
+        end = None
+    elif then is not None and word != "previous":
+        end = kinds.wanted(kind, then)
+    elif word != "previous" and managed.safe not in (None, state):
+        end = managed.safe
+    elif before is not None or not is_timed:
+        end = before or managed.safe
+    elif managed.safe not in (None, state):
+        end = managed.safe
+    elif (active := kinds.KINDS[kind].active) and state != {"state": active}:
+        end = {"state": active}  # "off for 10s" can only mean that it is on
+    elif managed.safe is None:
+        raise Refused("its present state is not known, so say what follows with `then`")
+    else:
+        end = None
+    return None if end == state else end
+
+
+def _start(
+    draft: Draft,
+    managed: Managed,
+    state: State,
+    before: State | None,
+    end: State | None,
+    lasts: float | None,
+    until: Instant | None,
+    until_true: str | None,
+) -> Goal:
+    is_safe, traits = state == managed.safe, kinds.KINDS[managed.device.kind]
+    off_after = None
+    if not is_safe and managed.safe in ({"state": "off"}, {"state": "closed"}):
+        ends_in = (lasts or (until and until - draft.now)) if end == managed.safe else None
+        off_after = min(filter(None, (ends_in, managed.policy.max_on)), default=None)
+    start = goal(draft, managed, state, off_after)
+    # A safe state waits for its device as an end does: it may have taken an end's place.
+    is_patient = draft.run.standing or until_true or (is_safe and not traits.wall_switch and not start.once)
+    return replace(
+        start,
+        role="standing" if draft.run.standing else "set",
+        before=before,
+        since=draft.now,
+        lasts=lasts,
+        until=draft.now + lasts if lasts else until,
+        until_true=until_true,
+        expires=None if is_patient else draft.deadline(RISKY_START_WAITS_S if start.once else START_WAITS_S),
+    )
+
+
+def owed(
+    draft: Draft,
+    managed: Managed,
+    state: State,
+    role: Literal["end", "cap"],
+    due: Instant | None,
+    start: int | None = None,
+) -> Goal:
+    spec = draft.ctx.house.specs.get(managed.device.name)
+    return replace(goal(draft, managed, state), role=role, not_before=due, start=start, spec=spec)
+
+
+def goal(draft: Draft, managed: Managed, state: State, off_after: float | None = None) -> Goal:
+    device, identity = managed.device, draft.identity()
+    request = device.prepare(identity["id"], state, off_after)
+    risk = request.risk or kinds.risk(device.kind, device.entrance, state)
+    return Goal(
+        **identity,
+        device=device.name,
+        state=state,
+        request=request,
+        priority=draft.run.priority,
+        safe=state == managed.safe,
+        risk=risk,
+        once=bool(risk) or device.entrance,
+        guard=guard_for(managed, state),
+    )
+
+
+def guard_for(managed: Managed, state: State) -> str | None:
+    if not (guards := managed.policy.guard):
+        return None
+    kind, word = managed.device.kind, state.get("state")
+    if word is None and "position" in state:
+        word = "open" if state["position"] else "closed"
+    found = [guard for key, guard in guards.items() if key == "*" or kinds.reported(kind, key) == word]
+    return " and ".join(f"({guard})" for guard in found) or None
+
+
+def _judged(draft: Draft, planned: Goal, permits: Permits) -> Goal:
+    if (permit := permits.required(draft.run, planned)) is None:
+        return planned
+    if is_met(permit) or planned.is_owed:
+        return replace(planned, permit=permit)
+    return replace(planned, permit=permit, since=None, until=None if planned.lasts else planned.until)

@@ -1,0 +1,91 @@
+"""Plans any kind of step."""
+
+from msgspec.structs import replace
+
+from daemon.core import kinds, steps
+from daemon.core.records import Action, Goal, Intent, Run, Wait
+from daemon.engine.claims import Claims
+from daemon.engine.context import Context
+from daemon.engine.permits import Permits
+from daemon.engine.planning import actions, goals
+from daemon.engine.planning.draft import Draft
+
+UNKNOWN_CONDITION = "its `if` is unknown"
+
+
+class Planner:
+    def __init__(self, ctx: Context, claims: Claims, permits: Permits) -> None:
+        self._ctx, self._claims, self._permits = ctx, claims, permits
+
+    def plan(self, run: Run, index: int, first_intent: int, done: tuple[str, ...] = ()) -> list[Intent]:
+        """At least one intent. Raises `Refused`."""
+        step, draft = run.steps[index], Draft(self._ctx, run, index, first_intent, done)
+        if skipped := self._reason_to_skip(draft, step):
+            draft.mark("cancelled", outline(step), skipped)
+        elif isinstance(step, steps.Set):
+            goals.plan_set(draft, step, self._claims, self._permits)
+        else:
+            self._plan_other(draft, step)
+        if not draft.intents:
+            draft.mark("cancelled", outline(step), "there was nothing left for it to do")
+        return draft.intents
+
+    def _plan_other(self, draft: Draft, step: steps.Step) -> None:
+        match step:
+            case steps.Do():
+                actions.plan_do(draft, step)
+            case steps.AddEvent():
+                actions.plan_event(draft, step)
+            case steps.RemoveEvent():
+                actions.plan_removal(draft, step)
+            case steps.Notify():
+                actions.plan_notify(draft, step)
+            case steps.Delay():
+                _plan_wait(draft, step)
+        for place, intent in enumerate(draft.intents):
+            if isinstance(intent, Action):
+                draft.intents[place] = replace(intent, permit=self._permits.required(draft.run, intent))
+
+    def _reason_to_skip(self, draft: Draft, step: steps.Step) -> str | None:
+        if step.condition is not None:
+            truth = self._ctx.expressions.truth(draft.expression(step.condition), draft.run.variables)
+            if not truth:
+                return (
+                    f"{UNKNOWN_CONDITION}: {self._ctx.expressions.why_unknown}"
+                    if truth is None
+                    else "its `if` is false"
+                )
+        if step.undoes and isinstance(original := self._ctx.ledger.intent(step.undoes), Goal):
+            reading = self._ctx.readings.known(original.device)
+            if reading is not None and not kinds.agrees(original.state, reading):
+                return f"{original.device} has been changed since"
+        return None
+
+
+def _plan_wait(draft: Draft, step: steps.Delay) -> None:
+    if draft.run.late == "trigger":
+        draft.too_late(outline(step))
+        return
+    longest, (until, until_true) = draft.length(step.longest), draft.until(step.until)
+    ends = [end for end in (until, None if longest is None else draft.now + longest) if end is not None]
+    steady_for = draft.length(step.steady_for) or 0
+    draft.intents.append(
+        Wait(**draft.identity(), until=min(ends, default=None), until_true=until_true, steady_for=steady_for)
+    )
+
+
+def outline(step: steps.Step) -> str:
+    """A step in a few words, as it is written."""
+    match step:
+        case steps.Set():
+            to = kinds.describe(step.to) if isinstance(step.to, dict) else step.to
+            return f"set {', '.join(step.devices)} to {to}" + (f" for {step.lasts}" if step.lasts else "")
+        case steps.Do():
+            return step.action
+        case steps.AddEvent():
+            return f"add an entry to {step.calendar}"
+        case steps.RemoveEvent():
+            return f"remove an entry from {step.calendar}"
+        case steps.Notify():
+            return f"tell {', '.join(step.people)}"
+    return f"wait until {step.until}" if step.until else f"wait {step.longest}"

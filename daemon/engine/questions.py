@@ -1,0 +1,187 @@
+"""Asks people, reminds them, and takes the first answer."""
+
+import logging
+
+from msgspec.structs import replace
+
+from daemon.core import answers
+from daemon.core.records import Action, Caller, Choice, Goal, Intent, Question, run_number
+from daemon.core.time import NEVER, Instant
+from daemon.engine import asking
+from daemon.engine.admit import Conflict
+from daemon.engine.context import Context
+from daemon.engine.controls import NotFound
+from daemon.engine.notices import Notices
+from daemon.engine.permits import Permits, default_window
+from daemon.engine.planning.draft import Forbidden
+from daemon.engine.queue import AGAIN
+from daemon.engine.wording import describe
+from devices.contract import Note, Refused, Reply
+from devices.spelling import DAY, MINUTE, quoted
+
+log = logging.getLogger(__name__)
+
+FIRST_REMINDER_S = 15 * MINUTE
+SOONEST_REMINDER_S = MINUTE
+FLOOD = 10  # more questions than this within a minute go to the page and the CLI, with one summary
+
+
+class Questions:
+    def __init__(self, ctx: Context, permits: Permits, notices: Notices) -> None:
+        self.open: dict[tuple[int, int], Question] = {}  # by the place of their intent
+        self._ctx, self._permits, self._notices = ctx, permits, notices
+        self._recently_sent: list[Instant] = []
+        self._told_too_late: dict[str, None] = {}
+        for kind in (Goal, Action, Choice):
+            ctx.ledger.listen(kind, self._intent_written)
+        for entry in ctx.ledger.entries.values():
+            self.open |= {(it.run, it.intent): it for it in entry.questions if it.closed is None}
+            for intent in entry.intents:
+                self._intent_written(intent)
+
+    def reconcile(self, place: tuple[int, int]) -> Instant:
+        ctx, question = self._ctx, self.open.get(place)
+        if (intent := ctx.ledger.live(*place)) is None:
+            return NEVER
+        entry, kind = ctx.ledger.entries[intent.run], asking.kind_raised_by(intent)
+        moot_if = intent.until_true if isinstance(intent, Choice) and kind else None
+        if moot_if and ctx.expressions.watch(moot_if, entry.run.variables):
+            ctx.ledger.write(answers.closed(intent, "cancelled", f"it came true that {moot_if}"))
+            return AGAIN
+        if question is None:
+            if kind:
+                self._keep(asking.pose(ctx, self._permits, entry, intent, kind))
+                log.warning("question %s: %s", entry.questions[-1].id, quoted(entry.questions[-1].text, 400))
+            return AGAIN if kind else NEVER
+        if question.kind != kind:
+            self._close(replace(question, closed="withdrawn"), intent)
+            return AGAIN
+        if question.kind == "permission" and ctx.clock.may_yet_learn(question.at):
+            return ctx.clock.patience_ends
+        if self._expire_if_due(question, intent):
+            return NEVER
+        if ctx.clock.now() >= self._next_round(question, intent):
+            question = self._ask(question, intent)
+        return min(self._expiry(question), self._next_round(question, intent))
+
+    def find(self, id: str) -> Question:
+        """By its own id, or by its run's if that has just one open."""
+        entry = self._ctx.ledger.entry(run_number(id))
+        questions = entry.questions if entry else []
+        found = [question for question in questions if question.id == id]
+        if entry and id in (entry.run.id, str(entry.run.number)):
+            found = [question for question in questions if question.closed is None] or questions[-1:]
+        if len(found) != 1:
+            raise NotFound(f"there is no one question {quoted(id)}; `settled questions` lists the open ones")
+        return found[0]
+
+    def may_answer(self, caller: Caller, question: Question) -> bool:
+        return caller.role == "owner" or (caller.role == "person" and caller.name in question.people)
+
+    def answer(self, caller: Caller, id: str, answer: str) -> Question:
+        if not caller.is_person:
+            raise Forbidden("only a person can answer a question")
+        ctx, question = self._ctx, self.find(id)
+        if not self.may_answer(caller, question):
+            raise Forbidden(f"this question is for {' or '.join(question.people) or 'the owner'}")
+        intent = ctx.ledger.live(question.run, question.intent)
+        if intent and question.closed is None:
+            self._expire_if_due(question, intent)
+            ctx.queue.drain()  # whatever has just made it moot withdraws it first
+            question = self.find(question.id)
+        if question.closed or intent is None:
+            raise Conflict(asking.ending(question, question.text))
+        chosen = next((known for known in question.answers if known.lower() == answer.strip().lower()), None)
+        if chosen is None:
+            raise Refused(f"{quoted(answer)} does not answer this question; say {' or '.join(question.answers)}")
+        question = replace(question, closed="answered", answer=chosen, answered_by=caller.name)
+        intent = ctx.ledger.live(question.run, question.intent) or intent
+        window = default_window(intent) if isinstance(intent, Goal | Action) else 0
+        ctx.ledger.write(answers.answered(intent, question, ctx.clock.now(), window))
+        return self._close(question, intent)
+
+    def take_tap(self, reply: Reply) -> None:
+        try:
+            question = self.find(reply.token.partition(".")[0])
+        except NotFound:
+            return
+        if (tapped := asking.read_token(question, reply.token)) is None:
+            return
+        name, answer = tapped
+        person = self._ctx.house.people.get(name)
+        address = person.reach.get(reply.channel) if person else None
+        if address is None or (reply.senders is not None and address not in reply.senders):
+            log.warning("ignored a tap on question %s that did not come from %s", question.id, name)
+            return
+        try:
+            self.answer(Caller(role="person", name=name), question.id, answer)
+        except Conflict as conflict:
+            is_repeat = (question.answered_by, question.answer) == tapped
+            if not is_repeat and f"{question.id} {name}" not in self._told_too_late:
+                self._told_too_late[f"{question.id} {name}"] = None
+                self._notices.send(f"late tap on {question.id}", {name: Note(f"Too late. {conflict}")})
+
+    def _ask(self, question: Question, intent: Intent) -> Question:
+        ctx, now = self._ctx, self._ctx.clock.now()
+        self._notices.withdraw(question.notice)
+        self._recently_sent = [at for at in self._recently_sent if at > now - MINUTE]
+        notice = None
+        if question.kind == "outcome" and len(self._recently_sent) >= FLOOD:
+            ctx.alerts.tell("questions", "More things are in doubt than fit here; `settled questions` lists them.")
+        else:
+            self._recently_sent += [now] * (question.kind == "outcome")
+            urgent = intent.urgent if isinstance(intent, Choice) else self._lifetime(question) <= FIRST_REMINDER_S
+            notes = {person: asking.note_for(question, person, urgent) for person in question.people}
+            notice = self._notices.send(f"question {question.id}", notes, self._lifetime(question), question.rounds)
+        return self._keep(replace(question, rounds=question.rounds + 1, asked_at=now, notice=notice))
+
+    def _next_round(self, question: Question, intent: Intent) -> Instant:
+        if question.asked_at is None:
+            return -NEVER
+        if isinstance(intent, Choice) and intent.remind:
+            pause = intent.remind
+        else:
+            first = max(min(self._lifetime(question) / 2, FIRST_REMINDER_S), SOONEST_REMINDER_S)
+            pause = min(first * 8 ** min(question.rounds - 1, 5), DAY)
+        return self._ctx.clock.time.latest(question.asked_at) + pause
+
+    def _lifetime(self, question: Question) -> float:
+        return DAY if question.expires is None else question.expires - question.at
+
+    def _expiry(self, question: Question) -> Instant:
+        time = self._ctx.clock.time
+        if question.expires is None:
+            return NEVER
+        return (
+            time.earliest(question.expires)
+            if question.kind == "permission"
+            else time.latest(question.expires, question.at)
+        )
+
+    def _expire_if_due(self, question: Question, intent: Intent) -> bool:
+        if is_due := self._ctx.clock.now() >= self._expiry(question) and intent.is_open:
+            self._ctx.ledger.write(answers.closed(intent, "expired", "nobody answered in time"))
+            self._close(replace(question, closed="expired"), intent)
+        return is_due
+
+    def _close(self, question: Question, intent: Intent) -> Question:
+        """Everyone who was asked hears how it ended, in a message that takes the buttons away."""
+        question = self._keep(replace(question, closed_at=self._ctx.clock.now()))
+        self._notices.withdraw(question.notice)
+        if question.notice is not None:
+            note = Note(asking.ending(question, describe(self._ctx, intent)), thread=question.id)
+            self._notices.send(f"end of question {question.id}", dict.fromkeys(question.people, note))
+        return question
+
+    def _keep(self, question: Question) -> Question:
+        place = question.run, question.intent
+        if question.closed:
+            del self.open[place]
+        else:
+            self.open[place] = question
+        self._ctx.ledger.write(question)
+        return question
+
+    def _intent_written(self, intent: Intent) -> None:
+        if (intent.run, intent.index) in self.open or asking.kind_raised_by(intent):
+            self._ctx.queue.wake(self.reconcile, (intent.run, intent.index))

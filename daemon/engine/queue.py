@@ -1,0 +1,125 @@
+"""One deduplicating queue with one timer. Nothing runs while nothing is due."""
+
+import asyncio
+import heapq
+import logging
+from collections import OrderedDict
+from collections.abc import Callable, Coroutine
+from itertools import count
+from typing import Any
+
+from daemon.core.time import NEVER, Instant
+
+log = logging.getLogger(__name__)
+
+AGAIN = -NEVER
+AFTER_A_BUG_S = 60.0
+SHORTEST_SLEEP_S = 0.001
+
+Reconciler = Callable[[Any], Instant]
+"""Takes a key, and returns when to be called again: an instant, `AGAIN` or `NEVER`."""
+
+Job = tuple[Reconciler, Any]
+
+
+class Queue:
+    def __init__(self, now: Callable[[], Instant]) -> None:
+        self.running: Job | None = None
+        self.tasks: dict[asyncio.Task[None], None] = {}
+        self._now = now
+        self._loop = asyncio.get_running_loop()
+        self._woken: OrderedDict[Job, None] = OrderedDict()
+        self._when_idle: list[Callable[[], None]] = []
+        self._due: dict[Job, Instant] = {}
+        self._heap: list[tuple[Instant, int, Job]] = []  # entries that `_due` no longer backs are skipped
+        self._order = count()
+        self._also_at = NEVER
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_at = NEVER
+        self._scheduled = self._stopped = False
+
+    def wake(self, reconcile: Reconciler, key: Any = None) -> None:
+        """A reconciler is not woken by its own writes: it returns `AGAIN` if it has more to do."""
+        if (job := (reconcile, key)) != self.running:
+            self._woken[job] = None
+            self._schedule()
+
+    def also_at(self, instant: Instant) -> None:
+        """Call the running reconciler again no later than this."""
+        self._also_at = min(self._also_at, instant)
+
+    def wake_sleepers(self) -> None:
+        """After the wall clock has moved, every deadline has to be worked out afresh."""
+        for job in self._due:
+            self.wake(*job)
+
+    def when_idle(self, callback: Callable[[], None]) -> None:
+        self._when_idle.append(callback)
+        self._schedule()
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = self._loop.create_task(work)
+        self.tasks[task] = None
+        task.add_done_callback(self._reap)
+
+    def drain(self) -> None:
+        """Run what is woken now, for a caller that must see the result."""
+        while self._woken and not self._stopped:
+            job = self.running = self._woken.popitem(last=False)[0]
+            self._also_at = NEVER
+            try:
+                due = min(job[0](job[1]), self._also_at)
+            except Exception:
+                log.exception("could not reconcile %s; this is a bug in settled", job[1])
+                due = self._now() + AFTER_A_BUG_S
+            self.running = None
+            self._remember(job, due)
+
+    def stop(self) -> None:
+        self._stopped = True
+        if self._timer:
+            self._timer.cancel()
+        for task in self.tasks:
+            task.cancel()
+
+    def _remember(self, job: Job, due: Instant) -> None:
+        if due == AGAIN:
+            self._woken[job] = None
+        elif due == NEVER:
+            self._due.pop(job, None)
+        elif self._due.get(job) != due:
+            self._due[job] = due
+            heapq.heappush(self._heap, (due, next(self._order), job))
+
+    def _schedule(self) -> None:
+        if not self._scheduled:
+            self._scheduled = True
+            self._loop.call_soon(self._turn)
+
+    def _turn(self) -> None:
+        self.drain()
+        self._scheduled = False
+        if len(self._heap) > 2 * len(self._due) + 256:
+            self._heap = sorted((due, next(self._order), job) for job, due in self._due.items())
+        if self._heap and self._heap[0][0] < self._timer_at and not self._stopped:
+            if self._timer:
+                self._timer.cancel()
+            self._timer_at = self._heap[0][0]
+            self._timer = self._loop.call_later(max(self._timer_at - self._now(), SHORTEST_SLEEP_S), self._ring)
+        callbacks, self._when_idle = self._when_idle, []
+        for callback in callbacks:
+            callback()
+
+    def _ring(self) -> None:
+        self._timer, self._timer_at, now = None, NEVER, self._now()
+        while self._heap and (self._heap[0][0] <= now or self._due.get(self._heap[0][2]) != self._heap[0][0]):
+            due, _, job = heapq.heappop(self._heap)
+            if self._due.get(job) == due:
+                del self._due[job]
+                self._woken[job] = None
+        self._schedule()
+
+    def _reap(self, task: asyncio.Task[None]) -> None:
+        del self.tasks[task]
+        if not task.cancelled() and task.exception():
+            log.error("a task failed; this is a bug in settled", exc_info=task.exception())

@@ -1,0 +1,149 @@
+"""What is known of every device, and who wants to hear when that changes."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from daemon.config.house import House
+from daemon.core import kinds
+from daemon.core.sight import Sight
+from daemon.engine.clock import Clock
+from daemon.engine.queue import Job, Queue
+from devices.contract import Device, Inventory, Presence, Reading, State
+from devices.spelling import quoted
+
+log = logging.getLogger(__name__)
+
+ANY_DEVICE = "*"  # watched by whoever waits for the inventory to change
+MAX_FIELDS = 500
+REFRESH_WITHIN_S = 10.0
+ENDS_FIRST_S = 0.02
+
+
+class Readings:
+    def __init__(self, house: House, clock: Clock, queue: Queue) -> None:
+        self.sights: defaultdict[str, Sight] = defaultdict(Sight)
+        self.links_up: dict[str, None] = {}
+        self.on_reading: list[Callable[[Reading, State | None], None]] = []
+        self.on_presence: list[Callable[[Presence, bool], None]] = []  # and whether it has come back
+        self.on_link: list[Callable[[list[str], bool], None]] = []
+        self.news: Reading | None = None  # the reading that woke the watchers now running
+        self._house, self._clock, self._queue = house, clock, queue
+        self._watchers: defaultdict[str, dict[Job, None]] = defaultdict(dict)
+        self._misread: dict[str, None] = {}
+
+    def within_reach(self, device: Device) -> bool:
+        return device.link in self.links_up and self.sights[device.name].online is not False
+
+    def known(self, name: str) -> State | None:
+        device = self._house.devices.get(name)
+        return self.sights[name].state if device and self.within_reach(device) else None
+
+    def watch(self, name: str) -> None:
+        """Wake the running reconciler, once, at the next news of this device."""
+        if self._queue.running:
+            self._watchers[name][self._queue.running] = None
+
+    def refresh(self, devices: list[Device]) -> None:
+        """Ask for fresh readings. Whoever needs them has a timer of its own, so a failure is let pass."""
+        if devices:
+            self._queue.spawn(self._ask(devices))
+
+    def take(self, reading: Reading) -> None:
+        if (device := self._house.devices.get(reading.device)) is None:
+            return
+        sight, fields = self.sights[device.name], reading.state
+        before = sight.state
+        if len(fields) > MAX_FIELDS:
+            self._pass_over(device, f"it has more than {MAX_FIELDS} fields")
+            return
+        if before and len(before) > MAX_FIELDS:
+            sight.state = None
+        if "state" in fields and (word := kinds.reported(device.kind, fields["state"])) != fields["state"]:
+            if word is None:
+                self._pass_over(device, f"{quoted(fields['state'])} is no state of a {device.kind}")
+                return
+            reading = replace(reading, state=fields | {"state": word})
+        source = "echo" if device.optimistic else reading.source
+        sight.take(device.kind, reading.state, source, self._clock.now(), reading.age)
+        for listener in self.on_reading:
+            listener(reading, before)
+        self._tell_watchers(device.name, reading)
+
+    def take_presence(self, presence: Presence) -> None:
+        sight = self.sights[presence.device]
+        returned = presence.online and (presence.rejoined or sight.online is False)
+        if returned or not presence.online:
+            sight.lose()
+            sight.back = self._clock.now()
+        device = self._house.devices.get(presence.device)
+        sight.at_wall_switch = bool(
+            returned and device and device.link in self.links_up and kinds.KINDS[device.kind].wall_switch
+        )
+        sight.online = presence.online
+        for listener in self.on_presence:
+            listener(presence, returned)
+        self._tell_watchers(presence.device)
+
+    def take_inventory(self, inventory: Inventory) -> None:
+        new = [device.name for device in inventory.devices if device.name not in self._house.devices]
+        self._house.take_inventory(inventory)
+        if self.links_up and new:
+            self._queue.spawn(self._ask_the_silent(new))
+        self._tell_watchers(ANY_DEVICE)
+
+    def link_changed(self, link: str, up: bool) -> None:
+        names = [name for name, device in self._house.devices.items() if device.link == link]
+        now = self._clock.now()
+        if up:
+            self.links_up[link] = None
+        else:
+            del self.links_up[link]
+        for name in names:
+            sight = self.sights[name]
+            sight.back = now
+            if not up:
+                sight.lose()
+                sight.online = None
+        if up:
+            self._queue.spawn(self._ask_the_silent(names))
+        for listener in self.on_link:
+            listener(names, up)
+        for name in (*names, ANY_DEVICE):
+            for job in self._watchers.pop(name, ()):
+                self._queue.wake(*job)
+
+    async def _ask(self, devices: list[Device]) -> None:
+        for device in devices:
+            if self.within_reach(device):
+                with suppress(Exception):
+                    async with asyncio.timeout(REFRESH_WITHIN_S):
+                        await device.refresh()
+
+    async def _ask_the_silent(self, names: list[str]) -> None:
+        await asyncio.sleep(ENDS_FIRST_S)
+        devices = self._house.devices
+        await self._ask([devices[name] for name in names if name in devices and self._is_worth_asking(devices[name])])
+
+    def _is_worth_asking(self, device: Device) -> bool:
+        sight = self.sights[device.name]
+        return not (device.optimistic or sight.sent or sight.source == "live" or (sight.online and sight.is_evidence))
+
+    def _tell_watchers(self, name: str, news: Reading | None = None) -> None:
+        """They run at once: the next reading may undo the change before the loop comes round."""
+        if watchers := self._watchers.pop(name, None):
+            self._queue.drain()  # so that `news` is seen only by those whom it woke
+            for job in watchers:
+                self._queue.wake(*job)
+            self.news = news
+            self._queue.drain()
+            self.news = None
+
+    def _pass_over(self, device: Device, why: str) -> None:
+        if device.name not in self._misread:
+            self._misread[device.name] = None
+            log.warning("passed over a reading of %s: %s", device.name, why)

@@ -1,0 +1,143 @@
+"""Takes each run from step to step."""
+
+from typing import Literal, get_args
+
+from msgspec.structs import replace
+
+from daemon.config.house import NotYet
+from daemon.core import goals, progress
+from daemon.core.answers import closed
+from daemon.core.records import Action, Entry, Goal, Intent, Marker, Run, Wait
+from daemon.core.status import CARRIED_OUT, UNFINISHED
+from daemon.core.time import NEVER, Instant
+from daemon.engine.context import Context
+from daemon.engine.lineup import Lineup
+from daemon.engine.planning.draft import Draft
+from daemon.engine.planning.planner import UNKNOWN_CONDITION, Planner, outline
+from daemon.engine.readings import ANY_DEVICE
+from devices.contract import Refused
+
+
+class Runs:
+    def __init__(self, ctx: Context, planner: Planner) -> None:
+        self.lineup = Lineup(ctx.ledger)
+        self._ctx, self._planner = ctx, planner
+        self._planless_since: dict[int, Instant] = {}
+        ctx.ledger.listen(Run, lambda run: ctx.queue.wake(self.reconcile, run.number))
+        for kind in get_args(Intent):
+            ctx.ledger.listen(kind, self._intent_written)
+        for number in ctx.ledger.entries:
+            ctx.queue.wake(self.reconcile, number)
+
+    def reconcile(self, number: int) -> Instant:
+        ledger = self._ctx.ledger
+        if (entry := ledger.entries.get(number)) is None:
+            return NEVER
+        run = entry.run
+        if run.stage == "queued" and self.lineup.next_up(run.rule or "") == number:
+            run = replace(run, stage="going")
+        while run.stage == "going":
+            intents = progress.current(entry, run.first_intent) or self._begin_step(entry, run)
+            if not intents or (verdict := progress.verdict(intents)) == "wait":
+                break
+            run = self._after_step(entry, run, intents) if verdict == "go_on" else replace(run, stage="stopped")
+        if run.stage not in ("queued", "going") and run.open and not _has_open_work(entry, run):
+            run = replace(run, open=False, variables=run.variables if run.stage == "stopped" else None)
+        if run is not entry.run:
+            ledger.write(run)
+        if run.mode == "queue" and run.rule:
+            self.lineup.note(run)
+            if following := self.lineup.next_up(run.rule):
+                self._ctx.queue.wake(self.reconcile, following)
+        return NEVER
+
+    def halt(self, entry: Entry, as_: Literal["cancelled", "superseded"], by: str) -> None:
+        """No further step starts. What has been sent stays sent, and ends stay owed."""
+        now, note = self._ctx.clock.now(), f"{as_} by {by}"
+        self._ctx.ledger.write(replace(entry.run, stage="stopped", halted=as_, halted_by=by, open=True))
+        for intent in list(entry.intents):
+            if isinstance(intent, Goal):
+                gives_way = as_ == "cancelled" or intent.since is None
+                if intent.active and not intent.is_owed and not intent.doubt and gives_way:
+                    self._ctx.ledger.write(goals.ended(replace(intent, until=now), now, as_, note))
+            elif isinstance(intent, Action) and intent.is_open and intent.status != "held":
+                self._ctx.ledger.write(replace(intent, cancelled=True))
+            elif intent.is_open:
+                self._ctx.ledger.write(closed(intent, as_, note))
+
+    def release(self, entry: Entry) -> None:
+        """A `while` no longer holds: its goals end, and its questions are withdrawn."""
+        if entry.run.stage == "going":
+            self.halt(entry, "cancelled", "its `while` ending")
+        now = self._ctx.clock.now()
+        for intent in list(entry.intents):
+            if isinstance(intent, Goal) and intent.role == "standing" and intent.active and not intent.doubt:
+                self._ctx.ledger.write(goals.ended(intent, now, "cancelled", "its `while` ended first"))
+        self._ctx.ledger.write(replace(entry.run, standing=False))
+
+    def make_way(self, newer: Run) -> None:
+        """`restart`: earlier runs of the rule go no further. Their goals give way only to newer goals."""
+        for number in self.lineup.take_going(newer.rule or ""):
+            entry = self._ctx.ledger.entries[number]
+            is_at_last_step = entry.run.step == len(entry.run.steps) - 1
+            intents = progress.current(entry, entry.run.first_intent)
+            if not (is_at_last_step and intents and all(isinstance(it, Goal) and it.since for it in intents)):
+                self.halt(entry, "superseded", f"run {newer.id}")
+
+    def _intent_written(self, intent: Intent) -> None:
+        if intent.status != "sent" or progress.is_stuck(intent):
+            self._ctx.queue.wake(self.reconcile, intent.run)
+
+    def _begin_step(self, entry: Entry, run: Run) -> list[Intent]:
+        ctx = self._ctx
+        done = tuple(filter(None, (_subject(it) for it in entry.intents if it.step == run.step)))
+        waited = ctx.clock.now() - self._planless_since.get(run.number, NEVER)
+        planned = replace(run, late="outage") if waited > run.patience and not (run.late or run.standing) else run
+        try:
+            intents = self._planner.plan(planned, run.step, len(entry.intents), done)
+        except NotYet:
+            self._planless_since.setdefault(run.number, ctx.clock.now())
+            ctx.readings.watch(ANY_DEVICE)
+            return []
+        except Refused as refusal:
+            draft = Draft(ctx, run, run.step, len(entry.intents))
+            draft.mark("failed", outline(run.steps[run.step]), str(refusal))
+            intents = draft.intents
+            ctx.alerts.tell(f"failed {run.by}", f"A run of {run.by} stopped ({run.id}): {refusal}")
+        self._planless_since.pop(run.number, None)
+        ctx.ledger.write(*intents)
+        return [intent for intent in intents if progress.counts(intent)]
+
+    def _after_step(self, entry: Entry, run: Run, intents: list[Intent]) -> Run:
+        step, last = run.steps[run.step], intents[-1]
+        for intent in intents:
+            if isinstance(intent, Marker) and (intent.status == "expired" or UNKNOWN_CONDITION in intent.note):
+                text = f"Skipped “{intent.text}” for {run.by}: {intent.note}."
+                self._ctx.alerts.tell(f"skipped {run.by} {intent.text}", text)
+        if step.undoes and last.status in CARRIED_OUT:
+            original = self._ctx.ledger.intent(step.undoes)
+            if original and original.status in CARRIED_OUT:
+                self._ctx.ledger.write(replace(original, status="undone", note=f"undone by {last.id}"))
+        if step.name and not isinstance(last, Marker):
+            run = replace(run, variables=(run.variables or {}) | {step.name: progress.result(last)})
+        if isinstance(last, Wait) and last.late_by > run.patience:
+            run = replace(run, late=run.late or "outage")
+        stage: Literal["going", "finished"] = "going" if run.step + 1 < len(run.steps) else "finished"
+        return replace(run, step=run.step + 1, first_intent=len(entry.intents), stage=stage)
+
+
+def _has_open_work(entry: Entry, run: Run) -> bool:
+    return (
+        run.standing
+        or any(intent.is_open or intent.status in UNFINISHED for intent in entry.intents)
+        or any(question.closed is None for question in entry.questions)
+    )
+
+
+def _subject(intent: Intent) -> str | None:
+    """The device or person that an intent has dealt with."""
+    if intent.status not in CARRIED_OUT:
+        return None
+    if isinstance(intent, Goal):
+        return None if intent.is_owed else intent.device
+    return intent.letter.person if isinstance(intent, Action) and intent.letter else None

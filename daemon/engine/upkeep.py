@@ -1,0 +1,111 @@
+"""The little that has to be done by the clock: one write a minute, pruning, probes and the heartbeat."""
+
+import asyncio
+import logging
+
+from daemon.core.marks import Outage
+from daemon.core.time import Instant
+from daemon.engine.context import Context
+from daemon.engine.links import Links
+from daemon.journal.ledger import WriteFailed
+from devices.contract import Channel, LinkError
+from devices.spelling import HOUR, MINUTE
+
+log = logging.getLogger(__name__)
+
+TICK_S = MINUTE
+CLOCK_WATCH_S = 2.0
+PRUNE_AT_ONCE = 200
+PROBE_EVERY_S = 15 * MINUTE
+PROBE_WITHIN_S = MINUTE
+
+
+class Upkeep:
+    def __init__(self, ctx: Context, links: Links) -> None:
+        self._ctx, self._links = ctx, links
+        self._probe_failures: dict[str, int] = {}
+        ctx.ledger.listen(WriteFailed, self._journal_changed)
+        self._last_write: asyncio.Future[None] | None = None
+        for reconcile in (self._tick, self._watch_clock, self._prune):
+            ctx.queue.wake(reconcile)
+        for name in ctx.house.channels:
+            ctx.queue.wake(self._probe, name)
+
+    def note_alive(self) -> None:
+        self._ctx.clock.note_alive()
+        self._links.note_heard()
+        self._ctx.ledger.flush()
+
+    def _tick(self, _: None) -> Instant:
+        ctx, now = self._ctx, self._ctx.clock.now()
+        if self._last_write and not (self._last_write.done() or ctx.ledger.failure):
+            self._journal_changed(WriteFailed("the disk does not answer", fatal=False))
+            self._last_write.add_done_callback(lambda _: self._journal_changed(None))
+        self.note_alive()
+        self._last_write = ctx.ledger.committed()
+        # Some devices report only changes, so their silence means nothing until they are asked.
+        ctx.readings.refresh([
+            ctx.house.devices[name]
+            for name, limit in ctx.house.age_matters.items()
+            if name in ctx.house.devices and now - (ctx.readings.sights[name].heard or 0) > limit / 2 - TICK_S
+        ])  # fmt: skip
+        if ctx.house.home.heartbeat and not ctx.alerts.faults and now > ctx.clock.started + TICK_S / 2:
+            ctx.queue.spawn(self._ping(ctx.house.home.heartbeat.get_secret_value()))
+        return now + TICK_S
+
+    def _watch_clock(self, _: None) -> Instant:
+        clock = self._ctx.clock
+        if clock.observe():
+            log.info("the clock has been %s", "synchronised" if clock.boot.synchronised else "stepped")
+            self._ctx.queue.wake_sleepers()
+        return clock.now() + (CLOCK_WATCH_S if clock.is_waiting else TICK_S / 2)
+
+    def _prune(self, _: None) -> Instant:
+        """The newest run always stays, so that numbers are never used twice."""
+        ledger, clock = self._ctx.ledger, self._ctx.clock
+        keep_from = clock.now() - self._ctx.house.home.keep_history
+        oldest = ledger.history.oldest_closed(PRUNE_AT_ONCE)
+        stale = [number for number, at in oldest if clock.time.latest(at) < keep_from and number < ledger.last_number]
+        if stale:
+            ledger.prune(stale)
+        for outage in list(ledger.marks(Outage).values()):
+            if clock.time.latest(outage.ended) < keep_from:
+                ledger.erase(outage)
+        return clock.now() + (0.1 if len(stale) > PRUNE_AT_ONCE / 2 and not ledger.failure else HOUR)
+
+    def _probe(self, name: str) -> Instant:
+        self._ctx.queue.spawn(self._run_probe(name, self._ctx.house.channels[name]))
+        return self._ctx.clock.now() + PROBE_EVERY_S
+
+    async def _run_probe(self, name: str, channel: Channel) -> None:
+        await self._links.tried()
+        part = f"channels.{name} (delivery)"
+        try:
+            await asyncio.wait_for(channel.probe(), PROBE_WITHIN_S)
+        except Exception as raised:
+            error = raised if isinstance(raised, LinkError) else LinkError(f"its probe raised {type(raised).__name__}")
+            failures = self._probe_failures[name] = self._probe_failures.get(name, 0) + 1
+            self._ctx.alerts.broken(part, str(error), tell=error.lasting or failures > 1)
+            if failures == 1 and not error.lasting:
+                await asyncio.sleep(TICK_S)
+                await self._run_probe(name, channel)
+        else:
+            self._probe_failures.pop(name, None)
+            self._ctx.alerts.mended(part)
+
+    async def _ping(self, url: str) -> None:
+        import httpx
+
+        from devices import transport
+
+        reply = await transport.exchange(httpx.Request("GET", url))
+        if failed := transport.failure(reply) if isinstance(reply, httpx.Response) else reply:
+            log.warning("the heartbeat was not taken: %s", failed.cause)
+
+    def _journal_changed(self, failure: WriteFailed | None) -> None:
+        alerts, loop = self._ctx.alerts, asyncio.get_running_loop()
+        if failure:
+            cause = f"it cannot be written ({failure.cause}), so only ends, safe states and alerts go out"
+            loop.call_soon(alerts.broken, "the journal", cause)
+        else:
+            loop.call_soon(alerts.mended, "the journal")

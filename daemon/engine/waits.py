@@ -1,0 +1,64 @@
+"""Waits. Their deadlines are in the journal, so a restart neither loses nor lengthens them."""
+
+from msgspec.structs import replace
+
+from daemon.core.records import Evidence, Wait
+from daemon.core.time import NEVER, Instant
+from daemon.engine.context import Context
+
+
+class Waits:
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+        self._was_known: dict[str, None] = {}
+        ctx.ledger.listen(Wait, self._wake)
+        for entry in ctx.ledger.entries.values():
+            for intent in entry.intents:
+                if isinstance(intent, Wait):
+                    self._wake(intent)
+
+    def reconcile(self, place: tuple[int, int]) -> Instant:
+        ctx = self._ctx
+        wait = ctx.ledger.live(*place)
+        if not isinstance(wait, Wait) or not wait.is_open:
+            return NEVER
+        now, time, run = ctx.clock.now(), ctx.clock.time, ctx.ledger.entries[wait.run].run
+        if ctx.clock.may_yet_learn(wait.at):
+            return ctx.clock.patience_ends
+        updated = self._follow(wait) if wait.until_true else wait
+        met_at = NEVER
+        if updated.true_since is not None and updated.id in self._was_known:
+            met_at = time.latest(updated.true_since) + wait.steady_for
+        ends_at = NEVER if wait.until is None else time.latest(wait.until, wait.at)
+        if now >= met_at:
+            updated = replace(updated, status="done", evidence=Evidence(kind="observed", at=now))
+        elif now >= ends_at and wait.until_true and not run.steps[wait.step].name:
+            updated = replace(updated, status="expired", note="it did not come true in time")
+        elif now >= ends_at:
+            late_by = now - (ends_at if time.is_known(wait.at) else wait.until or 0)
+            updated = replace(updated, status="done", late_by=late_by)
+        if updated is not wait:
+            ctx.ledger.write(updated)
+        if updated.is_open:
+            return min(met_at, ends_at)
+        self._was_known.pop(wait.id, None)
+        return NEVER
+
+    def _follow(self, wait: Wait) -> Wait:
+        """A gap in what we know starts the count again: nobody saw it hold."""
+        ctx = self._ctx
+        truth = ctx.expressions.watch(wait.until_true or "", ctx.ledger.entries[wait.run].run.variables)
+        lost_sight = truth is None and wait.id in self._was_known
+        is_after_restart = wait.true_since is not None and wait.true_since < ctx.clock.started
+        if truth is None:
+            self._was_known.pop(wait.id, None)
+        else:
+            self._was_known[wait.id] = None
+        true_since = (None if is_after_restart else wait.true_since) or ctx.clock.now() if truth else None
+        interrupted = wait.interrupted or lost_sight or not ctx.clock.time.is_this_boot(wait.at)
+        if (true_since, interrupted) == (wait.true_since, wait.interrupted):
+            return wait
+        return replace(wait, true_since=true_since, interrupted=interrupted)
+
+    def _wake(self, wait: Wait) -> None:
+        self._ctx.queue.wake(self.reconcile, (wait.run, wait.index))

@@ -1,0 +1,24 @@
+"""Intents in plain words. The words come from the resolved effect, never from whoever asked."""
+
+from daemon.core import kinds
+from daemon.core.records import Action, Goal, Intent, Wait
+from daemon.engine.context import Context
+from devices.spelling import spoken
+
+
+def describe(ctx: Context, intent: Intent) -> str:
+    match intent:
+        case Goal():
+            text = f"set {intent.device} to {kinds.describe(intent.state)}"
+            if intent.lasts:
+                return f"{text} for {spoken(intent.lasts)}"
+            if intent.role == "set" and (intent.until or intent.until_true):
+                return f"{text} until {intent.until_true or ctx.spoken_time(intent.until or 0)}"
+            return text
+        case Wait():
+            if intent.until_true:
+                return f"wait until {intent.until_true}"
+            return f"wait {spoken((intent.until or 0) - intent.at)}"
+        case Action(via="actions") if intent.request.summary:
+            return f"{intent.text}: {intent.request.summary}"
+    return intent.text

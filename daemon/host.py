@@ -1,0 +1,62 @@
+"""The machine that the daemon runs on: its clocks, systemd, and the log."""
+
+import ctypes
+import logging
+import os
+import socket
+import sys
+import time
+from pathlib import Path
+
+_TIME_ERROR = 5  # what adjtimex returns while the clock is not synchronised
+_PRIORITIES = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4, logging.ERROR: 3, logging.CRITICAL: 2}
+_CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), 127)}
+
+
+class SystemTime:
+    wall = staticmethod(time.time)
+
+    def __init__(self) -> None:
+        self._adjtimex = ctypes.CDLL(None).adjtimex
+
+    def boot_id(self) -> str:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+    def uptime(self) -> float:
+        return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+    def is_synchronised(self) -> bool:
+        read_only = ctypes.create_string_buffer(512)  # a zeroed `struct timex` changes nothing
+        return 0 <= self._adjtimex(read_only) < _TIME_ERROR or os.path.exists("/run/systemd/timesync/synchronized")
+
+
+def notify(*states: str) -> None:
+    """Tell systemd, if it started us."""
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sock:
+            sock.sendto("\n".join(states).encode(), "\0" + address[1:] if address[0] == "@" else address)
+
+
+def watchdog_interval() -> float | None:
+    microseconds = os.environ.get("WATCHDOG_USEC")
+    return int(microseconds) / 3e6 if microseconds else None
+
+
+class _OneLine(logging.Formatter):
+    """Outside text cannot start a line of its own. journald gets a priority, and keeps the time itself."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        text = record.message.translate(_CONTROLS)
+        if "JOURNAL_STREAM" in os.environ:
+            return f"<{_PRIORITIES.get(record.levelno, 6)}>{text}"
+        return f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')} {record.levelname.lower():7} {text}"
+
+
+def start_logging(verbose: bool) -> None:
+    """Libraries log only their errors: at lower levels some print URLs and headers."""
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_OneLine())
+    logging.basicConfig(level=logging.ERROR, handlers=[handler])
+    logging.raiseExceptions = False  # a full disk must not turn each line into a traceback
+    for package in ("daemon", "devices"):
+        logging.getLogger(package).setLevel(logging.DEBUG if verbose else logging.INFO)

@@ -1,0 +1,105 @@
+"""`when = { calendar = ... }`. A calendar cannot call us, so it is read now and then, and again before firing."""
+
+import asyncio
+from datetime import date, datetime, time
+from hashlib import sha256
+
+from daemon.almanac import Almanac
+from daemon.config.rules import CalendarTrigger
+from daemon.core.marks import Occurred
+from daemon.core.time import NEVER, Instant
+from daemon.engine.admit import Occasion
+from daemon.engine.context import Context
+from daemon.rules.firing import Firing
+from devices.contract import Entry, LinkError
+from devices.spelling import DAY, MINUTE, quoted
+
+READ_EVERY_S = 5 * MINUTE
+RETRY_S = 30.0
+READ_WITHIN_S = MINUTE
+LOOK_BACK_S = 7 * DAY
+TELL_AFTER_FAILURES = 20
+
+
+def fires_at(trigger: CalendarTrigger, entry: Entry, almanac: Almanac) -> float | None:
+    moment = entry.end if trigger.at == "end" else entry.start
+    if moment is None or trigger.match.lower() not in entry.summary.lower():
+        return None
+    local = almanac.local(moment.timestamp()) if isinstance(moment, datetime) else datetime.combine(moment, time())
+    whole_days, rest = divmod(trigger.offset, DAY) if trigger.offset % DAY == 0 else (0, trigger.offset)
+    day = date.fromordinal(local.toordinal() + int(whole_days))  # "-1d" is the day before, clock change or not
+    if isinstance(trigger.at, str) and isinstance(moment, datetime) and not whole_days:
+        return moment.timestamp() + rest
+    return almanac.on(day, local.time() if isinstance(trigger.at, str) else trigger.at) + rest
+
+
+class CalendarTriggers:
+    def __init__(self, ctx: Context, firing: Firing) -> None:
+        self.coming: dict[str, list[tuple[float, str]]] = {}
+        self._ctx, self._firing = ctx, firing
+        self._triggers: dict[str, list[tuple[str, CalendarTrigger]]] = {}
+        self._read_at: dict[str, Instant] = {}
+        self._failures: dict[str, int] = {}
+        for name, rule in ctx.house.rules.items():
+            for trigger in rule.when:
+                if isinstance(trigger, CalendarTrigger):
+                    self._triggers.setdefault(trigger.calendar, []).append((name, trigger))
+                    ctx.queue.wake(self.reconcile, trigger.calendar)
+
+    def reconcile(self, calendar: str) -> Instant:
+        clock = self._ctx.clock
+        if clock.is_waiting:
+            return clock.patience_ends
+        if clock.now() < (read_at := self._read_at.get(calendar, 0)):
+            return read_at
+        self._read_at[calendar] = NEVER
+        self._ctx.queue.spawn(self._read(calendar))
+        return NEVER
+
+    async def _read(self, calendar: str) -> None:
+        ctx, wall = self._ctx, self._ctx.clock.wall()
+        mark, part = ctx.ledger.marks(Occurred).get(calendar), f"calendars.{calendar}"
+        since = max(min(mark.wall, wall), wall - LOOK_BACK_S) if mark else wall
+        reach = max(abs(trigger.offset) for _, trigger in self._triggers[calendar]) + 2 * DAY
+        span = ctx.house.almanac.local(since - reach), ctx.house.almanac.local(wall + reach)
+        try:
+            entries = await asyncio.wait_for(ctx.house.calendars[calendar].entries(*span), READ_WITHIN_S)
+        except Exception as raised:
+            error = raised if isinstance(raised, LinkError) else LinkError(f"reading it raised {type(raised).__name__}")
+            failures = self._failures[calendar] = self._failures.get(calendar, 0) + 1
+            ctx.alerts.broken(part, str(error), tell=error.lasting or failures >= TELL_AFTER_FAILURES)
+            self._read_at[calendar] = ctx.clock.now() + RETRY_S
+        else:
+            self._failures.pop(calendar, None)
+            ctx.alerts.mended(part)
+            self._fire(calendar, entries, since, wall)
+            soonest = min((at for at, _ in self.coming[calendar]), default=NEVER)
+            self._read_at[calendar] = min(ctx.clock.now() + READ_EVERY_S, ctx.clock.at_wall(soonest) + 0.01)
+        ctx.queue.wake(self.reconcile, calendar)
+
+    def _fire(self, calendar: str, entries: list[Entry], since: float, wall: float) -> None:
+        ctx = self._ctx
+        hits = [
+            (at, name, entry)
+            for name, trigger in self._triggers[calendar]
+            for entry in entries
+            if (at := fires_at(trigger, entry, ctx.house.almanac)) is not None and at > since
+        ]
+        self.coming[calendar] = [(at, name) for at, name, _ in hits if at > wall]
+        for at, name, entry in sorted((hit for hit in hits if hit[0] <= wall), key=lambda hit: hit[0]):
+            event = {
+                "summary": entry.summary,
+                "start": entry.start and entry.start.isoformat(),
+                "end": entry.end and entry.end.isoformat(),
+                "description": entry.description,
+                "location": entry.location,
+            }
+            occasion = Occasion(
+                cause=f"the calendar entry {quoted(entry.summary)}",
+                variables={"event": event},
+                age=ctx.clock.wall() - at,
+                scheduled=True,
+                key=sha256(f"{entry.uid or entry.summary} {event['start']} {at}".encode()).hexdigest()[:32],
+            )
+            self._firing.fire(name, occasion)
+        ctx.ledger.jot(Occurred(key=calendar, wall=wall, at=ctx.clock.now()))

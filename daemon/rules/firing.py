@@ -1,0 +1,79 @@
+"""Asks for a rule's run on a trigger's behalf, reports a refusal, and breaks loops between rules."""
+
+import asyncio
+import logging
+
+from msgspec import Struct
+
+from daemon.core.records import Action, Goal
+from daemon.core.time import Instant
+from daemon.engine.admit import Admission, Declined, Occasion
+from daemon.engine.context import Context
+from devices.contract import Refused
+from devices.templates import Unknown
+
+log = logging.getLogger(__name__)
+
+MAX_DEPTH = 16
+FOLLOWS_WITHIN_S = 10.0
+
+
+class _Cause(Struct, frozen=True, gc=False):
+    depth: int
+    until: Instant
+
+
+class Firing:
+    def __init__(self, ctx: Context, admission: Admission) -> None:
+        self._ctx, self._admission = ctx, admission
+        self._causes: dict[str, _Cause] = {}  # by the device or topic that a rule has just acted on
+        for kind in (Goal, Action):
+            ctx.ledger.listen(kind, self._note_cause)
+
+    def fire(self, name: str, occasion: Occasion) -> None:
+        alerts = self._ctx.alerts
+        if occasion.depth >= MAX_DEPTH:
+            self.report_loop(name)
+            return
+        try:
+            self._admission.trigger(name, occasion)
+        except Declined as declined:
+            log.debug("%s", declined)
+            if occasion.scheduled:
+                self._admission.pass_over(name, occasion, "cancelled", str(declined))
+        except Refused as refusal:
+            is_unknown = isinstance(refusal, Unknown)
+            text = f"Rule {name} was {'skipped' if is_unknown else 'refused'} ({occasion.cause}): {refusal}"
+            alerts.tell(f"refused {name}", text)
+            if occasion.scheduled:
+                self._admission.pass_over(name, occasion, "expired" if is_unknown else "failed", str(refusal))
+
+    def report_loop(self, name: str) -> None:
+        text = f"Rule {name} was stopped: {MAX_DEPTH} runs in a row have each triggered the next. Break the loop."
+        self._ctx.alerts.tell(f"loop {name}", text)
+
+    def depth_after(self, *subjects: str) -> int:
+        """How many runs in a row lie behind this news of a device or topic.
+
+        One command explains one piece of news, for every trigger that hears of it. The next may be anybody's.
+        """
+        depth = 0
+        for subject in subjects:
+            if (cause := self._causes.get(subject)) and self._ctx.clock.now() < cause.until:
+                depth = max(depth, cause.depth)
+                asyncio.get_running_loop().call_soon(self._spend, subject, cause)
+        return depth
+
+    def _spend(self, subject: str, cause: _Cause) -> None:
+        if self._causes.get(subject) is cause:
+            del self._causes[subject]
+
+    def _note_cause(self, intent: Goal | Action) -> None:
+        if intent.status != "sent" or intent.tries != 1:
+            return
+        run = self._ctx.ledger.entries[intent.run].run
+        if run.by.role == "rule":
+            if len(self._causes) > 2 * len(self._ctx.house.devices) + 1000:
+                self._causes.clear()
+            subject = intent.device if isinstance(intent, Goal) else intent.request.address
+            self._causes[subject] = _Cause(run.depth + 1, run.at + FOLLOWS_WITHIN_S)

@@ -1,0 +1,69 @@
+"""`when = { mqtt = ... }`."""
+
+import logging
+from collections import defaultdict
+
+from daemon.config.rules import MqttTrigger
+from daemon.core.marks import LinkHeard
+from daemon.engine.admit import Occasion
+from daemon.engine.context import Context
+from daemon.engine.links import Links
+from daemon.rules.firing import Firing
+from devices import payloads
+from devices.contract import Message, Refused
+from devices.spelling import LONGEST_S, quoted
+
+log = logging.getLogger(__name__)
+
+REMEMBERED_DELIVERIES = 16_384  # more than a broker is allowed to have in flight
+ACKS_ARRIVE_WITHIN_S = 180.0
+
+
+class MessageTriggers:
+    def __init__(self, ctx: Context, links: Links, firing: Firing) -> None:
+        self._ctx, self._links, self._firing = ctx, links, firing
+        self._rules: defaultdict[str, list[str]] = defaultdict(list)
+        self._journalled: dict[str | None, None] | None = None  # read at a connection's first redelivery
+        self._noted = ctx.clock.started
+        for name, rule in ctx.house.rules.items():
+            for trigger in rule.when:
+                if isinstance(trigger, MqttTrigger):
+                    self._rules[trigger.mqtt].append(name)
+        links.handle(Message, self._take)
+        links.on_break.append(self._forget_deliveries)
+
+    def _take(self, link: str, message: Message) -> None:
+        names = dict.fromkeys(name for each in message.filters for name in self._rules.get(each, ()))
+        if not names or message.replay or (message.redelivered and self._is_journalled(link, message)):
+            return
+        try:
+            payload = payloads.parse(message.payload)
+        except Refused as refusal:
+            log.warning("refused a message on %s: %s", quoted(message.topic), refusal)
+            return
+        occasion = Occasion(
+            cause=f"a message on {quoted(message.topic)}",
+            variables={"topic": message.topic, "payload": payload},
+            age=min(self._links.away_for(link), LONGEST_S) if message.backlog else 0,
+            delivery=message.delivery,
+            depth=self._firing.depth_after(message.topic, *message.devices),
+        )
+        for name in names:
+            self._firing.fire(name, occasion)
+        if not message.backlog and (now := self._ctx.clock.now()) > self._noted + 1:
+            self._noted = now
+            self._links.note_heard()
+
+    def _is_journalled(self, link: str, message: Message) -> bool:
+        """Packet ids come round again, so only deliveries from shortly before the break count."""
+        ledger = self._ctx.ledger
+        if self._journalled is None:
+            heard = ledger.marks(LinkHeard).get(link)
+            since = heard.at - ACKS_ARRIVE_WITHIN_S if heard else 0
+            unwritten = [(entry.run.at, entry.run.delivery) for entry in ledger.entries.values()]
+            known = ledger.history.deliveries(REMEMBERED_DELIVERIES) + unwritten
+            self._journalled = {delivery: None for at, delivery in known if at >= since}
+        return message.delivery in self._journalled
+
+    def _forget_deliveries(self) -> None:
+        self._journalled = None

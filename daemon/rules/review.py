@@ -1,0 +1,72 @@
+"""What `settled check` has to say about a valid config."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from msgspec import Struct
+
+from daemon.config.house import House
+from daemon.config.rules import CalendarTrigger, Rule, Schedule
+from daemon.core import kinds, steps
+from daemon.core.time import NEVER
+from daemon.rules.schedules import timetable, timetables
+from devices.contract import Refused
+
+_RISKY_WORD = {"lock": "unlocked", "alarm": "disarmed", "cover": "open"}
+
+
+class Review(Struct):
+    next_runs: dict[str, datetime]
+    need_a_person: list[str]
+    warnings: list[str]
+
+
+def review(house: House, wall: float) -> Review:
+    next_runs: dict[str, datetime] = {}
+    for at, name in sorted((timetable(trigger, house.almanac)(wall), name) for _, name, trigger in timetables(house)):
+        if at < NEVER:
+            next_runs.setdefault(name, house.almanac.local(at))
+    held = [
+        *(f"set {name} to {word}" for name in house.devices if (word := _held_state(house, name))),
+        *(f"do {name}" for name in house.actions if _is_held(house, name)),
+    ]
+    warnings = [f"rules.{name}: {text}" for name, rule in house.rules.items() for text in _mistakes(house, rule)]
+    for name in house.policies:
+        if not house.inventories and not house.matching(name):
+            warnings.append(f"devices.{name}: this policy matches no device")
+    if not any(house.people[name].reach for name in house.alerts):
+        warnings.append("no person under `alerts` has a `reach`, so alerts and questions reach no phone")
+    return Review(next_runs, held, warnings)
+
+
+def _held_state(house: House, name: str) -> str | None:
+    device, confirm = house.devices[name], house.policy(name).confirm
+    word = _RISKY_WORD.get(device.kind)
+    if word and kinds.risk(device.kind, device.entrance, {"state": word}):
+        return word if confirm is None or confirm.needed else None
+    return "anything but its safe state" if confirm and confirm.needed else None
+
+
+def _is_held(house: House, name: str) -> bool:
+    policy = house.actions[name].policy
+    return policy.confirm.needed if policy.confirm else policy.contract in ("one_shot", "keyed")
+
+
+def _mistakes(house: House, rule: Rule) -> Iterator[str]:
+    is_scheduled = any(isinstance(trigger, Schedule | CalendarTrigger) for trigger in rule.when)
+    running: steps.Set | None = None
+    for step in rule.steps:
+        if isinstance(step, steps.Do) and is_scheduled and step.confirm is None:
+            try:
+                is_unstated = house.action(step.action).policy.confirm is None and _is_held(house, step.action)
+            except Refused:
+                is_unstated = house.policy(step.action).confirm is None
+            if is_unstated:
+                yield f"{step.action} will ask a person each time; state `confirm = true`, or `false` to waive it"
+        if isinstance(step, steps.Set) and step.lasts:
+            if running:
+                first, second = running.devices[0], step.devices[0]
+                yield f"{first} and {second} will run at once, because `for` does not wait; put a `wait` between them"
+            running = step
+        elif isinstance(step, steps.Delay):
+            running = None

@@ -1,0 +1,144 @@
+"""`at`, `cron` and `every`. An occurrence is keyed by its local time, so it runs once whatever the clock does."""
+
+import heapq
+from collections.abc import Callable, Iterator
+from datetime import datetime, timedelta
+
+from daemon.almanac import Almanac
+from daemon.config.house import House
+from daemon.config.rules import AtTrigger, CronTrigger, Schedule
+from daemon.core.marks import Occurred
+from daemon.core.time import NEVER, Instant
+from daemon.engine.admit import Admission, Occasion
+from daemon.engine.context import Context
+from daemon.rules.firing import Firing
+from devices.spelling import DAY, HOUR
+
+MAX_COUNTED = 2000  # of the occurrences missed in one outage
+CLOCKS_CHANGE_BY_S = 3 * HOUR
+
+After = Callable[[float], float]
+"""The first occurrence later than a wall time."""
+
+
+def timetable(trigger: Schedule, almanac: Almanac) -> After:
+    if isinstance(trigger, AtTrigger):
+        return lambda wall: _after_times(trigger, almanac, wall)
+    if isinstance(trigger, CronTrigger):
+        from daemon.cron import Cron
+
+        faces = Cron(trigger.cron).after
+        return lambda wall: _after_face(faces, almanac, wall)
+    return lambda wall: wall + trigger.every
+
+
+def _after_times(trigger: AtTrigger, almanac: Almanac, wall: float) -> float:
+    today, found = almanac.local(wall).date(), NEVER
+    for day in (today + timedelta(days=offset) for offset in range(-2, 400)):
+        if day.weekday() in trigger.days and day.month - 1 in trigger.months:
+            times = [almanac.on(day, when) for when in trigger.at]
+            if min(times) > found:
+                break
+            found = min([found, *(time for time in times if time > wall)])
+    return found
+
+
+def _after_face(next_face: Callable[[datetime], datetime | None], almanac: Almanac, wall: float) -> float:
+    # Just after the clocks go forward, a time that they skipped may still be to come.
+    now, earlier = almanac.local(wall), almanac.local(wall - CLOCKS_CHANGE_BY_S)
+    face: datetime | None = (now if now.utcoffset() == earlier.utcoffset() else earlier).replace(tzinfo=None, fold=0)
+    while face := face and next_face(face):
+        if (at := face.replace(tzinfo=almanac.zone).timestamp()) > wall:
+            return at
+    return NEVER
+
+
+def timetables(house: House) -> Iterator[tuple[str, str, Schedule]]:
+    """Each schedule with its rule, and a key that changes when the schedule is edited."""
+    for name, rule in house.rules.items():
+        for trigger in rule.when:
+            if isinstance(trigger, Schedule):
+                spelt = [sorted(value) if isinstance(value, frozenset) else value for value in vars(trigger).values()]
+                yield f"{name}\n{spelt}", name, trigger
+
+
+class Schedules:
+    def __init__(self, ctx: Context, admission: Admission, firing: Firing) -> None:
+        self._ctx, self._admission, self._firing = ctx, admission, firing
+        self._tables = {
+            key: (name, trigger, timetable(trigger, ctx.house.almanac)) for key, name, trigger in timetables(ctx.house)
+        }
+        self._marks = ctx.ledger.marks(Occurred)
+        self._coming: list[tuple[float, str]] = []
+        self._planned_for: object = None
+        for mark in [mark for key, mark in self._marks.items() if key not in self._tables and "\n" in key]:
+            ctx.ledger.erase(mark)
+        if self._tables:
+            ctx.queue.wake(self.reconcile)
+
+    def coming(self) -> list[tuple[float, str]]:
+        return [(wall, self._tables[key][0]) for wall, key in sorted(self._coming) if wall < NEVER]
+
+    def reconcile(self, _: None) -> Instant:
+        clock = self._ctx.clock
+        if clock.is_waiting:
+            return clock.patience_ends
+        if clock.observe():
+            self._ctx.queue.wake_sleepers()
+        wall = clock.wall()
+        if self._planned_for != (clock.boot.offset, clock.boot.synchronised):
+            self._planned_for = clock.boot.offset, clock.boot.synchronised
+            self._coming = sorted((after(self._done_until(key)), key) for key, (*_, after) in self._tables.items())
+        due = []
+        while self._coming[0][0] <= wall:
+            first, key = self._coming[0]
+            last, missed = self._latest(key, first, wall)
+            due.append((last, key, first, missed))
+            heapq.heapreplace(self._coming, (self._tables[key][2](last), key))
+        for last, key, first, missed in sorted(due):  # in the order in which they would have run
+            self._run(key, first, last, missed)
+        return clock.at_wall(self._coming[0][0])
+
+    def _done_until(self, key: str) -> float:
+        clock, mark = self._ctx.clock, self._marks.get(key)
+        if mark is None or (clock.boot.synchronised and mark.wall > clock.wall() + DAY):
+            return self._mark(key, clock.wall())
+        if mark.blind and clock.boot.synchronised and clock.time.is_known(mark.at):
+            # It ran by a wrong clock. What counts is when that really was.
+            really = clock.time.wall(mark.at)
+            return self._mark(key, mark.wall if abs(really - mark.wall) < 1 else really, mark.at)
+        return mark.wall
+
+    def _latest(self, key: str, first: float, wall: float) -> tuple[float, int]:
+        after, last, missed = self._tables[key][2], first, 0
+        while (following := after(last)) <= wall:
+            last, missed = following, missed + 1
+            if missed % MAX_COUNTED == 0:  # too many to walk through: leap to near the end
+                last = max(last, wall - (last - first) / missed * 50)
+        return last, missed
+
+    def _run(self, key: str, first: float, last: float, missed: int) -> None:
+        ctx, (name, trigger, _) = self._ctx, self._tables[key]
+        local = ctx.house.almanac.local(last)
+        if missed:
+            count = f"{missed}{' or more' * (missed >= MAX_COUNTED)}"
+            span = f"{count} from {ctx.house.almanac.local(first):%Y-%m-%d %H:%M} on"
+            skipped = Occasion(cause="its schedule", variables={"missed": missed}, scheduled=True)
+            self._admission.pass_over(name, skipped, "expired", f"occurrences were missed: {span}")
+            ctx.alerts.tell(f"missed {name}", f"Rule {name} missed occurrences: {span}.")
+        self._mark(key, last)
+        # A key taken from a wrong clock would block the real occurrence, so until it is right the mark serves.
+        is_by_the_clock = isinstance(trigger, AtTrigger | CronTrigger)
+        occasion = Occasion(
+            cause=f"its schedule, for {local:%Y-%m-%d %H:%M}",
+            variables={"occurrence": local.isoformat(timespec="seconds")},
+            age=ctx.clock.wall() - last,
+            scheduled=True,
+            key=f"{local:%Y-%m-%dT%H:%M:%S}" if is_by_the_clock and ctx.clock.boot.synchronised else None,
+        )
+        self._firing.fire(name, occasion)
+
+    def _mark(self, key: str, wall: float, at: Instant | None = None) -> float:
+        clock = self._ctx.clock
+        self._ctx.ledger.write(Occurred(key=key, wall=wall, at=at or clock.now(), blind=not clock.boot.synchronised))
+        return wall

@@ -1,0 +1,116 @@
+"""`while` rules: a run stands for as long as the condition holds."""
+
+from msgspec.structs import replace
+
+from daemon.config import params
+from daemon.config.house import NotYet, is_glob
+from daemon.config.rules import Rule
+from daemon.core import goals, kinds
+from daemon.core.records import Entry, Goal
+from daemon.core.steps import Set, Step
+from daemon.core.time import NEVER, Instant
+from daemon.engine.admit import Admission
+from daemon.engine.context import Context
+from daemon.engine.readings import ANY_DEVICE
+from daemon.engine.runs import Runs
+from daemon.rules.firing import MAX_DEPTH, Firing
+from devices import templates
+from devices.contract import Json, Refused
+
+LOOP_PAUSE_S = 300.0
+
+
+class StandingRules:
+    def __init__(self, ctx: Context, admission: Admission, runs: Runs, firing: Firing) -> None:
+        self._ctx, self._admission, self._runs, self._firing = ctx, admission, runs, firing
+        entries = ctx.ledger.entries.values()
+        self._standing = {entry.run.rule or "": entry.run.number for entry in entries if entry.run.standing}
+        self._resting_until: dict[str, Instant] = {}
+        self._was_known: dict[str, None] = {}
+        for name in (*self._standing, *(name for name, rule in ctx.house.rules.items() if rule.holds_while)):
+            self.wake(name)
+
+    def wake(self, name: str) -> None:
+        self._ctx.queue.wake(self.reconcile, name)
+
+    def reconcile(self, name: str) -> Instant:
+        ctx, rule = self._ctx, self._ctx.house.rules.get(name)
+        entry = ctx.ledger.entries.get(self._standing.get(name, 0))
+        resting_until = ctx.paused_until(name) or self._resting_until.get(name, 0)
+        if rule is None or rule.holds_while is None or ctx.clock.now() < resting_until:
+            self._release(name, entry)
+            return resting_until if ctx.clock.now() < resting_until else NEVER
+        variables = {"params": params.bind(rule.params, {})}
+        was_known = name in self._was_known
+        try:
+            steps = self._wanted(rule, variables)
+        except Refused as refusal:
+            self._was_known.pop(name, None)
+            self._unknown(name, entry, refusal)
+            return NEVER
+        self._was_known[name] = None
+        is_whole = not ctx.alerts.stands(f"unknown {name}")
+        ctx.alerts.clear(f"unknown {name}", f"Rule {name} has its readings again.")
+        if entry and is_whole and (entry.run.steps, entry.run.priority) == (steps, rule.priority):
+            return NEVER
+        self._release(name, entry)
+        if steps is None:
+            return NEVER
+        news = ctx.readings.news
+        depth = self._firing.depth_after(news.device) if news else 0
+        if depth >= MAX_DEPTH:
+            self._firing.report_loop(name)
+            self._resting_until[name] = ctx.clock.now() + LOOP_PAUSE_S
+            return self._resting_until[name]
+        is_replay = news.source != "live" if news else not was_known
+        self._standing[name] = self._admission.stand(name, steps, variables, depth, is_replay).run.number
+        return NEVER
+
+    def _wanted(self, rule: Rule, variables: dict[str, Json]) -> tuple[Step, ...] | None:
+        """The steps with their sets filled in, so that a change in any of them shows; None if it is false."""
+        with self._ctx.expressions:
+            scope = self._ctx.expressions.scope(variables)
+            if not templates.evaluate(rule.holds_while or "", scope):
+                return None
+            return (
+                tuple(
+                    self._filled(step, scope) if isinstance(step, Set) else step
+                    for step in rule.steps
+                    if not (isinstance(step, Set) and step.condition) or templates.evaluate(step.condition or "", scope)
+                )
+                or None
+            )
+
+    def _filled(self, step: Set, scope: dict[str, Json]) -> Set:
+        names: list[str] = []
+        for written in step.devices:
+            if is_glob(written) or written not in self._ctx.house.devices:
+                self._ctx.readings.watch(ANY_DEVICE)
+            filled = templates.fill(written, scope)
+            for name in map(str, filled if isinstance(filled, list) else [filled]):
+                names += self._ctx.house.select(name) if is_glob(written) else [name]
+        to, then = templates.fill([step.to, step.then], scope)
+        return replace(step, devices=tuple(names), to=to, then=then, condition=None)
+
+    def _unknown(self, name: str, entry: Entry | None, refusal: Refused) -> None:
+        """A safe state stays, and any other goal ends."""
+        ctx = self._ctx
+        if ctx.is_starting():
+            return
+        if entry is None:
+            if not isinstance(refusal, templates.Unknown | NotYet):
+                ctx.alerts.tell(f"refused {name}", f"Rule {name} cannot be worked out: {refusal}")
+            return
+        held = [it for it in entry.intents if isinstance(it, Goal) and it.role == "standing" and it.active]
+        if unsafe := [goal for goal in held if not goal.safe]:
+            what = ", ".join(f"{goal.device} {kinds.describe(goal.state)}" for goal in unsafe)
+            ctx.alerts.warn(f"unknown {name}", f"Rule {name} has stopped keeping {what}: {refusal}")
+            if len(unsafe) == len(held):
+                self._release(name, entry)
+                return
+            ctx.ledger.write(*(goals.ended(goal, ctx.clock.now(), "cancelled", str(refusal)) for goal in unsafe))
+
+    def _release(self, name: str, entry: Entry | None) -> None:
+        if entry:
+            del self._standing[name]
+            self._runs.release(entry)

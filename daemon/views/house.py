@@ -1,0 +1,191 @@
+"""Devices, health, and what there is to ask for."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from daemon.app import App
+from daemon.config.house import matches
+from daemon.config.params import Params
+from daemon.core import goals, kinds
+from daemon.core.marks import Alert, Pause
+from daemon.core.records import Caller, Goal
+from daemon.core.status import Status
+from daemon.core.time import NEVER
+from daemon.views.runs import when
+from devices.contract import Contract, Json, Kind, State
+from devices.spelling import spoken
+
+COMING_AT_MOST = 50
+
+
+class DeviceView(Struct):
+    name: str
+    kind: Kind
+    wanted: State | None  # None while no goal has the device
+    observed: State | None
+    reachable: bool
+    heard: datetime | None
+    safe: State | None
+    paused: bool
+    status: Status | None = None
+    why: str | None = None
+    run: str | None = None
+    until: datetime | None = None
+    then: State | None = None
+
+
+class Coming(Struct):
+    at: datetime
+    what: str
+
+
+class PauseView(Struct):
+    name: str
+    by: str
+    until: datetime | None
+
+
+class Health(Struct):
+    status: Literal["ok", "degraded", "starting", "failing"]
+    faults: list[str]  # the parts that are not working
+
+
+class StatusView(Struct):
+    status: str
+    since: datetime
+    clock_synchronised: bool
+    connections: dict[str, bool]
+    faults: dict[str, str]
+    alerts: list[str]
+    questions: int
+    in_doubt: int
+    open_runs: int
+    paused: list[PauseView]
+    coming: list[Coming]
+
+
+class ActionView(Struct):
+    name: str
+    description: str
+    params: dict[str, Json]
+    contract: Contract
+    needs_person: bool
+    undo: str | None
+    can_look: bool
+    limit: str | None
+
+
+class RuleView(Struct):
+    name: str
+    description: str
+    params: dict[str, Json]
+    runnable: bool
+    paused: bool
+
+
+class Catalog(Struct):
+    timezone: str
+    actions: list[ActionView]
+    rules: list[RuleView]
+    calendars: list[str]
+    people: list[str]
+
+
+def visible(app: App, caller: Caller, names: list[str]) -> list[str]:
+    allow = app.ctx.house.allowed(caller)
+    return names if allow is None else [name for name in names if matches(name, allow)]
+
+
+def device_view(app: App, name: str) -> DeviceView:
+    ctx, live = app.ctx, app.claims.on(name)
+    managed, sight = ctx.house.managed(name), ctx.readings.sights[name]
+    reachable, paused = ctx.readings.within_reach(managed.device), bool(ctx.paused_until(name))
+    view = DeviceView(
+        name, managed.device.kind, None, sight.state, reachable, when(ctx, sight.heard), managed.safe, paused
+    )
+    if top := goals.winner(live, ctx.clock.now(), ctx.clock.time) if live else None:
+        run = ctx.ledger.entries[top.run].run
+        view.wanted, view.status, view.run, view.until = top.state, top.status, run.id, when(ctx, top.until)
+        view.why = run.cause if run.by.role == "settled" else f"{run.by}: {run.cause}"
+    if end := min(_ends_to_come(live), key=lambda end: end.not_before or 0, default=None):
+        view.then, view.until = end.state, when(ctx, end.not_before)
+    return view
+
+
+def _ends_to_come(live: list[Goal]) -> list[Goal]:
+    return [goal for goal in live if goal.is_owed and goal.active and goal.not_before is not None]
+
+
+def health(app: App, ready: bool) -> Health:
+    faults = list(app.ctx.alerts.faults)
+    if app.ctx.ledger.failure or "the journal" in faults:
+        return Health("failing", faults)
+    return Health("starting" if not ready else "degraded" if faults else "ok", faults)
+
+
+def status_view(app: App, ready: bool) -> StatusView:
+    ctx = app.ctx
+    intents = [intent for entry in ctx.ledger.entries.values() for intent in entry.intents]
+    pauses = [pause for name, pause in ctx.ledger.marks(Pause).items() if ctx.paused_until(name)]
+    return StatusView(
+        status=health(app, ready).status,
+        since=ctx.local(ctx.clock.started),
+        clock_synchronised=ctx.clock.boot.synchronised,
+        connections={name: name in ctx.readings.links_up for name in ctx.house.links},
+        faults=dict(ctx.alerts.faults),
+        alerts=[alert.text for alert in ctx.ledger.marks(Alert).values() if not alert.key.startswith("part ")],
+        questions=len(app.questions.open),
+        in_doubt=sum(intent.status in ("in_doubt", "partial") for intent in intents),
+        open_runs=sum(entry.run.open for entry in ctx.ledger.entries.values()),
+        paused=[PauseView(pause.key, pause.by, when(ctx, pause.until)) for pause in pauses],
+        coming=coming(app),
+    )
+
+
+def coming(app: App) -> list[Coming]:
+    ctx = app.ctx
+    runs = [*app.schedules.coming(), *(hit for hits in app.calendars.coming.values() for hit in hits)]
+    events = [(wall, f"rule {name}") for wall, name in runs if wall < NEVER]
+    for device in app.claims.devices():
+        for end in _ends_to_come(app.claims.on(device)):
+            events.append((ctx.clock.time.wall(end.not_before or 0), f"{device} to {kinds.describe(end.state)}"))
+    return [Coming(ctx.house.almanac.local(wall), what) for wall, what in sorted(events)[:COMING_AT_MOST]]
+
+
+def catalog(app: App, caller: Caller) -> Catalog:
+    house = app.ctx.house
+    actions, rules = visible(app, caller, list(house.actions)), visible(app, caller, list(house.rules))
+    return Catalog(
+        timezone=str(house.timezone),
+        actions=[_action_view(app, name) for name in actions],
+        rules=[
+            RuleView(
+                name, rule.description, _params(rule.params), not rule.holds_while, bool(app.ctx.paused_until(name))
+            )
+            for name in rules
+            for rule in [house.rules[name]]
+        ],
+        calendars=visible(app, caller, list(house.calendars)),
+        people=visible(app, caller, list(house.people)),
+    )
+
+
+def _action_view(app: App, name: str) -> ActionView:
+    action = app.ctx.house.actions[name]
+    policy, limit = action.policy, action.policy.limit
+    return ActionView(
+        name=name,
+        description=policy.description,
+        params=_params(policy.params),
+        contract=policy.contract,
+        needs_person=policy.confirm.needed if policy.confirm else policy.contract in ("one_shot", "keyed"),
+        undo=policy.undo,
+        can_look="lookup" in policy.model_fields_set,
+        limit=f"{limit.count} in {spoken(limit.period)}" if limit else None,
+    )
+
+
+def _params(declared: Params) -> dict[str, Json]:
+    return {name: param.model_dump(exclude_defaults=True) for name, param in declared.items()}

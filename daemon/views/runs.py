@@ -1,0 +1,127 @@
+"""Runs and questions as the API gives them."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from daemon.core import progress
+from daemon.core.records import Action, Choice, Entry, Goal, Intent, Question, QuestionKind
+from daemon.core.status import Status
+from daemon.core.time import Instant
+from daemon.engine.context import Context
+from daemon.engine.permits import is_met
+from daemon.engine.planning.planner import outline
+from daemon.engine.wording import describe
+from devices.contract import Json
+
+
+class AttemptView(Struct):
+    at: datetime
+    reason: str
+    outcome: Literal["executed", "not_executed", "in_doubt"]
+    detail: str
+
+
+class EvidenceView(Struct):
+    kind: Literal["observed", "receipt", "person"]
+    at: datetime
+    detail: str
+    reference: str | None
+
+
+class StepView(Struct):
+    id: str | None  # None until the run reaches it
+    status: Status
+    text: str
+    note: str = ""
+    evidence: EvidenceView | None = None
+    attempts: tuple[AttemptView, ...] = ()
+    needs_person: str | None = None  # why
+    question: str | None = None
+    due: datetime | None = None
+    result: Json = None
+    end: "StepView | None" = None
+
+
+class RunView(Struct):
+    id: str
+    status: Status | Literal["running"]
+    at: datetime
+    by: str
+    rule: str | None
+    cause: str
+    steps: list[StepView]
+    undoes: str | None
+    undone_by: str | None
+
+
+class QuestionView(Struct):
+    id: str
+    kind: QuestionKind
+    run: str
+    text: str
+    answers: tuple[str, ...]
+    people: tuple[str, ...]
+    expires: datetime | None
+    answer: str | None
+    answered_by: str | None
+
+
+def when(ctx: Context, instant: Instant | None) -> datetime | None:
+    return None if instant is None else ctx.local(instant)
+
+
+def run_view(ctx: Context, entry: Entry) -> RunView:
+    run = entry.run
+    asked = {question.intent: question.id for question in entry.questions if question.closed is None}
+    views = {intent.index: _step_view(ctx, intent, asked.get(intent.index)) for intent in entry.intents}
+    for intent in entry.intents:
+        if isinstance(intent, Goal) and intent.start is not None:
+            views[intent.start].end = views.pop(intent.index)
+    reached = max((intent.step + 1 for intent in entry.intents), default=0)
+    to_come = [StepView(None, run.halted or "pending", outline(step)) for step in run.steps[reached:]]
+    steps = [*views.values(), *to_come]
+    status = progress.run_status(entry)
+    return RunView(
+        run.id, status, ctx.local(run.at), str(run.by), run.rule, run.cause, steps, run.undoes, run.undone_by
+    )
+
+
+def preview(ctx: Context, entry: Entry) -> RunView:
+    """Of a dry run: a step that would wait for a person shows as held."""
+    view = run_view(ctx, entry)
+    for step in view.steps:
+        if step.needs_person:
+            step.status = view.status = "held"
+    return view
+
+
+def _step_view(ctx: Context, intent: Intent, question: str | None) -> StepView:
+    attempts = tuple(AttemptView(ctx.local(it.at), it.reason, it.outcome, it.detail) for it in intent.attempts)
+    view = StepView(intent.id, intent.status, describe(ctx, intent), intent.doubt or intent.note, attempts=attempts)
+    if evidence := intent.evidence:
+        reference = intent.reference if isinstance(intent, Action) else None
+        view.evidence = EvidenceView(evidence.kind, ctx.local(evidence.at), evidence.detail, reference)
+        # The reading or the look-up has shown what the reply did not.
+        if attempts and attempts[-1].outcome == "in_doubt" and isinstance(intent, Goal):
+            attempts[-1].outcome = "executed"
+    if intent.permit and intent.is_open and not is_met(intent.permit):
+        view.needs_person = intent.permit.reason
+    view.question, view.due = question, when(ctx, intent.not_before)
+    view.result = intent.result if isinstance(intent, Action) else intent.answer if isinstance(intent, Choice) else None
+    return view
+
+
+def question_view(ctx: Context, question: Question) -> QuestionView:
+    return QuestionView(
+        id=question.id,
+        kind=question.kind,
+        run=question.id.rpartition("-")[0],
+        text=question.text,
+        answers=question.answers,
+        people=question.people,
+        expires=when(ctx, question.expires),
+        answer=question.answer,
+        answered_by=question.answered_by,
+    )

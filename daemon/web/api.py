@@ -1,0 +1,160 @@
+"""The calls under /v1."""
+
+from pydantic import Field
+from starlette.responses import Response
+
+from daemon.config.house import matches
+from daemon.core.records import run_number
+from daemon.desk import LONGEST_WAIT_S, RunRequest
+from daemon.engine.controls import NotFound
+from daemon.engine.planning.draft import Forbidden
+from daemon.views import house
+from daemon.views.runs import QuestionView, RunView, preview, question_view, run_view
+from daemon.views.story import Story, story
+from daemon.web.endpoints import Call, Endpoint, reply
+from devices.settings import Duration, Settings
+from devices.spelling import quoted
+
+
+class Waiting(Settings):
+    wait: float = Field(0, ge=0, le=LONGEST_WAIT_S, description="Seconds to wait for the run to end or need a person")
+
+
+class Submitting(Waiting):
+    dry_run: bool = Field(False, description="Resolve and judge the steps, but write and send nothing")
+
+
+class Paging(Settings):
+    limit: int = Field(50, ge=1, le=1000)
+    before: str | None = Field(None, pattern=r"^[0-9]{1,17}(-.*)?$", description="The last id of the previous page")
+    all: bool = Field(False, description="Include the daemon's own messages, and changes by hand")
+
+
+class Cancelling(Settings):
+    drop_ends: bool = Field(False, description="Give up the ends that are owed, too")
+
+
+class DeviceFilter(Settings):
+    match: str = Field("*", max_length=200, description="A name or a glob")
+
+
+class Answer(Settings):
+    answer: str
+
+
+class Unpausing(Settings):
+    name: str
+
+
+class Pausing(Unpausing):
+    length: Duration | None = Field(None, alias="for")
+
+
+async def start_run(call: Call) -> Response:
+    """Start a run. The reply comes once it is on disk: 202 for a new one, 200 for a repeat of its key."""
+    admitted = await call.desk.submit(call.caller, call.body, call.key, call.query.dry_run)
+    if call.query.dry_run:
+        return reply(preview(call.desk.ctx, admitted.entry))
+    entry = await call.desk.outcome(admitted.entry, call.query.wait) if call.query.wait else admitted.entry
+    return reply(run_view(call.desk.ctx, entry), 202 if admitted.is_new else 200)
+
+
+async def list_runs(call: Call) -> list[RunView]:
+    """Runs, newest first. A client sees only its own."""
+    entries = call.desk.history(call.caller, run_number(call.query.before or ""), call.query.limit, call.query.all)
+    return [run_view(call.desk.ctx, entry) for entry in entries]
+
+
+async def get_run(call: Call) -> RunView:
+    """One run, by its id or by the id of one of its steps."""
+    entry = call.desk.app.controls.find(call.caller, call.id)
+    return run_view(call.desk.ctx, await call.desk.outcome(entry, call.query.wait) if call.query.wait else entry)
+
+
+async def explain_run(call: Call) -> Story:
+    """Who authorised what, why each attempt was allowed, and what the evidence is."""
+    return story(call.desk.ctx, call.desk.app.controls.find(call.caller, call.id))
+
+
+async def cancel_run(call: Call) -> RunView:
+    """Stop a run. A timed goal ends now. What has been sent stays sent."""
+    entry = await call.desk.change(lambda: call.desk.app.controls.cancel(call.caller, call.id, call.query.drop_ends))
+    return run_view(call.desk.ctx, entry)
+
+
+async def resume_run(call: Call) -> RunView:
+    """Go on at the step where a run stopped."""
+    return run_view(call.desk.ctx, await call.desk.change(lambda: call.desk.app.controls.resume(call.caller, call.id)))
+
+
+async def undo_run(call: Call) -> RunView:
+    """Take back a run's finished steps, last first. The reply is the new run that does so."""
+    admitted = await call.desk.change(lambda: call.desk.app.controls.undo(call.caller, call.id))
+    return run_view(call.desk.ctx, admitted.entry)
+
+
+async def list_devices(call: Call) -> list[house.DeviceView]:
+    """Each device's wanted and observed state. A client sees those that it may use."""
+    names = [name for name in call.desk.ctx.house.devices if matches(name, [call.query.match])]
+    return [house.device_view(call.desk.app, name) for name in house.visible(call.desk.app, call.caller, names)]
+
+
+async def get_device(call: Call) -> house.DeviceView:
+    """One device."""
+    if call.id not in call.desk.ctx.house.devices or not house.visible(call.desk.app, call.caller, [call.id]):
+        raise NotFound(f"there is no device {quoted(call.id)}; GET /v1/devices lists them")
+    return house.device_view(call.desk.app, call.id)
+
+
+async def list_questions(call: Call) -> list[QuestionView]:
+    """The open questions. A client sees those about its own runs."""
+    return [question_view(call.desk.ctx, question) for question in call.desk.open_questions(call.caller)]
+
+
+async def answer_question(call: Call) -> QuestionView:
+    """Answer as the person whose token this is. The first answer wins."""
+    question = await call.desk.change(lambda: call.desk.app.questions.answer(call.caller, call.id, call.body.answer))
+    return question_view(call.desk.ctx, question)
+
+
+async def get_status(call: Call) -> house.StatusView:
+    """Health in full, pauses and what is coming up. Not for clients."""
+    if not call.caller.is_person:
+        raise Forbidden("only a person may read the status; a client has /health")
+    return house.status_view(call.desk.app, call.desk.ready)
+
+
+async def get_catalog(call: Call) -> house.Catalog:
+    """The actions, rules, calendars and people that the caller may ask for."""
+    return house.catalog(call.desk.app, call.caller)
+
+
+async def pause(call: Call) -> house.StatusView:
+    """Pause a rule or a device, for a time or until further notice. Ends still run."""
+    await call.desk.change(lambda: call.desk.app.controls.pause(call.caller, call.body.name, call.body.length))
+    return await get_status(call)
+
+
+async def unpause(call: Call) -> house.StatusView:
+    """End a pause."""
+    await call.desk.change(lambda: call.desk.app.controls.unpause(call.caller, call.body.name))
+    return await get_status(call)
+
+
+ENDPOINTS = [
+    Endpoint("POST", "/v1/runs", start_run, RunView, Submitting, RunRequest, keyed=True, statuses=(200, 202)),
+    Endpoint("GET", "/v1/runs", list_runs, list[RunView], Paging),
+    Endpoint("GET", "/v1/runs/{id}", get_run, RunView, Waiting),
+    Endpoint("GET", "/v1/runs/{id}/explain", explain_run, Story),
+    Endpoint("POST", "/v1/runs/{id}/cancel", cancel_run, RunView, Cancelling),
+    Endpoint("POST", "/v1/runs/{id}/resume", resume_run, RunView),
+    Endpoint("POST", "/v1/runs/{id}/undo", undo_run, RunView),
+    Endpoint("GET", "/v1/devices", list_devices, list[house.DeviceView], DeviceFilter),
+    Endpoint("GET", "/v1/devices/{id:path}", get_device, house.DeviceView),
+    Endpoint("GET", "/v1/questions", list_questions, list[QuestionView]),
+    Endpoint("POST", "/v1/questions/{id}/answer", answer_question, QuestionView, body=Answer),
+    Endpoint("GET", "/v1/status", get_status, house.StatusView),
+    Endpoint("GET", "/v1/catalog", get_catalog, house.Catalog),
+    Endpoint("POST", "/v1/pause", pause, house.StatusView, body=Pausing),
+    Endpoint("POST", "/v1/unpause", unpause, house.StatusView, body=Unpausing),
+]

@@ -1,0 +1,33 @@
+"""Everything that is served, as one ASGI application."""
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from daemon.desk import Desk
+from daemon.views.house import health
+from daemon.web import api
+from daemon.web.endpoints import Problem, reply, routes
+from daemon.web.gate import Gate
+
+
+def build(desk: Desk) -> Starlette:
+    gate = Gate(desk.ctx)
+    endpoints = [*api.ENDPOINTS]
+
+    async def get_health(_: Request) -> Response:
+        state = health(desk.app, desk.ready)
+        return reply(state, 200 if state.status in ("ok", "degraded") else 503)
+
+    return Starlette(
+        routes=[*routes(endpoints, desk, gate), Route("/health", get_health)],
+        exception_handlers={HTTPException: _no_such_call},
+    )
+
+
+async def _no_such_call(_: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    problem = Problem("no_such_call", f"{error.detail}; /openapi.json lists the calls")
+    return reply(problem, error.status_code, dict(error.headers or {}))
