@@ -1,0 +1,36 @@
+"""The job, beside the least that a program can do and still write first."""
+
+import sys
+
+from tests.bench import job
+from tests.bench.programs import PEERS, Program
+from tests.bench.report import Targets
+from tests.bench.stage import DEVICES
+
+
+def bare_loop(stage, broker):
+    folder = stage.subfolder()
+    argv = [sys.executable, PEERS / "bare.py", broker.port, folder / "bare.db"]
+    return Program("paho and one synced commit", folder, argv)
+
+
+def ceiling(stage):
+    """The burst rate with no program in between: each trigger goes straight to the command topic."""
+    with stage.broker() as (_, load):
+        return load.burst(DEVICES, 10, lambda name: load.publish(f"house/{name}/set", load.expect(name)))
+
+
+def run(stage):
+    with stage.broker() as (broker, load), stage.relay(broker) as settled:
+        ours = job.measure(stage, settled, load)
+    with stage.broker() as (broker, load), bare_loop(stage, broker) as bare:
+        floor = job.measure(stage, bare, load)
+    yield job.table([ours, floor])
+
+    targets = Targets()
+    targets.at_most("latency, against the bare loop", ours.latency_ms / floor.latency_ms, 1.5, "x")
+    targets.at_least("burst, against the bare loop", ours.rate / floor.rate, 0.55, "x")
+    targets.at_most("memory", ours.memory_mib, 68, "MiB")
+    targets.delivery(ours.tally)
+    targets.show("the limit of the load generator and broker", ceiling(stage), "a second")
+    yield targets
