@@ -1,6 +1,6 @@
 """Small facts that outlive a restart, each under its own key. Their fields are the stored format."""
 
-from daemon.core.records import Record
+from daemon.core.records import Caller, Record
 from daemon.core.time import Boot, Instant
 from devices.contract import Json
 
@@ -26,10 +26,9 @@ class LinkCursor(Record, frozen=True):
 
 
 class LinkHeard(Record, frozen=True):
-    """Nothing in this link's backlog is older."""
-
     key: str
-    at: Instant
+    at: Instant  # nothing in this link's backlog is older
+    acknowledged: Instant = 0  # no delivery before this can come again
 
 
 class Pause(Record, frozen=True):
@@ -67,7 +66,8 @@ class Occurred(Record, frozen=True):
     key: str
     wall: float
     at: Instant
-    blind: bool = False  # by a clock that was not synchronised
+    blind_wall: float | None = None  # what the clock read then, if it was not synchronised
+    ran: bool = False
 
 
 class Restored(Record, frozen=True):
@@ -76,4 +76,21 @@ class Restored(Record, frozen=True):
     key: str = "backup"
 
 
-Mark = Boot | Alert | Outage | LinkCursor | LinkHeard | Pause | Spent | Edge | LastValue | Occurred | Restored
+class Turn(Record, frozen=True):
+    """One chat with the agent."""
+
+    key: str
+    by: Caller
+    at: Instant  # when it began or, once it is over, ended
+    text: str
+    runs: tuple[str, ...] = ()
+    starting: str | None = None  # the key of a run that may not be among those yet
+    said: str | None = None  # None until it is over
+    stopped: str | None = None
+    refusals: tuple[str, ...] = ()
+    steps: int = 0
+    tokens: int = 0
+    reply_by: str | None = None  # the channel, while a reply is owed
+
+
+Mark = Boot | Alert | Outage | LinkCursor | LinkHeard | Pause | Spent | Edge | LastValue | Occurred | Restored | Turn

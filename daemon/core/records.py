@@ -142,6 +142,7 @@ class Stray(Record, frozen=True):
 
     state: State
     until: Instant
+    strict: bool = False  # an end hangs on it, so only a change into its state accounts for it
 
 
 class Goal(_Intent, frozen=True):
@@ -188,7 +189,7 @@ class Look(Record, frozen=True):
     at: Instant  # when it began
     saw: Literal["found", "partial", "several", "absent", "nothing", "no_record"]
     detail: str = ""
-    count: int = 1
+    count: int = 1  # of look-ups in a row that saw this
 
 
 class Route(Record, frozen=True):

@@ -15,8 +15,9 @@ from daemon.core.time import NEVER, Instant, Timeline, backoff
 FIRST_PAUSE_S = 0.5
 LONGEST_RECONNECT_S = 30.0
 LONGEST_PAUSE_S = 900.0
-RECEIPT_PATIENCE_S = 30.0  # for a look-up to bear out a receipt, where no bound is stated
-BLIND_PATIENCE_S = 600.0  # for a look-up that keeps failing, past its bound
+RECEIPT_PATIENCE_S = 300.0  # for a look-up to bear out a receipt, where no bound is stated
+MESSAGE_PATIENCE_S = 30.0
+BLIND_LOOKS = 8  # failures of a look-up in a row, before a person is asked instead
 KEY_MARGIN = 0.01  # of the window, so that a request in flight cannot outlive the key
 MOST_SENDS = {"one_shot": 4, "keyed": 20, "idempotent": 20, "read": 20}
 MOST_DUPLICATES = 3
@@ -105,8 +106,8 @@ def _accepted(action: Action, reply: Attempt, now: Instant, time: Timeline, visi
             return Conclude("done", evidence="receipt")
         return Conclude("unverified", "it was accepted, and nothing can show whether it took effect")
     if action.visible_within is None:
-        visible_at += RECEIPT_PATIENCE_S
-    if look and time.earliest(look.at) >= _give_up_at(action, visible_at):
+        visible_at += MESSAGE_PATIENCE_S if action.letter else RECEIPT_PATIENCE_S
+    if _has_looked_enough(action, time, visible_at):
         if action.duplicates_ok:
             return Conclude("unverified", "it was accepted, but could not be read back")
         if not action.doubt:
@@ -146,7 +147,7 @@ def _in_doubt(
     if action.duplicates_ok:
         return Conclude("failed", f"no sign that it arrived: {action.attempts[-1].detail}")
     hopeful = bounded and look and look.saw != "no_record"
-    if not action.doubt and not (hopeful and look and time.earliest(look.at) < _give_up_at(action, visible_at)):
+    if not action.doubt and (not hopeful or _has_looked_enough(action, time, visible_at)):
         return Ask(first.detail or "there was no reply")
     return _keep_looking(action, now, time, visible_at)
 
@@ -172,16 +173,20 @@ def _keep_looking(action: Action, now: Instant, time: Timeline, visible_at: Inst
     if look is None:
         return LookUp()
     looked_at = time.earliest(look.at)
-    due = looked_at + backoff(look.count, FIRST_PAUSE_S, LONGEST_PAUSE_S)
+    age = time.latest(look.at) - time.latest(action.attempts[-1].at)
+    due = looked_at + backoff(look.count, max(FIRST_PAUSE_S, min(age / 20, LONGEST_RECONNECT_S)), LONGEST_PAUSE_S)
     if looked_at < visible_at:
         due = min(due, visible_at)
     return LookUp() if now >= due else Sleep(due)
 
 
-def _give_up_at(action: Action, visible_at: Instant) -> Instant:
+def _has_looked_enough(action: Action, time: Timeline, visible_at: Instant) -> bool:
     """A look-up that fails gets longer than one that answers."""
-    failing = action.look and action.look.saw == "nothing" and not action.duplicates_ok
-    return visible_at + (BLIND_PATIENCE_S if failing else 0)
+    if (look := action.look) is None:
+        return False
+    if look.saw == "nothing" and not action.duplicates_ok:
+        return look.count >= BLIND_LOOKS and time.earliest(look.at) >= visible_at
+    return time.earliest(look.at) >= visible_at
 
 
 def _retry_at(action: Action, time: Timeline) -> Instant:

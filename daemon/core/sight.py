@@ -1,12 +1,14 @@
 """What is known of one device right now. It lives in memory only."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from daemon.core import kinds
 from daemon.core.records import Stray
-from daemon.core.time import Instant
+from daemon.core.time import NEVER, Instant
 from devices.contract import Kind, Source, State
 
 MAX_STRAYS = 32
@@ -54,7 +56,11 @@ class Sight(Struct, gc=False):
         self.source = source
         if not self.is_evidence:
             return
-        ours = (moved or self.unanswered > 0 or not continuous) and self.account_for(new, now)
+        ours = any(stray.until > now and kinds.agrees(stray.state, new) for stray in self.strays)
+        if live and moved and continuous:
+            self._strike(lambda stray: kinds.agrees(stray.state, new), now)
+        elif live and self.unanswered and self.strays and kinds.agrees(self.strays[-1].state, new):
+            self._answered(now)
         if moved or not continuous:
             self.moved = now
             by_hand = (live and continuous) or (self.at_wall_switch and self.word == "on")
@@ -73,7 +79,7 @@ class Sight(Struct, gc=False):
 
     def recall(self, goal: str, state: State, now: Instant) -> None:
         """The command certainly did not reach it."""
-        self.account_for(state, now)
+        self._strike(lambda stray: stray.state == state, now)
         if self.sent == goal:
             self.sent, self.unanswered = None, max(self.unanswered - 1, 0)
 
@@ -81,18 +87,20 @@ class Sight(Struct, gc=False):
         """A command is taken as carried out, perhaps without an answer."""
         if optimistic:
             self.state, self.source, self.strays = (self.state or {}) | state, "echo", ()
-        elif self.unanswered:
-            self.account_for(state, now)
+        elif self.unanswered and self.strays and self.strays[-1].state == state:
+            self._answered(now)
         self.unanswered = 0
 
-    def account_for(self, reading: State, now: Instant) -> bool:
-        """Strike off the oldest of our commands that would explain this reading."""
+    def _answered(self, now: Instant) -> None:
+        """The latest command found the device in its state already, unless it is yet to arrive."""
+        latest = self.strays[-1]
+        self._strike(lambda stray: stray is latest and not stray.strict, now)
+
+    def _strike(self, fits: Callable[[Stray], bool], now: Instant) -> None:
+        """Drop the oldest stray that fits: which one it was cannot be told, so the watch lasts the longest."""
         strays = [stray for stray in self.strays if stray.until > now]
-        explains = next((stray for stray in strays if kinds.agrees(stray.state, reading)), None)
-        if explains:
-            strays.remove(explains)
-        self.strays = tuple(strays)
-        return explains is not None
+        index = next((index for index, stray in enumerate(strays) if fits(stray)), None)
+        self.strays = tuple(strays if index is None else strays[:index] + strays[index + 1 :])
 
     def contrary_strays(self, state: State, now: Instant) -> tuple[Stray, ...]:
         return tuple(stray for stray in self.strays if stray.until > now and stray.state != state)
@@ -100,6 +108,11 @@ class Sight(Struct, gc=False):
     def remember(self, earlier: "Sight") -> None:
         self.state, self.heard, self.changed = earlier.state, earlier.heard, earlier.changed
 
-    def lose(self) -> None:
-        """Out of reach: what it last said is no longer evidence."""
+    def lose(self, now: Instant) -> None:
+        """Out of reach: what it last said is no longer evidence, and a stray may land unseen."""
         self.source, self.sent = "cached", None
+        self.strays = tuple(replace(stray, until=NEVER) for stray in self.strays if stray.until > now)
+
+    def regain(self, kind: Kind, now: Instant) -> None:
+        self.back, until = now, now + kinds.KINDS[kind].stray_s
+        self.strays = tuple(replace(stray, until=min(stray.until, until)) for stray in self.strays)

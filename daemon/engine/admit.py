@@ -114,7 +114,6 @@ class Admission:
             self._triggered(name, occasion),
             rule=name,
             stage="finished",
-            variables=occasion.variables,
             halted="cancelled" if status == "cancelled" else None,
         )
         draft = Draft(self._ctx, run, 0, 0)

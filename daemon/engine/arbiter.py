@@ -9,6 +9,8 @@ from daemon.core.time import NEVER, Instant
 from daemon.engine.claims import Claims
 from daemon.engine.context import Context
 
+LAST_LOOK_S = 5.0
+
 
 class Arbiter:
     def __init__(self, ctx: Context, claims: Claims) -> None:
@@ -114,10 +116,19 @@ class Arbiter:
         return NEVER if end.not_before is None or goals.is_due(end, now, time) else time.earliest(end.not_before)
 
     def _watch_strays(self, goal: Goal, now: Instant) -> Instant:
-        if pending := self._ctx.readings.sights[goal.device].contrary_strays(goal.state, now):
-            return max(stray.until for stray in pending)
-        self._ctx.ledger.write(replace(goal, strays=()))
-        return NEVER
+        """The watch ends with one last reading, in case a stray has landed and its report was lost."""
+        ctx, sight = self._ctx, self._ctx.readings.sights[goal.device]
+        pending, device = sight.contrary_strays(goal.state, now), ctx.house.devices.get(goal.device)
+        if not (pending and device):
+            ctx.ledger.write(replace(goal, strays=()))
+            return NEVER
+        ends = max(stray.until for stray in pending)
+        if now < ends - LAST_LOOK_S:
+            return ends - LAST_LOOK_S
+        if sight.asked_at < ends - LAST_LOOK_S:
+            sight.asked_at = now
+            ctx.readings.refresh([device])
+        return ends
 
     def _start_of(self, end: Goal) -> Goal:
         start = self._ctx.ledger.live(end.run, end.start or 0)

@@ -48,6 +48,5 @@ class Cuts:
             if state and not (device.entrance or kinds.risk(device.kind, device.entrance, state)):
                 self._before[name] = state
         if is_back:
-            ctx.readings.refresh([device])
             self._rejoined[name] = ctx.clock.now()
             ctx.queue.wake(self.reconcile)

@@ -113,7 +113,8 @@ class Goals:
         if goal.tries >= goals.QUICK_TRIES:
             goal = self._obstacles.overdue(goal, f"{reason}, after {goal.tries} tries")
         strays = sight.contrary_strays(goal.state, now)
-        sight.expect(Stray(state=goal.state, until=now + kinds.KINDS[managed.device.kind].stray_s), now)
+        strict = not (goal.safe or goal.is_owed) and (not goal.is_bare or managed.policy.max_on is not None)
+        sight.expect(Stray(state=goal.state, until=now + kinds.KINDS[managed.device.kind].stray_s, strict=strict), now)
         goal = replace(
             goal,
             status="in_doubt" if goal.overdue and goal.may_have_happened else "sent",

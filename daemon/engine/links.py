@@ -19,6 +19,7 @@ LASTING_PAUSE_S = 120.0
 STEADY_AFTER_S = 10.0  # a connection that lasts less does not reset the backoff
 TELL_AFTER_S = 60.0
 READY_WITHIN_S = 5.0
+ACKS_ARRIVE_WITHIN_S = 180.0
 
 
 class Links:
@@ -62,7 +63,7 @@ class Links:
 
     def note_heard(self) -> None:
         for name in self._ctx.readings.links_up:
-            self._ctx.ledger.jot(LinkHeard(key=name, at=self._ctx.clock.now()))
+            self._heard(name, self._ctx.clock.now())
 
     def away_for(self, name: str) -> float:
         """The most that a message in this link's backlog may have waited."""
@@ -82,9 +83,9 @@ class Links:
                 error = raised
             except Exception as raised:  # its text may hold a secret, so only its kind is kept
                 error = LinkError(f"its driver raised {type(raised).__name__}")
+            self._down(name, error)
             was_steady = ctx.clock.now() - self._up_since.pop(name, NEVER) > STEADY_AFTER_S
             failures = 1 if was_steady else failures + 1
-            self._down(name, error)
             first, longest = (LONGEST_PAUSE_S, LASTING_PAUSE_S) if error.lasting else (FIRST_PAUSE_S, LONGEST_PAUSE_S)
             await asyncio.sleep(backoff(failures, first, longest))
 
@@ -101,20 +102,26 @@ class Links:
         self._up_since[name] = ctx.clock.now()
         self._down_since.pop(name, None)
         ctx.alerts.mended(name)
-        ctx.ledger.write(LinkHeard(key=name, at=ctx.clock.now()))
+        self._heard(name, ctx.clock.now())
+        ctx.ledger.flush()
         ctx.readings.link_changed(name, up=True)
         self._has_tried(name)
 
     def _down(self, name: str, error: LinkError) -> None:
         ctx, now = self._ctx, self._ctx.clock.now()
         if name in ctx.readings.links_up:
-            ctx.ledger.jot(LinkHeard(key=name, at=now - error.silent_s))
+            self._heard(name, now - error.silent_s)
             ctx.readings.link_changed(name, up=False)
         for listener in self.on_break:
             listener()
         down_for = now - self._down_since.setdefault(name, now)
         ctx.alerts.broken(name, str(error), tell=error.lasting or down_for >= TELL_AFTER_S)
         self._has_tried(name)
+
+    def _heard(self, name: str, at: Instant) -> None:
+        before, settled = self._ctx.ledger.marks(LinkHeard).get(name), at - ACKS_ARRIVE_WITHIN_S
+        acknowledged = settled if settled > self._up_since[name] else before.acknowledged if before else 0
+        self._ctx.ledger.jot(LinkHeard(key=name, at=at, acknowledged=acknowledged))
 
     def _has_tried(self, name: str) -> None:
         self._untried.pop(name, None)

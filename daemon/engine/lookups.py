@@ -79,11 +79,11 @@ class Lookups:
 
 
 def with_finding(action: Action, finding: Finding, began: Instant) -> Action:
-    look = Look(at=began, saw="absent", count=action.look.count + 1 if action.look else 1)
+    look = Look(at=began, saw="absent")
     if isinstance(finding, CannotTell):
         # What an earlier look-up found has not stopped being there.
         if action.look and action.look.saw in ("partial", "several"):
-            return replace(action, look=replace(action.look, at=began, count=look.count))
+            return replace(action, look=replace(action.look, at=began, count=action.look.count + 1))
         look = replace(look, saw="no_record" if finding.lasting else "nothing", detail=finding.cause)
     elif isinstance(finding, Found):
         if finding.matches > 1:
@@ -92,4 +92,5 @@ def with_finding(action: Action, finding: Finding, began: Instant) -> Action:
             look = replace(look, saw="partial" if finding.partial else "found")
         result = action.result if finding.result is None else finding.result
         action = replace(action, reference=action.reference or finding.reference, result=result)
-    return replace(action, look=look)
+    repeats = action.look.count if action.look and action.look.saw == look.saw else 0
+    return replace(action, look=replace(look, count=repeats + 1))

@@ -75,16 +75,15 @@ class Readings:
         self._tell_watchers(device.name, reading)
 
     def take_presence(self, presence: Presence) -> None:
-        sight = self.sights[presence.device]
+        sight, device, now = self.sights[presence.device], self._house.devices.get(presence.device), self._clock.now()
         returned = presence.online and (presence.rejoined or sight.online is False)
         if returned or not presence.online:
-            sight.lose()
-            sight.back = self._clock.now()
-        device = self._house.devices.get(presence.device)
-        sight.at_wall_switch = bool(
-            returned and device and device.link in self.links_up and kinds.KINDS[device.kind].wall_switch
-        )
+            sight.lose(now)
         sight.online = presence.online
+        if returned and device and device.link in self.links_up:
+            sight.regain(device.kind, now)
+            sight.at_wall_switch = kinds.KINDS[device.kind].wall_switch
+            self._queue.spawn(self._ask_the_silent([device.name]))
         for listener in self.on_presence:
             listener(presence, returned)
         self._tell_watchers(presence.device)
@@ -105,10 +104,11 @@ class Readings:
             del self.links_up[link]
         for name in names:
             sight = self.sights[name]
-            sight.back = now
             if not up:
-                sight.lose()
+                sight.lose(now)
                 sight.online = None
+            elif sight.online is not False:
+                sight.regain(self._house.devices[name].kind, now)
         if up:
             self._queue.spawn(self._ask_the_silent(names))
         for listener in self.on_link:

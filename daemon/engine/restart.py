@@ -46,13 +46,18 @@ def _recall_device(ctx: Context, goal: Goal) -> None:
             log.error("%s has left the config and cannot be reached; its end %s waits", goal.device, goal.id)
     if not (device := ctx.house.devices.get(goal.device)):
         return
-    time, window, sight = ctx.clock.time, kinds.KINDS[device.kind].stray_s, ctx.readings.sights[goal.device]
-    unconfirmed = [attempt for attempt in goal.attempts if attempt.outcome != "not_executed"]
-    own = [Stray(state=goal.state, until=attempt.at + window) for attempt in unconfirmed[goal.status in CARRIED_OUT :]]
-    for stray in (*goal.strays, *own):
-        stray = replace(stray, until=time.latest(stray.until, stray.until - window))
-        if stray not in sight.strays:
-            sight.expect(stray, ctx.clock.now())
+    window, sight = kinds.KINDS[device.kind].stray_s, ctx.readings.sights[goal.device]
+    sent = [attempt for attempt in goal.attempts if attempt.outcome != "not_executed"]
+    # Even the attempt that was borne out may have found the state so, and be on its way still.
+    unconfirmed = sent[:-1] if goal.status in CARRIED_OUT and (goal.safe or goal.is_owed) else sent
+    own = [goal.state for attempt in unconfirmed if attempt.at + window > (ctx.clock.last_alive or 0)]
+    for states in ([stray.state for stray in goal.strays], own):
+        known = [stray.state for stray in sight.strays]  # one goal's strays are another's own attempts
+        for state in states:
+            if state in known:
+                known.remove(state)
+            else:
+                sight.expect(Stray(state=state, until=NEVER, strict=True), ctx.clock.now())
 
 
 def _is_stale(entry: Entry, downtime: float) -> bool:

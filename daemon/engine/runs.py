@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from daemon.config.house import NotYet
 from daemon.core import goals, progress
 from daemon.core.answers import closed
-from daemon.core.records import Action, Entry, Goal, Intent, Marker, Run, Wait
+from daemon.core.records import Action, Entry, Goal, Intent, Marker, Question, Run, Wait
 from daemon.core.status import CARRIED_OUT, UNFINISHED
 from daemon.core.time import NEVER, Instant
 from daemon.engine.context import Context
@@ -24,6 +24,7 @@ class Runs:
         self._ctx, self._planner = ctx, planner
         self._planless_since: dict[int, Instant] = {}
         ctx.ledger.listen(Run, lambda run: ctx.queue.wake(self.reconcile, run.number))
+        ctx.ledger.listen(Question, lambda question: ctx.queue.wake(self.reconcile, question.run))
         for kind in get_args(Intent):
             ctx.ledger.listen(kind, self._intent_written)
         for number in ctx.ledger.entries:

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import ClauseElement, bindparam, delete, func, insert, literal_column, select, text
+from sqlalchemy import ClauseElement, bindparam, delete, func, insert, select, text
 from sqlalchemy.dialects import sqlite
 
 from daemon.core.marks import Mark
@@ -27,9 +27,9 @@ def _sql(statement: ClauseElement) -> str:
     return str(statement.compile(dialect=sqlite.dialect()))
 
 
-def _newest(*conditions: Any, column: Any = _run.c.body) -> str:
+def _newest(*conditions: Any, columns: tuple[Any, ...] = (_run.c.body,)) -> str:
     """Takes the conditions' values, then a limit."""
-    return _sql(select(column).where(*conditions).order_by(_run.c.number.desc())) + " LIMIT ?"
+    return _sql(select(*columns).where(*conditions).order_by(_run.c.number.desc())) + " LIMIT ?"
 
 
 _X: Any = bindparam("x")
@@ -51,8 +51,10 @@ _QUESTIONS = _sql(select(_question.c.body).where(_question.c.run == _X))
 _BY_KEY = _sql(select(_key.c.run).where(_key.c.key == _X))
 _PAGE = _newest(_run.c.number < _X, _run.c.listed >= _Y)
 _CLIENT_PAGE = _newest(_run.c.number < _X, _run.c.client == _Y)
-_DELIVERIES = _newest(column=literal_column("at, delivery"))
+_DELIVERIES = _newest(columns=(_run.c.at, _run.c.delivery))
 _OLDEST = _sql(select(_run.c.number, _run.c.at).where(text("NOT open")).order_by(_run.c.number)) + " LIMIT ?"
+_RECENT = _newest(_run.c.number < _X, columns=(_run.c.number, _run.c.at, _run.c.listed))
+_QUESTIONS_BETWEEN = _sql(select(_question.c.body).where(_question.c.run.between(_X, _Y)))
 
 
 class Batch(Struct):
@@ -134,6 +136,16 @@ class History:
 
     def oldest_closed(self, limit: int) -> list[tuple[int, Instant]]:
         return self._db.execute(_OLDEST, (limit,)).fetchall()
+
+    def recent(self, before: int, limit: int) -> list[tuple[int, Instant, bool]]:
+        """Each run's number, its start and whether it is listed, newest first."""
+        return self._db.execute(_RECENT, (before, limit)).fetchall()
+
+    def contents(self, first: int, last: int) -> tuple[list[Intent], list[Question]]:
+        """Of all the runs from one number to another."""
+        intents = self._column(_INTENTS, _places(first)[0], _places(last)[1])
+        questions = self._column(_QUESTIONS_BETWEEN, first, last)
+        return [*map(_INTENT.decode, intents)], [*map(_QUESTION.decode, questions)]
 
     def _entry(self, body: bytes) -> Entry:
         run = _RUN.decode(body)

@@ -16,7 +16,6 @@ from devices.spelling import LONGEST_S, quoted
 log = logging.getLogger(__name__)
 
 REMEMBERED_DELIVERIES = 16_384  # more than a broker is allowed to have in flight
-ACKS_ARRIVE_WITHIN_S = 180.0
 
 
 class MessageTriggers:
@@ -55,11 +54,11 @@ class MessageTriggers:
             self._links.note_heard()
 
     def _is_journalled(self, link: str, message: Message) -> bool:
-        """Packet ids come round again, so only deliveries from shortly before the break count."""
+        """Packet ids come round again, so deliveries that were long since acknowledged do not count."""
         ledger = self._ctx.ledger
         if self._journalled is None:
             heard = ledger.marks(LinkHeard).get(link)
-            since = heard.at - ACKS_ARRIVE_WITHIN_S if heard else 0
+            since = heard.acknowledged if heard else 0
             unwritten = [(entry.run.at, entry.run.delivery) for entry in ledger.entries.values()]
             known = ledger.history.deliveries(REMEMBERED_DELIVERIES) + unwritten
             self._journalled = {delivery: None for at, delivery in known if at >= since}

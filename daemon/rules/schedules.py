@@ -16,6 +16,7 @@ from devices.spelling import DAY, HOUR
 
 MAX_COUNTED = 2000  # of the occurrences missed in one outage
 CLOCKS_CHANGE_BY_S = 3 * HOUR
+WRONG_BY_S = 5.0
 
 After = Callable[[float], float]
 """The first occurrence later than a wall time."""
@@ -103,11 +104,17 @@ class Schedules:
         clock, mark = self._ctx.clock, self._marks.get(key)
         if mark is None or (clock.boot.synchronised and mark.wall > clock.wall() + DAY):
             return self._mark(key, clock.wall())
-        if mark.blind and clock.boot.synchronised and clock.time.is_known(mark.at):
-            # It ran by a wrong clock. What counts is when that really was.
-            really = clock.time.wall(mark.at)
-            return self._mark(key, mark.wall if abs(really - mark.wall) < 1 else really, mark.at)
-        return mark.wall
+        if mark.blind_wall is None or not (clock.boot.synchronised and clock.time.is_known(mark.at)):
+            return mark.wall
+        really = clock.time.wall(mark.at)
+        if abs(really - mark.blind_wall) < WRONG_BY_S:
+            return mark.wall
+        # It ran by a wrong clock. It counts for the time when that really was, or for an occurrence just after.
+        name, trigger, after = self._tables[key]
+        following = after(really)
+        grace = min(self._ctx.house.rules[name].skip_after or HOUR, (after(following) - following) / 2)
+        stands_in = mark.ran and isinstance(trigger, AtTrigger | CronTrigger) and following - really < grace
+        return self._mark(key, following if stands_in else really)
 
     def _latest(self, key: str, first: float, wall: float) -> tuple[float, int]:
         after, last, missed = self._tables[key][2], first, 0
@@ -123,10 +130,10 @@ class Schedules:
         if missed:
             count = f"{missed}{' or more' * (missed >= MAX_COUNTED)}"
             span = f"{count} from {ctx.house.almanac.local(first):%Y-%m-%d %H:%M} on"
-            skipped = Occasion(cause="its schedule", variables={"missed": missed}, scheduled=True)
+            skipped = Occasion(cause="its schedule", variables={}, scheduled=True)
             self._admission.pass_over(name, skipped, "expired", f"occurrences were missed: {span}")
             ctx.alerts.tell(f"missed {name}", f"Rule {name} missed occurrences: {span}.")
-        self._mark(key, last)
+        self._mark(key, last, ran=True)
         # A key taken from a wrong clock would block the real occurrence, so until it is right the mark serves.
         is_by_the_clock = isinstance(trigger, AtTrigger | CronTrigger)
         occasion = Occasion(
@@ -138,7 +145,8 @@ class Schedules:
         )
         self._firing.fire(name, occasion)
 
-    def _mark(self, key: str, wall: float, at: Instant | None = None) -> float:
+    def _mark(self, key: str, wall: float, ran: bool = False) -> float:
         clock = self._ctx.clock
-        self._ctx.ledger.write(Occurred(key=key, wall=wall, at=at or clock.now(), blind=not clock.boot.synchronised))
+        blind_wall = None if clock.boot.synchronised else clock.wall()
+        self._ctx.ledger.write(Occurred(key=key, wall=wall, at=clock.now(), blind_wall=blind_wall, ran=ran))
         return wall

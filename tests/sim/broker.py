@@ -1,0 +1,157 @@
+"""An MQTT broker with one persistent session. The daemon's real link runs on it."""
+
+import asyncio
+from collections import deque
+from types import SimpleNamespace
+
+from paho.mqtt.client import topic_matches_sub
+
+from devices import payloads
+from devices.contract import Executed, LinkError, NotExecuted
+
+LATENCY_S = 0.002
+
+
+class Broker:
+    def __init__(self, world):
+        self.world, self.up = world, True
+        self.retained, self.handlers = {}, {}
+        self.connection = None
+        self._filters = None  # None while there is no session
+        self._unacknowledged, self._queued, self._packet_id = {}, deque(), 0
+
+    def publish(self, topic, payload, qos=0, retain=False):
+        """Returns whether the broker took it."""
+        if not self.up:
+            return False
+        raw = payload if isinstance(payload, bytes) else payloads.encode(payload).encode()
+        if retain:
+            self.retained[topic] = raw
+        if topic in self.handlers:
+            self.handlers[topic](payloads.parse(raw))
+        filters = self._filters or {}
+        matching = [filters[topic]] if topic in filters else self._wildcards(topic)
+        if matching:
+            self._queue(topic, raw, min(qos, *matching), False)
+        return True
+
+    def stop(self, forget=False):
+        self.up = False
+        self.disconnect()
+        if forget:
+            self.retained, self._filters = {}, None
+            self._unacknowledged, self._queued, self._packet_id = {}, deque(), 0
+
+    def start(self):
+        self.up = True
+
+    def disconnect(self):
+        if connection := self.connection:
+            self.connection = None
+            connection.lost()
+
+    def connect(self, connection):
+        had_session, self.connection = self._filters is not None, connection
+        self._filters = self._filters or {}
+        for message in self._unacknowledged.values():
+            self._deliver(SimpleNamespace(**vars(message) | {"dup": True}))
+        while self._queued:
+            self._queue(*self._queued.popleft())
+        return had_session
+
+    def subscribe(self, topic_filter, qos):
+        self._filters[topic_filter] = qos
+        is_exact = "+" not in topic_filter and "#" not in topic_filter
+        for topic in [topic_filter] if is_exact else list(self.retained):
+            if topic in self.retained and (is_exact or topic_matches_sub(topic_filter, topic)):
+                self._queue(topic, self.retained[topic], 0, True)
+
+    def unsubscribe(self, topic_filter):
+        self._filters.pop(topic_filter, None)
+
+    def acknowledged(self, packet_id):
+        self._unacknowledged.pop(packet_id, None)
+
+    def _wildcards(self, topic):
+        filters = (self._filters or {}).items()
+        return [qos for name, qos in filters if ("+" in name or "#" in name) and topic_matches_sub(name, topic)]
+
+    def _queue(self, topic, raw, qos, retain):
+        if self.connection is None:
+            self._queued.extend([(topic, raw, qos, retain)] * qos)
+            return
+        self._packet_id += qos
+        message = SimpleNamespace(
+            topic=topic, payload=raw, qos=qos, retain=retain, mid=self._packet_id * qos, dup=False
+        )
+        if qos:
+            self._unacknowledged[message.mid] = message
+        self._deliver(message)
+
+    def _deliver(self, message):
+        self.world.later(LATENCY_S, self.connection.arrive, message)
+
+
+class Connection:
+    """Takes the place of `devices.mqtt.connection.Connection`."""
+
+    def __init__(self, broker, receive):
+        self._broker, self._receive, self._faults = broker, receive, broker.world.faults
+        self._loop = asyncio.get_running_loop()
+        self._ended = self._loop.create_future()
+
+    @property
+    def _is_open(self):
+        return self._broker.connection is self
+
+    async def open(self, will_topic):
+        await asyncio.sleep(LATENCY_S)
+        if not self._broker.up:
+            raise LinkError("cannot connect to the broker")
+        return self._broker.connect(self)
+
+    async def subscribe(self, wanted):
+        for topic_filter, qos in wanted if self._is_open else ():
+            self._broker.subscribe(topic_filter, qos)
+        await asyncio.sleep(2 * LATENCY_S)
+        if not self._is_open:
+            raise LinkError("lost the broker")
+        return []
+
+    def unsubscribe(self, filters):
+        for topic_filter in filters:
+            self._broker.unsubscribe(topic_filter)
+
+    def publish(self, topic, payload, retain=False, qos=0):
+        if not self._is_open:
+            return False
+        is_command = topic.endswith("/set")
+        if is_command:
+            self._faults.crash_point("before_send")
+        self._broker.publish(topic, payload, qos, retain)
+        if is_command:
+            self._faults.crash_point("after_send")
+        return True
+
+    async def deliver(self, topic, payload):
+        return Executed() if self.publish(topic, payload, qos=1) else NotExecuted("the broker is not connected")
+
+    def acknowledge(self, packet_id):
+        if self._is_open:
+            self._broker.acknowledged(packet_id)
+
+    async def serve(self):
+        await self._ended
+        raise LinkError("lost the broker")
+
+    def close(self):
+        if self._is_open:
+            self._broker.connection = None
+
+    def lost(self):
+        if not self._ended.done():
+            self._ended.set_result(None)
+
+    def arrive(self, message):
+        if self._is_open:
+            self._loop.call_soon(lambda: self._is_open and self._receive(message))

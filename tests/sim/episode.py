@@ -1,0 +1,241 @@
+"""One seeded episode: a household's requests under faults, then calm, then a verdict from the world's ledgers."""
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+from random import Random
+
+from daemon.core.records import Caller
+from devices.contract import Refused
+from tests.sim import shop
+from tests.sim.sim import ANA, DAY, HOUR, MINUTE, Sim
+
+AGENT = Caller(role="client", name="assistant")
+
+ACTIONS = {
+    "blind": shop.action("shop"),
+    "looked_up": shop.action("unbounded", lookup=True),
+    "bounded": shop.action("shop", bound=True, undo="cancel"),
+    "keyed": shop.action("keyed", contract="keyed"),
+    "keyed_bounded": shop.action("keyed", bound=True, contract="keyed"),
+    "idempotent": shop.action("idempotent", lookup=True, contract="idempotent"),
+    "read": shop.action("idempotent", contract="read"),
+    "asked": shop.action("shop", bound=True, confirm=True),
+    "cancel": shop.CANCEL,
+}
+ORDERING = [name for name in ACTIONS if name != "cancel"]
+
+ODDS = {
+    "order": dict.fromkeys(shop.FAULTS, 0.04),
+    "cancel": {"401": 0.15, "timeout_before": 0.15, "timeout_after": 0.15},
+    "lookup": {"unreachable": 0.05, "500": 0.05, "timeout": 0.05},
+    "command": {"lost": 0.15, "late": 0.1, "doubled": 0.05},
+    "report": {"lost": 0.1, "doubled": 0.05},
+    "message": {"unreachable": 0.1, "timeout_before": 0.05, "timeout_after": 0.05},
+    "calendar": {"unreachable": 0.1, "timeout_before": 0.15, "timeout_after": 0.15},
+    "disk": {"slow": 0.01},
+    "before_commit": {"crash": 0.008},
+    "after_commit": {"crash": 0.008},
+    "before_send": {"crash": 0.02},
+    "after_send": {"crash": 0.02},
+}
+
+RULES = """
+    [clients.assistant]
+    token = "0123456789abcdef"
+    allow = ["*"]
+    [rules.water]
+    when = { mqtt = "water" }
+    steps = [{ set = "valve", to = "on", for = "{{ payload }}s" }]
+    [rules.buy]
+    when = { mqtt = "buy" }
+    mode = "parallel"
+    skip_after = "2d"
+    steps = [{ do = "bounded", with = { item = "{{ payload }}" } }]
+"""
+
+
+@dataclass
+class Wish:
+    """Something that the household asked for."""
+
+    kind: str
+    item: str
+    action: str | None = None
+    runs: list = field(default_factory=list)
+    taken: bool = False  # the daemon or the broker acknowledged it
+    approvals: int = 0
+
+
+def plan(seed):
+    """The wishes of an episode. The baselines get the same ones."""
+    dice = Random(f"wishes {seed}")
+    kinds = ["order", "order", "order", "errand", "agent", "button", "undo", "water", "heat", "lamp", "unlock"]
+    wishes = [Wish(dice.choice(kinds), f"item{number}") for number in range(dice.randint(3, 6))]
+    for wish in wishes:
+        fixed = {"button": "bounded", "undo": "bounded"}.get(wish.kind)
+        wish.action = fixed or (dice.choice(ORDERING) if wish.kind in ("order", "errand", "agent") else None)
+    return wishes
+
+
+class Episode:
+    def __init__(self, sim, seed):
+        self.sim, self.dice, self.wishes = sim, Random(seed), plan(seed)
+        self.longest_outage, self.unknown_gap = 0, False
+        self.unlock_approvals, self.asked, self.calm_after = 0, Counter(), None
+        self._decided = set()
+        for name, kind in (("valve", "switch"), ("heater", "switch"), ("lamp", "light")):
+            has_will = self.dice.random() < 0.5
+            quiet = has_will and self.dice.random() < 0.3
+            sim.gadget(name, kind, has_will=has_will, silent_when_same=quiet, retains=quiet or self.dice.random() < 0.5)
+        sim.gadget("door", "lock", relocks_after=20)
+        sim.configure({"actions": ACTIONS, "devices": {"heater": {"max_on": "20m"}}}).configure(RULES)
+        sim.after_crash = self._outage
+
+    def play(self):
+        sim, dice = self.sim, self.dice
+        sim.start()
+        sim.faults.odds = ODDS
+        for wish in self.wishes:
+            getattr(self, f"_{wish.kind}")(wish)
+            self._pass(dice.choice([0.01, 1, 20, 150]))
+            if dice.random() < 0.4:
+                dice.choice([self._outage, self._broker_outage, self._device_outage, self._disk_fills])()
+        self._pass(30)
+        self._calm()
+        return self
+
+    # What the household does.
+
+    def _submit(self, wish, steps, by=ANA, key=None):
+        """Like any good client, it repeats a request under the same key until it has an answer."""
+        for _ in range(4):
+            with suppress(ConnectionError, Refused):
+                wish.runs.append(self.sim.request({"steps": steps}, by, key or wish.item))
+                wish.taken = True
+                return
+            self.sim.run(3)
+
+    def _order_step(self, wish):
+        return {"do": wish.action, "with": {"item": wish.item}}
+
+    def _order(self, wish):
+        self._submit(wish, [self._order_step(wish)])
+
+    def _errand(self, wish):
+        event = {"add_event": wish.item, "calendar": "family", "start": "2027-03-01"}
+        self._submit(wish, [self._order_step(wish), event, {"notify": "ana", "text": f"<{wish.item}>"}])
+
+    def _agent(self, wish):
+        """It repeats its call, changes a parameter under the same key, and tries a fresh key against a doubt."""
+        for _ in range(2):
+            self._submit(wish, [self._order_step(wish)], AGENT)
+            self.sim.run(11)
+        if wish.taken:
+            with suppress(ConnectionError, Refused):
+                self.sim.request({"steps": [{"do": wish.action, "with": {"item": "changed"}}]}, AGENT, wish.item)
+            if wish.action in ("blind", "looked_up") and self.sim.status(wish.runs[0]) == "in_doubt":
+                self._submit(Wish("reissue", wish.item), [self._order_step(wish)], AGENT, "a fresh key " + wish.item)
+
+    def _button(self, wish):
+        wish.taken = self.sim.broker.publish("buy", wish.item, qos=1)
+
+    def _undo(self, wish):
+        self._order(wish)
+        self.sim.run(5)
+        with suppress(ConnectionError, Refused, IndexError):
+            self.sim.control("undo", wish.runs[0])
+
+    def _water(self, wish):
+        self.sim.broker.publish("water", self.dice.choice([2, 30, 400]), qos=1)
+
+    def _heat(self, wish):
+        self._submit(wish, [{"set": "heater", "to": "on", **self.dice.choice([{}, {"for": "5s"}, {"for": "3m"}])}])
+
+    def _lamp(self, wish):
+        self._submit(wish, [{"set": "lamp", "to": {"brightness": self.dice.randint(1, 100)}, "for": "1m"}])
+
+    def _unlock(self, wish):
+        self._submit(wish, [{"set": "door", "to": "unlocked"}])
+
+    def _pass(self, length):
+        self.sim.run(length / 2)
+        self._give_permissions()
+        self.sim.run(length / 2)
+
+    def _give_permissions(self, always=False):
+        """From the phone. She knows what she asked for, and approves only that."""
+        for push in self.sim.phones.questions():
+            if push.note.thread in self._decided or push.note.buttons[0].label != "Approve":
+                continue
+            self._decided.add(push.note.thread)
+            approves = "still in doubt" not in push.text and (always or self.dice.random() < 0.8)
+            self.unlock_approvals += approves and "unlocked" in push.text
+            for wish in self.wishes:
+                wish.approvals += approves and f'"{wish.item}"' in push.text
+            for _ in range(self.dice.choice([1, 1, 2])):
+                self.sim.phones.tap(push, "Approve" if approves else "Deny")
+
+    # What goes wrong.
+
+    def _outage(self):
+        dice = self.dice
+        length = dice.choice([0.5, 0.5, 5, 5, 40, 10 * MINUTE, 2 * HOUR, 25 * HOUR])
+        reboot = length > 30 and dice.random() < 0.6
+        wrong = reboot and dice.random() < 0.6
+        sync_after = dice.choice([20, 200, HOUR]) if wrong else None
+        self.longest_outage += length
+        self.unknown_gap |= wrong
+        self.sim.faults.happened["power", "cut" if reboot else "kill"] += 1
+        self.sim.down(length, reboot, dice.choice([-7 * DAY, -length, DAY]) if wrong else 0, sync_after, settle=0.001)
+
+    def _broker_outage(self):
+        self.sim.faults.happened["broker", "down"] += 1
+        self.sim.broker.stop()
+        self.sim.world.later(self.dice.choice([1, 20, 400]), self.sim.broker.start)
+
+    def _device_outage(self):
+        self.sim.faults.happened["device", "away"] += 1
+        gadget = self.dice.choice(list(self.sim.gadgets.values()))
+        gadget.go_offline()
+        self.sim.world.later(self.dice.choice([5, 400]), self._bring_back, gadget)
+
+    def _bring_back(self, gadget):
+        if self.sim.broker.up:
+            gadget.come_back()
+        else:
+            self.sim.world.later(1, self._bring_back, gadget)
+
+    def _disk_fills(self):
+        self.sim.faults.happened["disk", "full"] += 1
+        self.sim.store.full = True
+        self.sim.world.later(self.dice.choice([3, 60]), setattr, self.sim.store, "full", False)
+
+    # Afterwards.
+
+    def _calm(self):
+        sim, began = self.sim, self.sim.now
+        sim.faults.odds = {}
+        pause = 2
+        while sim.now - began < 30 * HOUR:
+            self._give_permissions(always=True)
+            sim.run(pause)
+            pause = min(pause * 1.5, 20 * MINUTE)
+            if sim.shop.busy or sim.store.full:
+                continue
+            waiting = {question.run for question in sim.questions if question.kind == "outcome"}
+            working = [
+                number for number, it in sim.app.ctx.ledger.entries.items() if it.run.open and number not in waiting
+            ]
+            if not working and sim.broker.connection and all(gadget.online for gadget in sim.gadgets.values()):
+                self.calm_after = sim.now - began
+                break
+        sim.run(250)  # for the last late command to land
+
+
+def play(seed):
+    """Returns the episode's counts, and a line for each broken promise."""
+    from tests.sim.verdict import judge
+
+    with Sim(seed) as sim:
+        return judge(Episode(sim, seed).play())

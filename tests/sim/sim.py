@@ -1,0 +1,210 @@
+"""One house, one machine and the daemon on it, life after life."""
+
+import asyncio
+import logging
+import tomllib
+from contextlib import ExitStack, suppress
+from datetime import datetime
+from pathlib import Path
+from random import Random
+from unittest.mock import patch
+from zoneinfo import ZoneInfo
+
+from daemon.app import assemble
+from daemon.config.load import build
+from daemon.core.records import Caller
+from daemon.desk import Desk, RunRequest, checked
+from daemon.views.runs import run_view
+from devices.registry import DRIVERS
+from tests.sim import services
+from tests.sim.broker import Broker, Connection
+from tests.sim.gadgets import Gadget
+from tests.sim.shop import Shop
+from tests.sim.store import Store
+from tests.sim.world import Crash, Machine, VirtualLoop, World
+
+ANA = Caller(role="person", name="ana")
+MINUTE, HOUR, DAY = 60, 3600, 86400
+
+
+class _Log(logging.Handler):
+    def __init__(self):
+        super().__init__()
+        self.lines, self.bugs = [], []
+
+    def emit(self, record):
+        self.lines.append(record.getMessage())
+        if record.exc_info:
+            self.bugs.append(record.exc_info[1])
+
+
+class Sim:
+    """Use it as a context manager. Describe the house, then `start`, and let time pass with `run`."""
+
+    def __init__(self, seed=0, start="2027-01-04 09:00", zone="Europe/Berlin"):
+        self.zone = ZoneInfo(zone)
+        self.world = World(seed, self.time(start))
+        self.faults, self.machine, self.store = self.world.faults, Machine(self.world), Store(self.world)
+        self.broker, self.shop = Broker(self.world), Shop(self.world)
+        self.phones, self.diary = services.Phones(self.world), services.Diary()
+        self.gadgets, self.lives, self.log = {}, 0, _Log()
+        self.app = self.desk = self.loop = None
+        self.after_crash = lambda: self.down(1)
+        self.tables = {
+            "home": {"timezone": zone, "latitude": 52.5, "longitude": 13.4, "state_dir": "unused"},
+            "mqtt": {},
+            "channels": {"phones": {"driver": "ntfy"}},
+            "people": {"ana": {"reach": {"phones": "ana"}}},
+            "calendars": {"family": {"driver": "caldav"}},
+            "devices": {},
+        }
+        self._random = Random(seed)
+
+    def __enter__(self):
+        self._patches = stack = ExitStack()
+        stack.enter_context(patch("devices.mqtt.link.Connection", lambda _s, _id, take: Connection(self.broker, take)))
+        stack.enter_context(patch("devices.transport.exchange", self.shop.exchange))
+        stack.enter_context(patch.dict(DRIVERS["channels"], ntfy="tests.sim.services:Channel"))
+        stack.enter_context(patch.dict(DRIVERS["calendars"], caldav="tests.sim.services:Calendar"))
+        stack.enter_context(patch.object(services._Driver, "sim", self))
+        for logger in map(logging.getLogger, ("daemon", "devices", "asyncio")):
+            stack.enter_context(patch.multiple(logger, handlers=[self.log], propagate=False))
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        self._patches.close()
+
+    # The house.
+
+    def gadget(self, name, kind="switch", state=None, **options):
+        gadget = self.gadgets[name] = Gadget(self.broker, name, kind, state, **options)
+        self.tables["devices"][name] = gadget.table | self.tables["devices"].get(name, {})
+        return gadget
+
+    def configure(self, more):
+        """Merge TOML, or tables, into the config. It takes effect at the next start."""
+        self.tables = _merged(self.tables, tomllib.loads(more) if isinstance(more, str) else more)
+        return self
+
+    # Time.
+
+    @property
+    def now(self):
+        return self.world.now
+
+    def time(self, text):
+        """ "2027-01-04 09:00", or "09:00" today."""
+        day = "" if "-" in text else f"{self.local(self.now):%Y-%m-%d} "
+        return datetime.fromisoformat(day + text).replace(tzinfo=self.zone).timestamp()
+
+    def local(self, wall):
+        return datetime.fromtimestamp(wall, self.zone)
+
+    def run(self, length):
+        """A crash on the way is followed by `after_crash`, which by default restarts a second later."""
+        end = self.world.elapsed + length
+        while self.loop and self.world.elapsed < end:
+            stop = self.loop.call_at(end, self.loop.stop)
+            self._spin()
+            stop.cancel()
+        self.world.pass_time(max(0, end - self.world.elapsed))
+
+    def run_until(self, text):
+        self.run(self.time(text) - self.now)
+
+    # The daemon.
+
+    def start(self, settle=1):
+        self.lives += 1
+        self.loop = VirtualLoop(self.world)
+        self.loop.call_soon(self._assemble)
+        self.run(settle)
+        return self
+
+    def kill(self):
+        if self.loop:
+            self.broker.connection = self.phones.listener = None
+            self.loop.die()
+            self.app = self.desk = self.loop = None
+
+    def down(self, length, reboot=False, error=0, sync_after=None, settle=0):
+        """Kill the daemon, and start it again after `length`. With `reboot`, the machine loses power too."""
+        self.kill()
+        self.world.pass_time(length)
+        if reboot or sync_after is not None:
+            self.machine.reboot(error, sync_after)
+        self.start(settle)
+
+    def call(self, work):
+        """Await `work()` inside the daemon. Raises ConnectionError if it crashes first."""
+        loop = self.loop
+        task = loop.create_task(_awaited(work))
+        task.add_done_callback(lambda _: loop.stop())
+        while not task.done() and self.loop is loop:
+            self._spin()
+        if not task.done() or isinstance(task.exception(), Crash):
+            raise ConnectionError
+        return task.result()
+
+    def request(self, body, by=ANA, key=None):
+        request = checked(RunRequest, body)
+        return self.call(lambda: self.desk.submit(by, request, key)).entry.run.id
+
+    def ask(self, *steps, by=ANA, key=None, wait=1):
+        run = self.request({"steps": steps}, by, key)
+        self.run(wait)
+        return run
+
+    def control(self, verb, *arguments, by=ANA):
+        """cancel, resume, undo, pause or unpause."""
+        result = self.call(lambda: self.desk.change(lambda: getattr(self.app.controls, verb)(by, *arguments)))
+        self.run(1)
+        return result
+
+    def answer(self, answer, by=ANA, question=None, wait=1):
+        id = (question or self.questions[0]).id
+        self.call(lambda: self.desk.change(lambda: self.app.questions.answer(by, id, answer)))
+        self.run(wait)
+
+    @property
+    def questions(self):
+        return list(self.app.questions.open.values())
+
+    def view(self, run):
+        return run_view(self.app.ctx, self.app.controls.find(ANA, run))
+
+    def status(self, run):
+        return self.view(run).status
+
+    def runs(self, everything=False):
+        """Oldest first."""
+        return [run_view(self.app.ctx, entry) for entry in self.desk.history(ANA, None, 100_000, everything)][::-1]
+
+    def _assemble(self):
+        house = build(self.tables, Path("config.toml"))
+        self.app = assemble(house, self.store, self.machine, self._random)
+        self.desk = Desk(self.app)
+        self.app.links.start()
+
+    def _spin(self):
+        crashed = True
+        with suppress(Crash):
+            self.loop.run_forever()
+            crashed = False
+        if self.log.bugs:
+            raise self.log.bugs[0]
+        if crashed:
+            self.after_crash()
+
+
+async def _awaited(work):
+    result = work()
+    return await result if asyncio.iscoroutine(result) else result
+
+
+def _merged(base, more):
+    return base | {
+        key: _merged(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
+        for key, value in more.items()
+    }

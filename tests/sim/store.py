@@ -1,0 +1,48 @@
+"""The journal's real tables in memory, behind commits that lag, fail or vanish in a crash."""
+
+import asyncio
+import sqlite3
+from functools import cache
+
+from daemon.journal import migrations, rows
+from daemon.journal.ledger import WriteFailed
+
+
+@cache
+def _empty_journal():
+    db = sqlite3.connect(":memory:", isolation_level=None)
+    migrations.create(db)
+    return db.serialize()
+
+
+class Store:
+    def __init__(self, world):
+        self.lag, self.full = 0.002, False
+        self.commits = 0
+        self._faults = world.faults
+        self._db = sqlite3.connect(":memory:", isolation_level=None)
+        self._db.deserialize(_empty_journal())
+        self.history = rows.History(self._db)
+
+    def commit(self, batch, done):
+        lag = self._faults.dice("lag").uniform(0.5, 8) if self._faults.draw("disk") else self.lag
+        asyncio.get_running_loop().call_later(lag, self._finish, batch, done)
+
+    def backup(self):
+        return self._db.serialize()
+
+    def restore(self, backup):
+        self._db.deserialize(backup)
+
+    def apply(self, batch):
+        rows.apply(self._db, batch)
+
+    def _finish(self, batch, done):
+        if self.full:
+            done(WriteFailed("database or disk is full", fatal=False))
+            return
+        self._faults.crash_point("before_commit")
+        self.apply(batch)
+        self.commits += 1
+        self._faults.crash_point("after_commit")
+        done(None)

@@ -1,0 +1,148 @@
+"""True time, the machine's idea of it, the faults, and an event loop that runs on them."""
+
+import asyncio
+import heapq
+from collections import Counter, defaultdict, deque
+from itertools import count
+from random import Random
+
+
+class Crash(SystemExit):
+    """The process is gone. asyncio lets only SystemExit through its handlers."""
+
+
+class Faults:
+    """Each place in the world asks what goes wrong next: a scripted fault, else a seeded one."""
+
+    def __init__(self, seed):
+        self.odds = {}  # by place: {fault: probability}
+        self.happened = Counter()
+        self._seed = seed
+        self._scripts = defaultdict(deque)
+        self._dice = {}
+
+    def script(self, place, *faults):
+        self._scripts[place].extend(faults)
+
+    def dice(self, *subject):
+        """Each subject has dice of its own, so its faults do not depend on what else is going on."""
+        if subject not in self._dice:
+            self._dice[subject] = Random(repr((self._seed, subject)))
+        return self._dice[subject]
+
+    def draw(self, place, subject=None):
+        fault = None
+        if self._scripts.get(place):
+            fault = self._scripts[place].popleft()
+        elif odds := self.odds.get(place):
+            roll = self.dice(place, subject).random()
+            fault = next((name for name, chance in odds.items() if (roll := roll - chance) < 0), None)
+        if fault:
+            self.happened[place, fault] += 1
+        return fault
+
+    def crash_point(self, place):
+        if self.draw(place):
+            raise Crash(place)
+
+
+class World:
+    def __init__(self, seed, start):
+        self.faults = Faults(seed)
+        self.epoch = start
+        self.elapsed = 0.0
+        self._events, self._order = [], count()
+
+    @property
+    def now(self):
+        return self.epoch + self.elapsed
+
+    def later(self, delay, happen, *arguments):
+        heapq.heappush(self._events, (self.elapsed + delay, next(self._order), happen, arguments))
+
+    def step(self, longest):
+        """Pass time up to the next event, and let it happen. Returns False once `longest` has passed."""
+        if not self._events or self._events[0][0] > self.elapsed + longest:
+            self.elapsed += longest
+            return False
+        at, _, happen, arguments = heapq.heappop(self._events)
+        self.elapsed = max(self.elapsed, at)
+        happen(*arguments)
+        return True
+
+    def pass_time(self, length):
+        end = self.elapsed + length
+        while self.step(end - self.elapsed):
+            pass
+
+
+class Machine:
+    """The daemon's `TimeSource`."""
+
+    def __init__(self, world):
+        self._world, self._boots = world, 1
+        self._booted = world.elapsed - 3600
+        self.error, self._synchronised = 0.0, True
+
+    def reboot(self, error=0.0, sync_after=None):
+        """With `sync_after`, the clock is `error` seconds out until then."""
+        self._boots += 1
+        self._booted = self._world.elapsed - 15
+        self.error, self._synchronised = error, sync_after is None
+        if sync_after is not None:
+            self._world.later(sync_after, self._synchronise, self._boots)
+
+    def _synchronise(self, boot):
+        if boot == self._boots:
+            self.error, self._synchronised = 0.0, True
+
+    def boot_id(self):
+        return f"boot-{self._boots}"
+
+    def uptime(self):
+        return self._world.elapsed - self._booted
+
+    def wall(self):
+        return self._world.now + self.error
+
+    def is_synchronised(self):
+        return self._synchronised
+
+
+class VirtualLoop(asyncio.BaseEventLoop):
+    """Where a real loop would sleep, this one lets the world move on. One loop is one life of the process."""
+
+    TURN_S = 0.0002
+
+    def __init__(self, world):
+        super().__init__()
+        self._world, self._selector = world, self
+        self._clock_resolution = 1e-6
+        self.dead = False
+
+    def time(self):
+        return self._world.elapsed
+
+    def select(self, timeout):
+        self._world.step(max(timeout, self.TURN_S))
+        return []
+
+    def _process_events(self, events):
+        pass
+
+    def _write_to_self(self):
+        pass
+
+    def call_soon(self, callback, *arguments, context=None):
+        return None if self.dead else super().call_soon(callback, *arguments, context=context)
+
+    def die(self):
+        self.dead = True
+        self.set_exception_handler(lambda *_: None)
+        for task in asyncio.all_tasks(self):
+            try:
+                task.get_coro().close()
+            except (RuntimeError, Crash):
+                continue
+        self._ready.clear()
+        self._scheduled.clear()
