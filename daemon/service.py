@@ -27,7 +27,7 @@ from daemon.core.time import Instant
 from daemon.desk import Desk
 from daemon.journal.disk import Disk, JournalError, damaged
 from daemon.journal.ledger import WriteFailed
-from daemon.web import site
+from daemon.web import chat, site
 from daemon.web.server import Server, owner_socket, port_socket
 
 log = logging.getLogger(__name__)
@@ -75,6 +75,7 @@ class _Service:
         app.links.start()
         desk = Desk(app)
         application = site.build(desk)
+        agent = chat.start_agent(desk, application)
         servers = [Server(application, listener) for listener in listeners]
         for server in servers:
             await server.start()
@@ -82,6 +83,8 @@ class _Service:
         try:
             successor = await self._await_order(app)
         finally:
+            if agent:
+                await agent.stop()
             await asyncio.gather(*(server.stop() for server in servers))
             await app.stop()
         if successor and not app.ctx.ledger.is_idle:

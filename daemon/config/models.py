@@ -2,12 +2,12 @@
 
 import re
 from datetime import tzinfo
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, available_timezones
 
 from msgspec import Struct
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, SecretStr
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, SecretStr, model_validator
 
 from daemon.config.params import Params
 from daemon.config.steps import Confirm
@@ -16,6 +16,7 @@ from devices.settings import AnyCase, Duration, Expression, OneOrMore, Secret, S
 from devices.spelling import DAY, HOUR, MINUTE, nearest, quoted, seconds
 
 SHORTEST_TOKEN = 16
+SMALLEST_PROMPT = 3072
 
 
 def _zone(name: object) -> tzinfo:
@@ -98,7 +99,16 @@ class Agent(Settings):
     api_key: Secret | None = None
     allow: OneOrMore[str] = ()
     max_steps: int = Field(12, ge=1, le=100)
-    timeout: Duration = 5 * MINUTE
+    timeout: Duration = Field(5 * MINUTE, gt=0)
+    reply_timeout: Duration = Field(2 * MINUTE, gt=0)
+    context: int = Field(4096, ge=4096)
+    max_tokens: int = Field(1024, ge=16)
+
+    @model_validator(mode="after")
+    def _leaves_room_for_the_prompt(self) -> Self:
+        if self.context - self.max_tokens < SMALLEST_PROMPT:
+            raise Refused(f"`context` must be at least {SMALLEST_PROMPT} tokens more than `max_tokens`")
+        return self
 
 
 class DevicePolicy(Settings):

@@ -8,14 +8,14 @@ from starlette.routing import Route
 
 from daemon.desk import Desk
 from daemon.views.house import health
-from daemon.web import api
+from daemon.web import api, chat
 from daemon.web.endpoints import Problem, reply, routes
 from daemon.web.gate import Gate
 
 
 def build(desk: Desk) -> Starlette:
     gate = Gate(desk.ctx)
-    endpoints = [*api.ENDPOINTS]
+    endpoints = [*api.ENDPOINTS, *chat.ENDPOINTS]
 
     async def get_health(_: Request) -> Response:
         state = health(desk.app, desk.ready)

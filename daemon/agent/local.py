@@ -1,0 +1,82 @@
+"""The house through the desk, for the built-in loop."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from msgspec.structs import replace
+
+from daemon.agent.home import Listed, Started, ToolError
+from daemon.config.house import matches
+from daemon.core.records import Caller
+from daemon.desk import Desk, RunRequest, checked
+from daemon.engine.planning.draft import Forbidden
+from daemon.views import house
+from daemon.views.runs import RunView, run_view
+from daemon.web.endpoints import problem
+from devices.contract import Json, Refused
+
+AGENT = Caller(role="client", name="agent")
+
+
+def acting_for(asker: Caller) -> Caller:
+    """A person's chat acts as the agent, never as the person. A client's acts as that client."""
+    return AGENT if asker.is_person else asker
+
+
+class Local:
+    """The desk holds the caller to its own `allow`. This holds it to the agent's as well."""
+
+    def __init__(self, desk: Desk, caller: Caller) -> None:
+        self._desk, self._ctx, self._caller = desk, desk.ctx, caller
+        self._allows = [desk.ctx.house.allowed(each) or () for each in dict.fromkeys((AGENT, caller))]
+        self._verdicts: dict[str, bool] = {}
+
+    async def catalog(self) -> house.Catalog:
+        whole = house.catalog(self._desk.app, self._caller)
+        return replace(
+            whole,
+            actions=[action for action in whole.actions if self._may_use(action.name)],
+            rules=[rule for rule in whole.rules if self._may_use(rule.name)],
+            calendars=list(filter(self._may_use, whole.calendars)),
+            people=list(filter(self._may_use, whole.people)),
+        )
+
+    async def devices(self) -> list[Listed]:
+        sights, devices = self._ctx.readings.sights, self._ctx.house.devices
+        return [
+            Listed(name, device.kind, sights[name].state) for name, device in devices.items() if self._may_use(name)
+        ]
+
+    async def device(self, name: str) -> house.DeviceView | None:
+        is_visible = name in self._ctx.house.devices and self._may_use(name)
+        return house.device_view(self._desk.app, name) if is_visible else None
+
+    async def start(self, request: dict[str, Json], key: str | None) -> Started:
+        with _as_tool_error():
+            for pattern in (step["set"] for step in request.get("steps", ()) if "set" in step):
+                if not all(map(self._may_use, self._ctx.house.select(pattern))):
+                    raise Forbidden("that pattern takes in devices that are not allowed; name them one by one")
+            admitted = await self._desk.submit(self._caller, checked(RunRequest, request), key)
+        return Started(run_view(self._ctx, admitted.entry), admitted.is_new)
+
+    async def run(self, id: str, wait: float = 0) -> RunView:
+        with _as_tool_error():
+            entry = self._desk.app.controls.find(self._caller, id)
+        return run_view(self._ctx, await self._desk.outcome(entry, wait) if wait else entry)
+
+    async def runs(self, limit: int) -> list[RunView]:
+        return [run_view(self._ctx, entry) for entry in self._desk.history(self._caller, None, limit)]
+
+    def _may_use(self, name: str) -> bool:
+        if name not in self._verdicts:
+            self._verdicts[name] = all(matches(name, allow) for allow in self._allows)
+        return self._verdicts[name]
+
+
+@contextmanager
+def _as_tool_error() -> Iterator[None]:
+    try:
+        yield
+    except Refused as refusal:
+        _, what = problem(refusal)
+        raise ToolError(what.error, what.message, what.available or ()) from None

@@ -1,0 +1,1 @@
+"""`settled eval`: a fixed set of household requests, put to a model on the simulated house."""
