@@ -20,6 +20,14 @@ from tests.support.servers import ROOT, TOOLS, program
 HOME_ASSISTANT = ".ci/setup.d/home-assistant.sh"
 PARTS = {  # each is a module here, with the scripts that install what it needs
     "spine": [],
+    "race": [HOME_ASSISTANT, "tests/bench/peers/install.sh"],
+    "slow-disk": [],
+    "idle": [],
+    "rules": [],
+    "soak": [],
+    "history": [],
+    "home-assistant": [HOME_ASSISTANT],
+    "paths": [".ci/setup.d/ntfy.sh"],
 }
 
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from itertools import cycle
 
 LOST_AFTER_S = 10.0  # of silence
+ON, OFF = '{"state":"ON"}', '{"state":"OFF"}'
 CONNECT, PUBLISH, PUBLISH_QOS_1, SUBSCRIBE = 0x10, 0x30, 0x32, 0x82
 
 
@@ -20,6 +21,9 @@ class Tally:
     asked: int = 0
     lost: int = 0
     extra: int = 0
+
+    def __add__(self, other):
+        return Tally(self.asked + other.asked, self.lost + other.lost, self.extra + other.extra)
 
 
 def names(count):
@@ -30,7 +34,6 @@ class Load:
     def __init__(self, port):
         self.tally = Tally()
         self.is_on = {}
-        self.reports = True  # false makes the devices deaf, though their commands are still recorded
         self.owed = {}  # device: whether it should be switched on
         self.arrived = None  # when the latest owed command did
         self._ids = cycle(index.to_bytes(2) for index in range(1, 65536))
@@ -47,6 +50,10 @@ class Load:
 
     def publish(self, topic, payload):
         self._unsent += _packet(PUBLISH_QOS_1, _text(topic) + next(self._ids) + payload.encode())
+
+    def report(self, name, on):
+        self.is_on[name] = on
+        self._unsent += _packet(PUBLISH, _text(f"house/{name}") + (ON if on else OFF).encode())
 
     def expect(self, name, on=None):
         """Note that a command is owed, and return the word that asks for it."""
@@ -124,9 +131,7 @@ class Load:
             del self.owed[name]
         else:
             self.tally.extra += 1
-        if self.reports:
-            self.is_on[name] = on
-            self._unsent += _packet(PUBLISH, _text(f"house/{name}") + (b'{"state":"ON"}' if on else b'{"state":"OFF"}'))
+        self.report(name, on)
 
     def _flush(self):
         try:

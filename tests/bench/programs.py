@@ -11,7 +11,6 @@ from pathlib import Path
 from tests.support.daemon import Daemon, toml
 from tests.support.servers import wait_for
 
-PEERS = Path(__file__).with_name("peers")
 START_S = 180
 QUIET_SHARE = 0.05  # of one core
 
@@ -89,6 +88,19 @@ class Settled(Program):
         pid = self.process.pid
         children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split() if self._is_wrapped else []
         return int(children[0]) if children else pid
+
+    def journal_mib(self):
+        return sum(file.stat().st_size for file in self.api.state_dir.glob("journal.db*")) / 2**20
+
+    def journal_writes(self):
+        """SQLite counts transactions in the header of its WAL index."""
+        return int.from_bytes((self.api.state_dir / "journal.db-shm").read_bytes()[8:12], sys.byteorder)
+
+    def watch(self, load, seconds):
+        """The percentage of a core that it uses, and its journal writes a minute, while we ask nothing of it."""
+        cpu, writes = self.cpu_s(), self.journal_writes()
+        load.rest(seconds)
+        return (self.cpu_s() - cpu) * 100 / seconds, (self.journal_writes() - writes) * 60 / seconds
 
     def wait_until_ready(self):
         wait_for(lambda: self.check_alive() or self.api.health() == 200, START_S)

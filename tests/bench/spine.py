@@ -1,17 +1,8 @@
 """The job, beside the least that a program can do and still write first."""
 
-import sys
-
-from tests.bench import job
-from tests.bench.programs import PEERS, Program
+from tests.bench import job, peers
 from tests.bench.report import Targets
 from tests.bench.stage import DEVICES
-
-
-def bare_loop(stage, broker):
-    folder = stage.subfolder()
-    argv = [sys.executable, PEERS / "bare.py", broker.port, folder / "bare.db"]
-    return Program("paho and one synced commit", folder, argv)
 
 
 def ceiling(stage):
@@ -23,7 +14,7 @@ def ceiling(stage):
 def run(stage):
     with stage.broker() as (broker, load), stage.relay(broker) as settled:
         ours = job.measure(stage, settled, load)
-    with stage.broker() as (broker, load), bare_loop(stage, broker) as bare:
+    with stage.broker() as (broker, load), peers.bare_loop(stage.subfolder(), broker) as bare:
         floor = job.measure(stage, bare, load)
     yield job.table([ours, floor])
 

@@ -1,0 +1,99 @@
+"""Lists, pages, `settled status` and start-up, with 1,000 devices and 1,000,000 intents in history."""
+
+import asyncio
+import subprocess
+import time
+from contextlib import closing
+from functools import partial
+from statistics import median
+
+from msgspec.structs import replace
+
+from daemon.journal.disk import Disk
+from daemon.journal.rows import INTENTS_PER_RUN, Batch
+from devices.spelling import DAY
+from tests.bench import job
+from tests.bench.report import Targets
+from tests.bench.stage import DEVICES
+
+SPAN_S = 80 * DAY  # less than is kept, so that nothing is pruned meanwhile
+BATCH = 10_000
+PAGES = ["/", "/history"]
+
+
+def copied(entry, number, at):
+    """A finished run of one intent, under another number and at another time."""
+    (goal,) = entry.intents
+    run = replace(entry.run, number=number, id=f"{number}-{entry.run.id.partition('-')[2]}", at=at)
+    attempts = tuple(replace(attempt, at=at, ended=attempt.ended and at) for attempt in goal.attempts)
+    times = {"at": at, "since": at, "attempts": attempts, "evidence": replace(goal.evidence, at=at)}
+    return run, replace(goal, id=goal.id.replace(entry.run.id, run.id), run=number, **times)
+
+
+async def multiply(state_dir, total):
+    """Replace the history with `total` copies of the runs that the daemon itself has written."""
+    with closing(Disk(state_dir)) as disk:
+        models = [entry for entry in disk.history.page(2**62, len(DEVICES)) if entry.intents[0].status == "done"]
+        now = models[0].run.at
+        for first in range(1, total, BATCH):
+            batch, done = Batch(), asyncio.Future()
+            for number in range(first, first + BATCH):
+                run, goal = copied(models[number % len(models)], number, now - SPAN_S * (1 - number / total))
+                batch.runs[number], batch.intents[number * INTENTS_PER_RUN] = run, goal
+            disk.commit(batch, done.set_result)
+            assert not await done, done.result()
+
+
+def milliseconds(call, repeats):
+    def once():
+        began = time.perf_counter()
+        call()
+        return (time.perf_counter() - began) * 1000
+
+    call()  # what is loaded on first use is not history's doing
+    return median(once() for _ in range(repeats))
+
+
+def run(stage):
+    total, repeats = stage.size(1_000_000, 50_000), stage.size(9, 3)
+    targets = Targets()
+    with stage.broker() as (broker, load), stage.relay(broker) as settled:
+        job.first_command(settled, load)
+        empty_s = median(job.restart_s(settled, load) for _ in range(repeats))
+        load.burst(DEVICES, 1)
+        settled.wait_until_quiet(load)
+        settled.stop()
+        asyncio.run(multiply(settled.api.state_dir, total))
+        settled.start()
+        job.first_command(settled, load)
+        full_s = median(job.restart_s(settled, load) for _ in range(repeats))
+        load.burst(DEVICES, 1)  # so that every device has a state to show
+        settled.wait_until_quiet(load)
+
+        def fetch(path, **query):
+            return settled.api.call("GET", path, **query).raise_for_status()
+
+        (old,) = fetch("/v1/runs", before=total // 2, limit=1).json()
+        assert old["status"] == "done", old
+        calls = [
+            ("/v1/runs", {}),
+            ("/v1/runs", {"before": old["id"]}),
+            ("/v1/runs", {"limit": 1000}),
+            (f"/v1/runs/{old['id']}/explain", {}),
+            *((f"/v1/{name}", {}) for name in ("devices", "questions", "status", "catalog")),
+        ]
+        for path, query in calls:
+            label = f"`GET {fetch(path, **query).url.raw_path.decode().replace(old['id'], 'ID')}`"
+            targets.at_most(label, milliseconds(partial(fetch, path, **query), repeats), 100, "ms")
+        for path in PAGES:
+            is_there = settled.api.call("GET", path).status_code != 404
+            took = milliseconds(partial(fetch, path), repeats) if is_there else None
+            targets.at_most(f"the page `{path}`", took, 100, "ms")
+        status = partial(subprocess.run, [*settled.command, "status"], capture_output=True, check=True)
+        targets.at_most("`settled status`", milliseconds(status, repeats), 300, "ms")
+        targets.show("start to first command, with an empty journal", empty_s, "s")
+        targets.at_most(f"with {total:,} intents, against that", full_s / empty_s, 1.2, "x")
+        targets.show("the journal's size", settled.journal_mib(), "MiB")
+        targets.show("memory after these calls", settled.memory_mib(), "MiB")
+    targets.delivery(load.tally)
+    yield targets
