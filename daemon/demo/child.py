@@ -50,6 +50,8 @@ class Child:
 
     def start(self) -> None:
         """Returns once it is ready."""
+        if self.is_running:
+            return
         argv = [sys.executable, "-m", "daemon", "--config", str(self.config), "run"]
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(argv, cwd=Path(__file__).parents[2], stdout=log, stderr=log)

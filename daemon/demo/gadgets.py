@@ -50,9 +50,11 @@ class Gadget:
         return f'[devices."{self.name}"]\n' + "".join(f'{key} = "{value}"\n' for key, value in keys.items() if value)
 
     def obey(self, payload: State) -> None:
-        self.commands.append(Command(time.time(), payload))
-        if self.is_stuck:
-            return
+        if not self.is_stuck:
+            self._become(payload)
+        self.commands.append(Command(time.time(), payload))  # last, for another thread may be waiting for it
+
+    def _become(self, payload: State) -> None:
         change = dict(payload)
         if "state" in change:
             change["state"] = _BECOMES.get(self.kind, _ON_OFF).get(change["state"], str(change["state"]).lower())

@@ -5,12 +5,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import partial
+from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
-from daemon.demo.broker import LOOPBACK
-
-STOPS_WITHIN_S = 0.05
+from daemon.demo.serving import Quiet, serving
 
 _ACTIONS = """
 [actions.order]
@@ -61,13 +60,8 @@ class Shop:
 
     @contextmanager
     def open(self) -> Iterator[None]:
-        with _Server((LOOPBACK, 0), _Counter) as server:
-            server.shop, self.url = self, f"http://{LOOPBACK}:{server.server_port}"
-            threading.Thread(target=server.serve_forever, args=[STOPS_WITHIN_S], daemon=True).start()
-            try:
-                yield
-            finally:
-                server.shutdown()
+        with serving(partial(_Counter, self)) as self.url:
+            yield
 
     def take(self, item: str, quantity: int, reference: str) -> Order | None:
         """None if the reply is lost."""
@@ -86,29 +80,21 @@ class Shop:
         return False
 
 
-class _Server(ThreadingHTTPServer):
-    shop: Shop
-
-
-class _Counter(BaseHTTPRequestHandler):
-    server: _Server
+class _Counter(Quiet):
+    def __init__(self, shop: Shop, *connection: Any) -> None:
+        self._shop = shop
+        super().__init__(*connection)
 
     def do_GET(self) -> None:
         references = parse_qs(urlsplit(self.path).query).get("reference", [])
-        self._reply({"orders": [asdict(order) for order in self.server.shop.orders if order.reference in references]})
+        self._answer({"orders": [asdict(order) for order in self._shop.orders if order.reference in references]})
 
     def do_POST(self) -> None:
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         if self.path == "/cancellations":
-            self._reply({"ok": self.server.shop.cancel(**body)})
-        elif order := self.server.shop.take(**body):
-            self._reply({"ok": True, "id": order.id})
+            self._answer({"ok": self._shop.cancel(**body)})
+        elif order := self._shop.take(**body):
+            self._answer({"ok": True, "id": order.id})
 
-    def log_message(self, format: str, *args: object) -> None:
-        pass
-
-    def _reply(self, body: object) -> None:
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
+    def _answer(self, body: object) -> None:
+        self.reply(json.dumps(body).encode(), "application/json")

@@ -8,7 +8,7 @@ from starlette.routing import Route
 
 from daemon.desk import Desk
 from daemon.views.house import health
-from daemon.web import api, chat
+from daemon.web import api, chat, page
 from daemon.web.endpoints import Problem, reply, routes
 from daemon.web.gate import Gate
 
@@ -22,7 +22,7 @@ def build(desk: Desk) -> Starlette:
         return reply(state, 200 if state.status in ("ok", "degraded") else 503)
 
     return Starlette(
-        routes=[*routes(endpoints, desk, gate), Route("/health", get_health)],
+        routes=[*routes(endpoints, desk, gate), *page.routes(desk, gate), Route("/health", get_health)],
         exception_handlers={HTTPException: _no_such_call},
     )
 

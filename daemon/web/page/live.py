@@ -1,0 +1,58 @@
+"""Tells open pages that something has changed. Each then fetches itself again."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import get_args
+
+from starlette.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
+
+from daemon.app import App
+from daemon.core.marks import Alert
+from daemon.core.records import Intent, Question, Run
+from daemon.engine.admit import Busy
+from daemon.journal.ledger import WriteFailed
+
+SHORTEST_GAP_S = 0.4
+LONGEST_GAP_S = 25.0  # shows the page that the line is alive, and keeps a proxy from closing it
+MAX_PAGES = 100
+
+
+class Live:
+    def __init__(self, app: App) -> None:
+        self._pages: set[asyncio.Event] = set()
+        readings = app.ctx.readings
+        for kind in (Run, *get_args(Intent), Question, Alert, WriteFailed):
+            app.ctx.ledger.listen(kind, self._changed)
+        for listeners in (readings.on_reading, readings.on_presence, readings.on_link, app.controls.on_pause):
+            listeners.append(self._changed)
+
+    def stream(self) -> StreamingResponse:
+        if len(self._pages) >= MAX_PAGES:
+            raise Busy(f"{MAX_PAGES} pages are open already; close some")
+        return _Stream(self._events(), headers={"X-Accel-Buffering": "no"}, media_type="text/event-stream")
+
+    async def _events(self) -> AsyncIterator[str]:
+        self._pages.add(changed := asyncio.Event())
+        try:
+            while True:
+                changed.clear()
+                yield "data: changed\n\n"
+                await asyncio.sleep(SHORTEST_GAP_S)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(changed.wait(), LONGEST_GAP_S)
+        finally:
+            self._pages.remove(changed)
+
+    def _changed(self, *_: object) -> None:
+        for page in self._pages:
+            page.set()
+
+
+class _Stream(StreamingResponse):
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await super().__call__(scope, receive, send)
+        except asyncio.CancelledError:  # the server is stopping, which is how an endless reply ends
+            await send({"type": "http.response.body"})

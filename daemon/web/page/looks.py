@@ -1,0 +1,63 @@
+"""The templates, the static files, and the headers that go with all of them."""
+
+import secrets
+from datetime import datetime, timedelta
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from urllib.parse import urlencode
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from daemon.web.page import words
+from devices.spelling import spoken
+
+FOLDER = Path(__file__).parent
+STATIC = {"page.css": "text/css", "page.js": "text/javascript", "icon.svg": "image/svg+xml"}
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+@cache
+def static(name: str) -> bytes:
+    return (FOLDER / "static" / name).read_bytes()
+
+
+@cache
+def versioned(name: str) -> str:
+    return f"{name}?v={sha256(static(name)).hexdigest()[:8]}"
+
+
+def link(path: str, **query: object) -> str:
+    encoded = urlencode({name: value for name, value in query.items() if value})
+    return f"./{path}?{encoded}" if encoded else f"./{path}"
+
+
+def day(moment: datetime, now: datetime) -> str:
+    near = {timedelta(-1): "yesterday", timedelta(0): "today", timedelta(1): "tomorrow"}
+    year = "" if moment.year == now.year else f" {moment.year}"
+    return near.get(moment.date() - now.date()) or f"{moment:%a} {moment.day} {moment:%b}{year}"
+
+
+def environment(*more: Path) -> Environment:
+    templates = Environment(
+        loader=FileSystemLoader([*more, FOLDER / "templates"]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        auto_reload=False,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals.update(
+        words=words, link=link, versioned=versioned, day=day, new_key=lambda: secrets.token_hex(12)
+    )
+    templates.filters.update(capital=words.capital, spoken=spoken)
+    return templates

@@ -1,0 +1,121 @@
+"""What each template is given. Only what is on the screen is worked out, however large the house is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ConfigDict, Field
+
+from daemon.core.records import Action, Caller, Entry, Goal
+from daemon.core.status import CARRIED_OUT
+from daemon.desk import Desk
+from daemon.engine.asking import label
+from daemon.engine.wording import describe
+from daemon.views.house import status_view
+from daemon.views.runs import question_view, run_view
+from daemon.views.story import story
+from daemon.web.page import devices
+from devices.settings import Settings
+
+ROWS_A_PAGE = 24
+RUNS_A_PAGE = 30
+RECENT_RUNS = 4
+QUESTIONS_SHOWN = 20
+
+Values = dict[str, Any]
+
+
+class Query(Settings):
+    model_config = ConfigDict(extra="ignore", strict=False)
+
+    q: str = Field("", max_length=200)
+    show: str = ""
+    page: int = Field(1, ge=1)
+    before: int | None = Field(None, ge=1, lt=10**17)
+    id: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Sheet:
+    """One page of a search."""
+
+    names: list[str]
+    number: int
+    last: int
+    found: int
+
+
+def frame(desk: Desk, person: Caller) -> Values:
+    """Every screen starts with what needs a person. The oldest question is first, so new ones move no button."""
+    app, waiting = desk.app, desk.open_questions(person)
+    questions = [
+        (
+            question_view(desk.ctx, question),
+            {
+                answer: label(question, answer)
+                for answer in question.answers
+                if app.questions.may_answer(person, question)
+            },
+        )
+        for question in sorted(waiting, key=lambda it: not app.questions.may_answer(person, it))[:QUESTIONS_SHOWN]
+    ]
+    status = status_view(app, desk.ready)
+    pauses = {pause.name: pause for pause in status.paused}
+    return {"questions": questions, "waiting": len(waiting), "status": status, "pauses": pauses}
+
+
+def home(desk: Desk, person: Caller, query: Query) -> Values:
+    house, keeps = desk.ctx.house, devices.FILTERS.get(query.show)
+    sheet = _search([name for name in house.devices if keeps is None or keeps(desk.app, name)], query)
+    return {
+        "sheet": sheet,
+        "rows": [devices.row(desk.app, name) for name in sheet.names],
+        "is_large": len(house.devices) > ROWS_A_PAGE,
+        "channels": list(house.channels),
+        "recent": desk.history(person, None, RECENT_RUNS),
+    }
+
+
+def rules(desk: Desk, _: Caller, query: Query) -> Values:
+    known = desk.ctx.house.rules
+    return {"sheet": _search(list(known), query), "rules": known, "is_large": len(known) > ROWS_A_PAGE}
+
+
+def history(desk: Desk, person: Caller, query: Query) -> Values:
+    entries = desk.history(person, query.before, RUNS_A_PAGE + 1, unlisted=query.show == "all")
+    return {"entries": entries[:RUNS_A_PAGE], "has_older": len(entries) > RUNS_A_PAGE}
+
+
+def run(desk: Desk, person: Caller, query: Query) -> Values:
+    entry = desk.app.controls.find(person, query.id)
+    return {
+        "entry": entry,
+        "run": run_view(desk.ctx, entry),
+        "timeline": story(desk.ctx, entry).timeline,
+        "about": {intent.id: describe(desk.ctx, intent) for intent in entry.intents},
+        "offers": _offers(entry),
+    }
+
+
+def _offers(entry: Entry) -> list[str]:
+    """Which buttons are worth showing. `Controls` has the last word."""
+    run = entry.run
+    has_done_something = any(isinstance(it, Goal | Action) and it.status in CARRIED_OUT for it in entry.intents)
+    is_theirs = run.by.role != "settled" and not run.undone_by
+    offers = {
+        "resume": is_theirs and run.stage == "stopped" and run.step < len(run.steps),
+        "cancel": run.open and (run.stage in ("queued", "going") or any(it.is_open for it in entry.intents)),
+        "undo": is_theirs and has_done_something,
+    }
+    return [verb for verb, is_offered in offers.items() if is_offered]
+
+
+def _search(names: list[str], query: Query) -> Sheet:
+    for word in query.q.lower().split():
+        names = [name for name in names if word in name.lower()]
+    last = max(1, -(-len(names) // ROWS_A_PAGE))
+    number = min(query.page, last)
+    return Sheet(names[(number - 1) * ROWS_A_PAGE : number * ROWS_A_PAGE], number, last, len(names))
+
+
+SCREENS: dict[str, Callable[[Desk, Caller, Query], Values]] = {"": home, "rules": rules, "history": history, "run": run}
