@@ -1,16 +1,18 @@
 """The demo's voice. It keeps apart what happened, what settled says about it, and what was checked."""
 
+import re
 import shutil
 import textwrap
 import time
 from datetime import datetime
 from typing import Any
 
-from typer import echo, style, unstyle
+from typer import echo, style
 
 from daemon.demo.broker import DemoError
 
 NARROWEST, WIDEST = 40, 100
+_STYLING = re.compile(r"\x1b\[\d+m")
 
 
 class Narrator:
@@ -20,7 +22,7 @@ class Narrator:
         self._began = time.time()
 
     def say(self, text: str = "", margin: str = "", **look: Any) -> None:
-        indent = len(unstyle(margin))
+        indent = len(_STYLING.sub("", margin))
         lines = [style(line, **look) for line in textwrap.wrap(text, self._width - indent)]
         echo(margin + f"\n{' ' * indent}".join(lines))
 
