@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from daemon.cli import agent, asking, demo, link, running, showing
+from daemon.cli import agent, asking, demo, doctor, link, running, setup, showing, upkeep
 from daemon.cli.client import Failure, Place
 from daemon.config.files import ConfigError
 
@@ -15,7 +15,7 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-for group in (running, asking, showing, agent, link, demo):
+for group in (running, asking, showing, agent, link, demo, setup, doctor, upkeep):
     app.add_typer(group.commands)
 
 

@@ -1,19 +1,26 @@
 """The calls under /v1."""
 
+import asyncio
+
 from pydantic import Field
 from starlette.responses import Response
 
 from daemon.config.house import matches
 from daemon.core.records import run_number
 from daemon.desk import LONGEST_WAIT_S, RunRequest
+from daemon.engine.admit import Busy
 from daemon.engine.controls import NotFound
 from daemon.engine.planning.draft import Forbidden
 from daemon.views import house
+from daemon.views.report import Report, report
 from daemon.views.runs import QuestionView, RunView, preview, question_view, run_view
 from daemon.views.story import Story, story
 from daemon.web.endpoints import Call, Endpoint, reply
+from devices.contract import Refused
 from devices.settings import Duration, Settings
 from devices.spelling import quoted
+
+_reporting = asyncio.Lock()  # one report at a time
 
 
 class Waiting(Settings):
@@ -36,6 +43,11 @@ class Cancelling(Settings):
 
 class DeviceFilter(Settings):
     match: str = Field("*", max_length=200, description="A name or a glob")
+
+
+class Period(Settings):
+    since: Duration = Field("7d", validate_default=True, description="How long ago it begins")
+    until: Duration = Field("0s", validate_default=True, description="How long ago it ends")
 
 
 class Answer(Settings):
@@ -124,6 +136,19 @@ async def get_status(call: Call) -> house.StatusView:
     return house.status_view(call.desk.app, call.desk.ready)
 
 
+async def get_report(call: Call) -> Report:
+    """How the runs that began in a period went. Not for clients."""
+    if not call.caller.is_person:
+        raise Forbidden("only a person may read the report; a client has its own runs")
+    if call.query.until >= call.query.since:
+        raise Refused('the period is empty; both count back from now, as in since "14d" and until "7d"')
+    if _reporting.locked():
+        raise Busy("another report is being made; try again when it is done")
+    async with _reporting:
+        now = call.desk.ctx.clock.wall()
+        return await report(call.desk.ctx, now - call.query.since, now - call.query.until)
+
+
 async def get_catalog(call: Call) -> house.Catalog:
     """The actions, rules, calendars and people that the caller may ask for."""
     return house.catalog(call.desk.app, call.caller)
@@ -154,6 +179,7 @@ ENDPOINTS = [
     Endpoint("GET", "/v1/questions", list_questions, list[QuestionView]),
     Endpoint("POST", "/v1/questions/{id}/answer", answer_question, QuestionView, body=Answer),
     Endpoint("GET", "/v1/status", get_status, house.StatusView),
+    Endpoint("GET", "/v1/report", get_report, Report, Period),
     Endpoint("GET", "/v1/catalog", get_catalog, house.Catalog),
     Endpoint("POST", "/v1/pause", pause, house.StatusView, body=Pausing),
     Endpoint("POST", "/v1/unpause", unpause, house.StatusView, body=Unpausing),

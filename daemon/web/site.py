@@ -8,21 +8,24 @@ from starlette.routing import Route
 
 from daemon.desk import Desk
 from daemon.views.house import health
-from daemon.web import api, chat, page
+from daemon.web import api, chat, openapi, page
 from daemon.web.endpoints import Problem, reply, routes
 from daemon.web.gate import Gate
+from daemon.web.metrics import Metrics
 
 
 def build(desk: Desk) -> Starlette:
     gate = Gate(desk.ctx)
     endpoints = [*api.ENDPOINTS, *chat.ENDPOINTS]
 
+    for_tools = [Route("/metrics", Metrics(desk).serve), openapi.route(endpoints)]
+
     async def get_health(_: Request) -> Response:
         state = health(desk.app, desk.ready)
         return reply(state, 200 if state.status in ("ok", "degraded") else 503)
 
     return Starlette(
-        routes=[*routes(endpoints, desk, gate), *page.routes(desk, gate), Route("/health", get_health)],
+        routes=[*routes(endpoints, desk, gate), *page.routes(desk, gate), Route("/health", get_health), *for_tools],
         exception_handlers={HTTPException: _no_such_call},
     )
 

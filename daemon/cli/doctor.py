@@ -1,0 +1,110 @@
+"""`doctor`, and how findings are shown."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from daemon.cli import text
+from daemon.cli.asking import UNFINISHED_EXIT, _pair, _typed
+from daemon.cli.client import AsJson, Failure, Place, place
+from daemon.config import files
+
+if TYPE_CHECKING:
+    from daemon.setup.findings import Finding
+
+commands = typer.Typer()
+
+_COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
+
+
+@commands.command()
+def doctor(
+    context: typer.Context,
+    params: Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE]...", help="For --action.")] = None,
+    action: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Instead, send this keyed action twice with one key.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask before --action sends.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Send no test message and no action.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Check connections, delivery, the clock, the disk and the broker. Everyone gets a test message."""
+    import asyncio
+
+    import msgspec
+
+    from daemon.setup.doctor import examine
+    from daemon.setup.findings import has_problem
+
+    if params and not action:
+        raise Failure(f"{params[0]!r} would be a parameter of an action; name that with --action")
+    findings: list[Finding] = []
+
+    async def check() -> None:
+        async for finding in examine(place(context).config, _status(place(context)), send=not dry_run):
+            findings.append(finding)
+            if not as_json:
+                show(finding)
+
+    if action:
+        findings.append(_send_twice(place(context), action, params or [], yes, dry_run))
+        if not as_json:
+            show(findings[0])
+    else:
+        asyncio.run(check())
+    if as_json:
+        text.dump(msgspec.to_builtins(findings))
+    is_unproven = action and findings[0].level == "warning"
+    raise typer.Exit(1 if has_problem(findings) else UNFINISHED_EXIT if is_unproven else 0)
+
+
+def _status(daemon: Place) -> dict[str, Any] | str:
+    try:
+        return dict(daemon.get("/v1/status"))
+    except (Failure, files.ConfigError) as failure:
+        return str(failure)
+
+
+def _send_twice(daemon: Place, name: str, pairs: list[str], yes: bool, dry_run: bool) -> "Finding":
+    import asyncio
+
+    from daemon.config.load import load
+    from daemon.setup.dedup import Trial
+
+    with refusals():
+        trial = Trial(load(daemon.config), name)
+        texts = [key for key, param in trial.action.policy.params.items() if param.type == "str"]
+        given = {key: value if key in texts else _typed(value) for key, value in map(_pair, pairs)}
+        request = asyncio.run(trial.prepare(given))
+    warning = (
+        f"WARNING: this really does {name} ({request.summary}), twice, with the key {trial.key}.\n"
+        "It is carried out once at least, and twice if the receiver ignores keys. It is not journalled or undone,\n"
+        "and no `confirm`, `guard` or `limit` applies. Use it only with a provider's sandbox."
+    )
+    typer.echo("\n".join(map(text.clean, warning.splitlines())), err=True)
+    if dry_run:
+        raise typer.Exit
+    if not yes and typer.prompt(f"Type {name} to go on", "", show_default=False, err=True).strip() != name:
+        raise Failure("Nothing was sent.")
+    return asyncio.run(trial.run(request))
+
+
+def show(finding: "Finding") -> None:
+    level = typer.style(f"{finding.level:8}", fg=_COLOURS[finding.level])
+    typer.echo(f"{level} {text.clean(finding.subject)}: {text.clean(finding.text)}")
+    if finding.fix:
+        text.say(" " * 8, finding.fix)
+
+
+@contextmanager
+def refusals() -> Iterator[None]:
+    """For the commands that work without the daemon: a refusal ends them with its message."""
+    from daemon.journal.disk import JournalError
+    from devices.contract import Refused
+
+    try:
+        yield
+    except (Refused, JournalError) as refusal:
+        raise Failure(refusal) from None

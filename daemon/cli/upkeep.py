@@ -1,0 +1,103 @@
+"""`backup`, `restore` and `report`."""
+
+import os
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from daemon.cli import text
+from daemon.cli.client import AsJson, DryRun, Failure, place
+from daemon.cli.doctor import refusals
+
+if TYPE_CHECKING:
+    from daemon.journal.backup import Contents
+
+commands = typer.Typer()
+
+REPORT_WITHIN_S = 600.0
+
+
+@commands.command()
+def backup(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(dir_okay=False, readable=False, help="Where the copy goes.")],
+    replace: Annotated[bool, typer.Option("--replace", help="Replace FILE, once the new copy is sound.")] = False,
+    dry_run: DryRun = False,
+) -> None:
+    """Write a checked copy of the journal. The daemon may be running."""
+    from daemon.journal.backup import back_up
+
+    if os.path.lexists(file) and not (replace and file.is_file()):
+        raise Failure(f"{file} exists; choose another name, or use --replace if it is an earlier backup")
+    if dry_run:
+        text.say(f"This would copy the journal in {place(context).state_dir} to {file}.")
+        return
+    with refusals():
+        text.say(f"Wrote {file}:", _described(back_up(place(context).state_dir, file)))
+
+
+@commands.command()
+def restore(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(readable=False, help="A copy from `settled backup`.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only check the backup.")] = False,
+) -> None:
+    """Put a backup in the journal's place. Stop the daemon first."""
+    from daemon.journal import backup
+
+    with refusals():
+        if dry_run:
+            text.say(f"{file} is sound:", _described(backup.verify(file)), "Nothing was changed.")
+            return
+        contents, kept = backup.restore(place(context).state_dir, file)
+    text.say(f"Restored {file}:", _described(contents))
+    if kept:
+        text.say(f"The old journal is kept as {kept}.")
+    text.say("At the next start, unfinished runs stop, permissions are void and unfinished actions are in doubt.")
+    text.say("settled knows nothing of what happened after the backup: check for anything that was left on.")
+
+
+def _described(contents: "Contents") -> str:
+    as_of = f", as of {datetime.fromtimestamp(contents.last_alive):%d %b %Y %H:%M}" if contents.last_alive else ""
+    return f"up to run {contents.last_run}, with {contents.open_runs} unfinished{as_of}."
+
+
+@commands.command()
+def report(
+    context: typer.Context,
+    since: Annotated[str, typer.Option(help="How long ago the period begins.")] = "7d",
+    until: Annotated[str, typer.Option(help="How long ago it ends.")] = "0s",
+    as_json: AsJson = False,
+) -> None:
+    """What was completed, verified, retried, skipped and asked, and how long recovery took."""
+    found = place(context).call("GET", "/v1/report", query={"since": since, "until": until}, timeout=REPORT_WITHIN_S)
+    if as_json:
+        text.dump(found)
+        return
+    text.say(f"From {text.clock(found['since'])} to {text.clock(found['until'])}: {found['runs']:,} runs")
+    rows = [
+        ("completed", found["completed"], ""),
+        ("verified", found["verified"], _parts(found["evidence"])),
+        ("in doubt", found["in_doubt"], ""),
+        ("retried", found["retried"], ""),
+        ("skipped", found["skipped"], ""),
+        ("failed", found["failed"], ""),
+        ("questions asked", found["questions_asked"], _parts(found["questions"])),
+        ("answered", found["time_to_answer"]["count"], _times(found["time_to_answer"])),
+        ("recovered", found["time_to_recover"]["count"], _times(found["time_to_recover"])),
+        ("late ends", found["late_ends"]["count"], _times(found["late_ends"])),
+        ("outages", found["outages"]["count"], _times(found["outages"])),
+    ]
+    text.table([("", name, f"{count:>9,}", detail) for name, count, detail in rows])
+
+
+def _parts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items())
+
+
+def _times(spread: dict[str, Any]) -> str:
+    from devices.spelling import spoken
+
+    return f"median {spoken(spread['median_s'])}, longest {spoken(spread['longest_s'])}" if spread["count"] else ""
