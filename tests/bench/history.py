@@ -15,10 +15,10 @@ from devices.spelling import DAY
 from tests.bench import job
 from tests.bench.report import Targets
 from tests.bench.stage import DEVICES
+from tests.support.daemon import ANA
 
 SPAN_S = 80 * DAY  # less than is kept, so that nothing is pruned meanwhile
 BATCH = 10_000
-PAGES = ["/", "/history"]
 
 
 def copied(entry, number, at):
@@ -54,45 +54,54 @@ def milliseconds(call, repeats):
     return median(once() for _ in range(repeats))
 
 
+def fill(settled, load, total):
+    load.burst(DEVICES, 1)
+    settled.wait_until_quiet(load)
+    settled.stop()
+    asyncio.run(multiply(settled.api.state_dir, total))
+    settled.start()
+    job.first_command(settled, load)
+
+
+def time_reading(settled, targets, middle, repeats):
+    def fetch(path):
+        return settled.api.http.get(path, headers={"Authorization": f"Bearer {ANA}"}).raise_for_status()
+
+    (old,) = settled.api.get("/v1/runs", before=middle, limit=1)
+    assert old["status"] == "done", old
+    settled.api.http.post("/sign-in", data={"token": ANA})
+    calls = (
+        "runs",
+        "runs?before={id}",
+        "runs?limit=1000",
+        "runs/{id}/explain",
+        "devices",
+        "questions",
+        "status",
+        "catalog",
+    )
+    pages = "/", "/rules", "/history", "/history?before={number}", "/run?id={id}"
+    for path in (*(f"/v1/{call}" for call in calls), *pages):
+        took = milliseconds(partial(fetch, path.format(id=old["id"], number=middle)), repeats)
+        targets.at_most(f"`GET {path}`", took, 100, "ms")
+    status = partial(subprocess.run, [*settled.command, "status"], capture_output=True, check=True)
+    targets.at_most("`settled status`", milliseconds(status, repeats), 300, "ms")
+
+
 def run(stage):
     total, repeats = stage.size(1_000_000, 50_000), stage.size(9, 3)
     targets = Targets()
     with stage.broker() as (broker, load), stage.relay(broker) as settled:
-        job.first_command(settled, load)
-        empty_s = median(job.restart_s(settled, load) for _ in range(repeats))
-        load.burst(DEVICES, 1)
-        settled.wait_until_quiet(load)
-        settled.stop()
-        asyncio.run(multiply(settled.api.state_dir, total))
-        settled.start()
-        job.first_command(settled, load)
-        full_s = median(job.restart_s(settled, load) for _ in range(repeats))
-        load.burst(DEVICES, 1)  # so that every device has a state to show
-        settled.wait_until_quiet(load)
-
-        def fetch(path, **query):
-            return settled.api.call("GET", path, **query).raise_for_status()
-
-        (old,) = fetch("/v1/runs", before=total // 2, limit=1).json()
-        assert old["status"] == "done", old
-        calls = [
-            ("/v1/runs", {}),
-            ("/v1/runs", {"before": old["id"]}),
-            ("/v1/runs", {"limit": 1000}),
-            (f"/v1/runs/{old['id']}/explain", {}),
-            *((f"/v1/{name}", {}) for name in ("devices", "questions", "status", "catalog")),
-        ]
-        for path, query in calls:
-            label = f"`GET {fetch(path, **query).url.raw_path.decode().replace(old['id'], 'ID')}`"
-            targets.at_most(label, milliseconds(partial(fetch, path, **query), repeats), 100, "ms")
-        for path in PAGES:
-            is_there = settled.api.call("GET", path).status_code != 404
-            took = milliseconds(partial(fetch, path), repeats) if is_there else None
-            targets.at_most(f"the page `{path}`", took, 100, "ms")
-        status = partial(subprocess.run, [*settled.command, "status"], capture_output=True, check=True)
-        targets.at_most("`settled status`", milliseconds(status, repeats), 300, "ms")
+        fill(settled, load, total)
+        with stage.broker() as (other_broker, other_load), stage.relay(other_broker) as new:
+            # In turns, so that a noisy moment falls on both.
+            starts = [(job.restart_s(new, other_load), job.restart_s(settled, load)) for _ in range(repeats)]
+        empty_s, full_s = map(median, zip(*starts, strict=True))
         targets.show("start to first command, with an empty journal", empty_s, "s")
         targets.at_most(f"with {total:,} intents, against that", full_s / empty_s, 1.2, "x")
+        load.burst(DEVICES, 1)  # so that every device has a state to show
+        settled.wait_until_quiet(load)
+        time_reading(settled, targets, total // 2, repeats)
         targets.show("the journal's size", settled.journal_mib(), "MiB")
         targets.show("memory after these calls", settled.memory_mib(), "MiB")
     targets.delivery(load.tally)

@@ -1,6 +1,7 @@
 """The other ways from a request to its effect."""
 
 import json
+import os
 import subprocess
 import time
 from contextlib import ExitStack, closing
@@ -20,6 +21,7 @@ from tests.support.servers import wait_for
 from tests.support.shop import Shop
 
 CALLERS = 50
+ASSISTANT = "assistant-token-0123456789"
 
 
 class Caller:
@@ -92,6 +94,35 @@ def requests(stage, targets):
             to_exit.append((time.perf_counter() - began) * 1000)
         targets.show("`settled set` to command, median", median(to_command), "ms")
         targets.show("`settled set` to its exit, verified, median", median(to_exit), "ms")
+    return load.tally
+
+
+def tool_call(stage, targets):
+    def send(**message):
+        server.stdin.write(json.dumps({"jsonrpc": "2.0"} | message).encode() + b"\n")
+
+    def call(name):
+        arguments = {"device": name, "state": load.expect(name)}
+        send(id=name, method="tools/call", params={"name": "set_state", "arguments": arguments})
+
+    client = toml("clients.assistant", {"token": ASSISTANT, "allow": ["d*"]})
+    with stage.broker() as (broker, load), stage.relay(broker, client) as settled:
+        env = os.environ | {"SETTLED_URL": settled.api.url, "SETTLED_TOKEN": ASSISTANT}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+        with subprocess.Popen([*settled.command, "mcp"], env=env, **pipes) as server:
+            about = {
+                "protocolVersion": "2025-06-18",
+                "capabilities": {},
+                "clientInfo": {"name": "bench", "version": "1"},
+            }
+            send(id=0, method="initialize", params=about)
+            assert b'"result"' in (line := server.stdout.readline()), line
+            send(method="notifications/initialized")
+            samples = []
+            for name in DEVICES[: stage.size(200, 30)]:
+                samples += load.latencies([name], 1, ask=call)
+                assert b"done" in (line := server.stdout.readline()), line
+    show_spread(targets, "a tool call through `settled mcp` to command", samples)
     return load.tally
 
 
@@ -183,6 +214,6 @@ def recovery(stage, targets):
 def run(stage):
     targets = Targets()
     globs = [partial(glob, count=count) for count in (1000, stage.size(10_000, 2000))]
-    tallies = [path(stage, targets) for path in (requests, http_action, approval, *globs, recovery)]
+    tallies = [path(stage, targets) for path in (requests, tool_call, http_action, approval, *globs, recovery)]
     targets.delivery(sum(tallies, Tally()))
     yield targets
