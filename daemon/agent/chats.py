@@ -130,7 +130,7 @@ class Chats:
             last_word = Stop("unavailable", f"The model was not asked: {busy}.")
         except TimeoutError:
             last_word = Stop("time_limit", f"The chat was stopped after {spoken(settings.timeout)}.")
-        refusals = tuple(loop.refusals.values())[-REFUSALS_KEPT:]
+        refusals = tuple(loop.refusals)[-REFUSALS_KEPT:]
         self.end(replace(self._turns[turn.key], steps=loop.steps, tokens=model.tokens, refusals=refusals), last_word)
 
     def _left(self, key: str, task: asyncio.Task[None]) -> None:

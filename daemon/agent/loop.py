@@ -17,7 +17,7 @@ REFLECT = "Before another call, work out what was wrong and change it; or tell t
 class Loop:
     def __init__(self, model: Model, toolbox: Toolbox, prompt: Prompt, place: Place) -> None:
         self.steps = 0
-        self.refusals: dict[str, str] = {}  # by tool: why its latest call started no run
+        self.refusals: dict[str, None] = {}  # why calls were not made; the journal has no run to show for those
         self._model, self._toolbox, self._prompt, self._place = model, toolbox, prompt, place
         self._failures: Counter[str] = Counter()
 
@@ -43,11 +43,10 @@ class Loop:
                     "repeated_failure", "this call has failed twice and was not made; a repeat ends the chat"
                 )
             result = await self._make(call, is_whole)
-            self.refusals.pop(call.name, None)
         except ToolError as error:
             result = error.result()
             if error.code != "repeated_failure":
-                self.refusals[call.name] = clip(str(error))
+                self.refusals[clip(str(error).partition("; ")[0])] = None  # the advice is for the model
         if "error" in result:
             self._failures[identity] += is_whole or self._is_broken(call)  # a sound call beside it is not to blame
             return result | {"message": f"{result['message'].rstrip('.')}. {REFLECT}"}

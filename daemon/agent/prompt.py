@@ -13,7 +13,7 @@ from devices import payloads
 from devices.contract import Json
 
 BYTES_PER_TOKEN = 3  # on the safe side for JSON and for prose
-TOOLS_SHARE = 0.65  # of the prompt, at most
+TOOLS_SHARE = 0.7  # of the room that the request leaves; the rest is for results
 
 _GIST = ("run", "status", "error")
 
@@ -29,7 +29,6 @@ def _spec(tool: Tool) -> Json:
 
 class Prompt:
     def __init__(self, settings: Agent, toolbox: Toolbox, text: str, asker: str, now: datetime) -> None:
-        self._room = (settings.context - settings.max_tokens) * BYTES_PER_TOKEN
         self._toolbox = toolbox
         self._specs = {tool.name: _spec(tool) for tool in (*toolbox.basic, *toolbox.configured, toolbox.finder)}
         # What changes from chat to chat comes last, so that the server can reuse its work on the rest.
@@ -37,6 +36,7 @@ class Prompt:
             {"role": "system", "content": f"{INSTRUCTIONS} When you have finished, answer in a sentence or two."},
             {"role": "user", "content": f"{text}\n\n(From {asker}, {now:%A %Y-%m-%d %H:%M}.)"},
         ]
+        self._room = (settings.context - settings.max_tokens) * BYTES_PER_TOKEN - _size(self._opening)
         self._rounds: list[tuple[list[Json], list[Json]]] = []  # each in full, and cut down to its gist
         self._calls = 0
         if _size(self._specs) > self._room * TOOLS_SHARE:
@@ -76,7 +76,7 @@ class Prompt:
 
     def messages(self, tools: list[Json]) -> list[Json]:
         """The oldest results shrink first. Then the oldest rounds go, and only then does the newest shrink."""
-        room, rounds = self._room - _size([tools, self._opening]), self._rounds
+        room, rounds = self._room - _size(tools), self._rounds
         shown = [full for full, _ in rounds]
         older = range(len(rounds) - 1)
         cuts = [*((at, rounds[at][1]) for at in older), *((at, []) for at in older)]

@@ -72,6 +72,7 @@ def evaluate(
     url: Annotated[str | None, typer.Option(help=f"A model server, else the config's. Key: ${KEY_VARIABLE}.")] = None,
     model: Annotated[str | None, typer.Option(help="The model's name, else the config's.")] = None,
     max_tokens: Annotated[int | None, typer.Option(help="The longest reply.")] = None,
+    max_steps: Annotated[int | None, typer.Option(help="The most steps in a chat.")] = None,
     cases: Annotated[Path | None, typer.Option(help="A file of cases, instead of the built-in set.")] = None,
     only: Annotated[str, typer.Option(help="Only the cases whose names hold this text.")] = "",
     export: Annotated[str | None, typer.Option(metavar="CHAT", help='Print a chat, or "last", as a case.')] = None,
@@ -94,7 +95,7 @@ def evaluate(
         table, folder = {"api_key": {"env": KEY_VARIABLE}} if KEY_VARIABLE in os.environ else {}, Path()
     else:
         table, folder = files.read(place(context).config).get("agent", {}), place(context).config.parent
-    given = {"url": url, "model": model, "max_tokens": max_tokens}
+    given = {"url": url, "model": model, "max_tokens": max_tokens, "max_steps": max_steps}
     agent = _checked(Agent, table | {name: value for name, value in given.items() if value}, folder)
     if not (chosen := [case for case in sets.load(cases or sets.BUILT_IN) if only in case.name]):
         raise Failure(f"no case has {only!r} in its name")
