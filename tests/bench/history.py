@@ -94,10 +94,10 @@ def run(stage):
     with stage.broker() as (broker, load), stage.relay(broker) as settled:
         fill(settled, load, total)
         with stage.broker() as (other_broker, other_load), stage.relay(other_broker) as new:
-            # In turns, so that a noisy moment falls on both.
+            # In turns, and the best of each: a start is short enough for one noisy moment to decide a median.
             starts = [(job.restart_s(new, other_load), job.restart_s(settled, load)) for _ in range(repeats)]
-        empty_s, full_s = map(median, zip(*starts, strict=True))
-        targets.show("start to first command, with an empty journal", empty_s, "s")
+        empty_s, full_s = map(min, zip(*starts, strict=True))
+        targets.show(f"start to first command, with an empty journal, best of {repeats}", empty_s, "s")
         targets.at_most(f"with {total:,} intents, against that", full_s / empty_s, 1.2, "x")
         load.burst(DEVICES, 1)  # so that every device has a state to show
         settled.wait_until_quiet(load)

@@ -22,9 +22,6 @@ class Tally:
     lost: int = 0
     extra: int = 0
 
-    def __add__(self, other):
-        return Tally(self.asked + other.asked, self.lost + other.lost, self.extra + other.extra)
-
 
 def names(count):
     return [f"d{index}" for index in range(count)]

@@ -11,7 +11,7 @@ from queue import SimpleQueue
 from statistics import median
 from urllib.parse import urlsplit
 
-from tests.bench.load import LOST_AFTER_S, Tally, connect, names
+from tests.bench.load import LOST_AFTER_S, connect, names
 from tests.bench.programs import RELAY, START_S, mqtt_device, mqtt_house
 from tests.bench.report import Targets, p99
 from tests.bench.stage import DEVICES
@@ -187,7 +187,7 @@ def glob(stage, targets, count):
 
 def recovery(stage, targets):
     """Each device is switched on for a time by a run of its own, and all the ends fall due while the daemon is dead."""
-    devices, lasts_s = names(stage.size(10_000, 2000)), stage.size(20, 6)
+    devices, lasts_s = names(stage.size(10_000, 2000)), stage.size(40, 8)
     timed = RELAY.replace('"{{ payload }}"', f'"on", for = "{lasts_s}s"')
     with stage.broker() as (broker, load), stage.settled(mqtt_house(broker, devices) + timed) as settled:
         settled.kill()
@@ -212,8 +212,10 @@ def recovery(stage, targets):
 
 
 def run(stage):
-    targets = Targets()
     globs = [partial(glob, count=count) for count in (1000, stage.size(10_000, 2000))]
-    tallies = [path(stage, targets) for path in (requests, tool_call, http_action, approval, *globs, recovery)]
-    targets.delivery(sum(tallies, Tally()))
+    targets = Targets()
+    for path in (requests, tool_call, http_action, approval, *globs, recovery):
+        tally = path(stage, targets)
+        if tally.lost or tally.extra:
+            targets.delivery(tally, "in that, ")
     yield targets

@@ -1,7 +1,6 @@
 """The other contestants, each set up for the job at its best.
 
-Neither Home Assistant nor Node-RED sets TCP_NODELAY, so at QoS 1 a command waits 40 ms behind the trigger's
-acknowledgement. They subscribe at QoS 0 instead, and take the risk of losing triggers.
+Node-RED stalls 40 ms on each message at QoS 1, and QoS 0 is Home Assistant's default, so both subscribe at QoS 0.
 """
 
 import json
