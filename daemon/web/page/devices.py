@@ -31,6 +31,7 @@ class Row(Struct):
     title: str
     observed: str
     wanted: str | None
+    awaits: str | None  # a state that has been asked for, and needs a yes
     differs: bool  # the device is not, or not yet, as it is wanted
     is_active: bool
     is_assumed: bool
@@ -50,6 +51,7 @@ def row(app: App, name: str) -> Row:
         title=words.title(name, view.kind),
         observed=words.state(seen, None if view.kind == "sensor" else traits.fields),
         wanted=words.state(view.wanted) if view.wanted else None,
+        awaits=next((words.state(goal.state) for goal in app.claims.on(name) if goal.status == "held"), None),
         differs=bool(view.wanted and not kinds.agrees(view.wanted, seen, app.ctx.house.policy(name).tolerance)),
         is_active=view.reachable and view.kind != "sensor" and seen.get("state") not in _AT_REST,
         is_assumed=app.ctx.house.devices[name].optimistic,

@@ -88,6 +88,8 @@ class Page:
         status, message = problem(refusal)[0], words.capital(str(refusal))
         if _is_script(request):
             return reply(Result(message), status)
+        if name == "sign-in" and request.method == "GET" and self._door.session(request):
+            return RedirectResponse("./", 303)  # they have kept the link, and open the page with it
         if name == "sign-in":
             return self._render(name, status, back=_back(fields), invited="", refusal=message)
         return self._render("refused", status, back=_back(fields), refusal=message)

@@ -18,7 +18,7 @@ function later(name, ms, work) {
 
 // Patching. Nodes are changed in place, so focus, open panels and half-filled fields are left alone.
 
-const identity = (node) => [node.nodeName, node.getAttribute?.("id"), node.dataset?.verb].join();
+const identity = (node) => [node.nodeName, node.getAttribute?.("id"), node.dataset?.verb, node.control?.name].join();
 
 function patch(node, fresh) {
   if (node.nodeType !== Node.ELEMENT_NODE) {
@@ -61,7 +61,7 @@ function show(fresh) {
   const added = now.filter((question) => !before.includes(question));
   if (added.length) byId("news").textContent = added.map((question) => question.textContent).join(" ");
   if (now.some((question, place) => question !== before[place])) {
-    // A tap that was meant for what stood here a moment ago must not approve something else.
+    // A tap that was meant for what stood here a moment ago must not press something else.
     document.body.classList.add("shifting");
     later("steady", STEADY_MS, () => document.body.classList.remove("shifting"));
   }
@@ -97,7 +97,7 @@ function lost() {
 
 function retry() {
   stream?.close();
-  later("listen", Math.min(RETRY_MS * failures++, LONGEST_RETRY_MS), listen);
+  later("listen", Math.min(RETRY_MS * ++failures, LONGEST_RETRY_MS), listen);
 }
 
 function listen() {

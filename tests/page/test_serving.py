@@ -1,0 +1,107 @@
+"""Behind a real proxy, in a large house, and in a daemon whose page nobody opens."""
+
+import re
+import subprocess
+import sys
+
+from playwright.sync_api import expect
+
+from daemon.web.page.live import MAX_PAGES
+from tests.page.browsing import ask, heard, lamps, visiting
+from tests.support.daemon import ANA, Daemon
+from tests.support.servers import Server, free_port, program, wait_for
+
+NGINX = """
+user root; daemon off; master_process off; pid {folder}/nginx.pid; events {{}}
+http {{
+  access_log off;
+  client_body_temp_path {folder}; proxy_temp_path {folder}; fastcgi_temp_path {folder};
+  uwsgi_temp_path {folder}; scgi_temp_path {folder};
+  server {{
+    listen 127.0.0.1:{port} ssl;
+    ssl_certificate {folder}/cert.pem; ssl_certificate_key {folder}/key.pem;
+    location /house/ {{ proxy_pass {daemon}/; }}
+  }}
+}}
+"""
+
+
+def test_behind_https_under_a_prefix(browser, settled, house, tmp_path):
+    port, config = free_port(), tmp_path / "nginx.conf"
+    public = f"https://127.0.0.1:{port}/house"
+    config.write_text(NGINX.format(folder=tmp_path, port=port, daemon=settled.url))
+    certify = (
+        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=house -keyout key.pem -out cert.pem"
+    )
+    subprocess.run([program("openssl"), *certify.split()], cwd=tmp_path, check=True, capture_output=True)
+    settled.kill()
+    settled.config.write_text(settled.config.read_text().replace("[http]", f'[http]\npublic_url = "{public}"'))
+    settled.start()
+    link = subprocess.check_output([sys.executable, "-m", "daemon", "-c", settled.config, "link"], text=True)
+
+    nginx = Server([program("nginx"), "-e", "stderr", "-c", config], port, tmp_path / "nginx.log")
+    with nginx, browser.new_context(ignore_https_errors=True) as context:
+        page, fetched = context.new_page(), []
+        page.on("request", lambda request: fetched.append(request.url))
+        page.goto(link.strip())
+        page.get_by_role("button", name="Sign in as ana").click()
+        page.get_by_role("button", name="Heater: On").click()
+        wait_for(lambda: heard(house, "switch.heater"))
+        page.get_by_role("link", name="History").click()
+        ask(settled, {"set": "light.porch", "to": "on"})
+        expect(page.locator("#runs")).to_contain_text("light.porch")
+
+        (cookie,) = context.cookies()
+        assert (cookie["path"], cookie["secure"], cookie["httpOnly"]) == ("/house", True, True)
+        assert all(url.startswith(f"{public}/") for url in fetched)
+
+
+def test_a_large_house_is_searched_and_paged(house):
+    with house.daemon(lamps(300)) as settled, visiting(settled.url, settled.token) as ana:
+
+        def shown(**query):
+            return re.findall(r'id="device-([^"]+)"', ana.get("/", params=query).text)
+
+        everything = [name for page in range(1, 14) for name in shown(page=page)]
+        assert everything == [device["name"] for device in settled.get("/v1/devices")]
+        assert shown(page=99) == shown(page=13)
+        assert shown(q="LAMP 299") == ["light.lamp_299"]
+        ana.act("pause", name="light.lamp_7")
+        assert shown(show="paused") == ["light.lamp_7"]
+
+        runs = [ask(settled, {"set": "light.porch", "to": 10 + 2 * n})["id"] for n in range(35)]
+        newest = ana.get("/history").text
+        older = ana.get("/history", params={"before": re.search(r"before=(\d+)", newest)[1]}).text
+        assert re.findall(r'id="run-([^"]+)"', newest + older) == runs[::-1]
+
+
+def test_a_broken_connection_shows_with_its_cause(tmp_path):
+    config = f"""
+        [mqtt]
+        url = "mqtt://127.0.0.1:{free_port()}"
+        [devices.pump]
+        driver = "mqtt"
+        command_topic = "pump/set"
+    """
+    with Daemon(tmp_path, config) as daemon, visiting(daemon.url, ANA) as ana:
+        text = ana.get("/").text
+        assert "Not working" in text and "Out of reach</strong>" in text
+        assert daemon.get("/v1/status")["faults"]["mqtt"][1:20] in text
+
+
+def test_the_page_is_not_loaded_until_it_is_opened(tmp_path):
+    with Daemon(tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"}) as daemon:
+        assert "daemon.web.page." not in daemon.log and "daemon.demo" not in daemon.log
+        daemon.http.get("/")
+        assert "daemon.web.page.serve" in daemon.log
+
+
+def test_pages_that_have_closed_leave_room_for_others(settled):
+    with visiting(settled.url, settled.token) as ana:
+
+        def is_told():
+            with ana.stream("GET", "/changes") as response:
+                return response.is_success and next(response.iter_lines()) == "data: changed"
+
+        for _ in range(MAX_PAGES + 10):
+            assert is_told()
