@@ -19,7 +19,7 @@ import msgspec
 
 from daemon import host
 from daemon.app import App, assemble
-from daemon.config.files import SOCKET_NAME, ConfigError
+from daemon.config.files import ConfigError
 from daemon.config.house import House
 from daemon.config.load import load
 from daemon.core.sight import Sight
@@ -53,18 +53,14 @@ class _Service:
             asyncio.get_running_loop().add_signal_handler(number, self._orders.put_nowait, number)
         house: House | None = load(self._path)
         assert house
-        state_dir = house.state_dir
-        with closing(Disk(state_dir)) as disk, owner_socket(state_dir) as owners:
-            try:
-                while house:
-                    house = await self._serve(house, disk, owners)
-            finally:
-                (state_dir / SOCKET_NAME).unlink(missing_ok=True)
+        with closing(Disk(house.state_dir)) as disk, owner_socket(house.state_dir) as owners:
+            while house:
+                house = await self._serve(house, disk, owners)
         log.info("stopped")
 
-    async def _serve(self, house: House, disk: Disk, owners: socket.socket) -> House | None:
+    async def _serve(self, house: House, disk: Disk, owners: list[socket.socket]) -> House | None:
         """Until it is time to stop, or to go on with the house that is returned."""
-        listeners = [owners, *self._listen(house)]
+        listeners = [*owners, *self._listen(house)]
         for address in [address for address, sock in self._ports.items() if sock not in listeners]:
             self._ports.pop(address).close()
         try:
@@ -72,6 +68,10 @@ class _Service:
         except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
             raise damaged(disk.path, error) from None
         self._watch(app)
+        if "discovery" in house.sections or "home_assistant" in house.sections:
+            from daemon import discovery
+
+            discovery.start(app)
         app.links.start()
         desk = Desk(app)
         application = site.build(desk)
@@ -136,9 +136,7 @@ class _Service:
         host.notify("STOPPING=1")
         if isinstance(order, WriteFailed):
             await asyncio.sleep(LAST_WORDS_S)
-            raise JournalError(
-                f"a sync of the journal failed ({order.cause}); check the disk. Stopping, to start from it again"
-            )
+            raise JournalError(f"stopping, to start again from what the journal holds: {order.cause}")
         return None
 
     def _reread(self, app: App) -> House | None:

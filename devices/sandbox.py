@@ -31,6 +31,15 @@ def unknown(why: str) -> Any:
     return StrictUndefined(hint=why)
 
 
+class NoReading(UndefinedError):
+    pass
+
+
+def unread(why: str) -> Any:
+    """Unknown, but it may come in: unlike a field that a payload does not have."""
+    return StrictUndefined(hint=why, exc=NoReading)
+
+
 def _within_limit(size: int) -> None:
     if size > MAX_TEXT:
         raise SecurityError(f"the result would be longer than {MAX_TEXT} characters")
@@ -44,7 +53,8 @@ def _number(convert: Callable[[float], float]) -> Callable[..., Any]:
             if math.isfinite(number := float(value)):
                 return convert(number)
         except (TypeError, ValueError, UndefinedError):
-            pass
+            if isinstance(value, Undefined) and default is None:
+                return value
         return unknown("a value is missing or is not a number") if default is None else default
 
     return read
@@ -52,6 +62,10 @@ def _number(convert: Callable[[float], float]) -> Callable[..., Any]:
 
 def _round(value: float, digits: int = 0) -> float:
     return round(value + 0, max(-20, min(digits, 20)) or None)
+
+
+def _clamp(value: float, lowest: float, highest: float) -> float:
+    return min(max(value, lowest), highest)
 
 
 def _join(items: Iterable[Any], separator: str = "") -> str:
@@ -90,7 +104,7 @@ class Sandbox(SandboxedEnvironment):
         self.globals.clear()
         self.filters = {name: self.filters[name] for name in _FILTERS.split()}
         self.filters |= {"float": _number(float), "int": _number(int), "round": _round}
-        self.filters |= {"join": _join, "replace": _replace}
+        self.filters |= {"join": _join, "replace": _replace, "clamp": _clamp}
 
     @staticmethod
     def connective(settles: bool, left: Callable[[], Any], right: Callable[[], Any]) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Template, TemplateSyntaxError, Undefined, UndefinedError, nodes
 
 from devices.contract import Json, Refused
-from devices.sandbox import MAX_TEXT, Sandbox
+from devices.sandbox import MAX_TEXT, NoReading, Sandbox
 from devices.spelling import quoted
 
 Variables = Mapping[str, Any]
@@ -19,6 +19,10 @@ _STATEMENTS = (nodes.Output, nodes.If)
 
 class Unknown(Refused):
     """The value depends on something that is missing or stale."""
+
+
+class Unread(Unknown):
+    """What is missing is a reading, or the time."""
 
 
 def is_template(value: object) -> bool:
@@ -107,7 +111,8 @@ def _run(template: Template, source: str, variables: Variables, escape: Escape |
             return _plain(pieces[0])
         filled = "".join(p if type(p) is _Literal else (escape or str)(str(_plain(p))) for p in pieces)
     except UndefinedError as error:
-        raise Unknown(f"{quoted(source)} is unknown: {error.message}") from None
+        kind = Unread if isinstance(error, NoReading) else Unknown
+        raise kind(f"{quoted(source)} is unknown: {error.message}") from None
     except Refused:
         raise
     except Exception as error:  # whatever Python raises for the operands that a payload supplied

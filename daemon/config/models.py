@@ -119,7 +119,7 @@ class DevicePolicy(Settings):
     proof: Expression | None = None
     after_cut: Expression | None = None
     on_manual: AnyCase[Literal["yield", "enforce"]] = "yield"
-    manual_for: Duration = 4 * HOUR
+    manual_for: Duration = 12 * HOUR
     settle: Duration = 5.0
     travel: Duration | None = None
     tolerance: float | None = Field(None, ge=0)

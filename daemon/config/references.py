@@ -158,8 +158,8 @@ class References:
                         self._house.almanac.moment(moment)
 
     def _set(self, step: steps.Set, rule: Rule) -> None:
-        if step.then is not None and not (step.lasts or step.until or rule.holds_while):
-            raise Refused("`then` says what follows an end; add a `for` or an `until`")
+        if (step.then is not None or step.finish) and not (step.lasts or step.until or rule.holds_while):
+            raise Refused("`then` and `finish` are about an end; add a `for` or an `until`")
         states = [step.to] if step.then in (None, "keep", "previous") else [step.to, step.then]
         for pattern in step.devices:
             for name in [] if is_template(pattern) else self._devices(pattern):

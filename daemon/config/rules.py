@@ -41,7 +41,7 @@ class StateTrigger(Settings):
 
 class IsTrigger(Settings):
     expression: Expression = Field(alias="is")
-    steady_for: Duration = Field(0, alias="for")
+    steady_for: Duration | None = Field(None, alias="for")
     gaps: bool = True  # a restart or an unknown reading does not start the count again
 
 

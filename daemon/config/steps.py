@@ -59,6 +59,7 @@ class SetStep(_Step):
     lasts: Text | None = Field(None, alias="for")
     until: Text | None = None
     then: Json = None
+    finish: bool = False  # the next step waits until the end has been carried out
 
 
 class DoStep(_Step):

@@ -14,7 +14,7 @@ _WORST_FIRST: tuple[Status, ...] = (
 def counts(intent: Intent) -> bool:
     """Whether a run's progress hangs on it."""
     if isinstance(intent, Goal):
-        return intent.start is None
+        return intent.start is None or intent.awaited
     return not (isinstance(intent, Action) and intent.handed_on)
 
 
@@ -34,7 +34,7 @@ def verdict(intents: list[Intent]) -> Literal["wait", "go_on", "stop"]:
 
 
 def lets_run_go_on(intent: Intent) -> bool:
-    return intent.status in CARRIED_OUT or (isinstance(intent, Marker) and intent.status != "failed")
+    return intent.status in CARRIED_OUT or (isinstance(intent, Marker) and intent.status not in ("failed", "denied"))
 
 
 def is_stuck(intent: Intent) -> bool:

@@ -40,6 +40,7 @@ class Run(Record, frozen=True):
     cause: str = ""
     rule: str | None = None  # the config's own steps: their templates are filled, and they may waive
     variables: dict[str, Json] | None = None
+    condition: str | None = None  # the rule's `if`, where it came up before the readings did
     mode: Mode = "parallel"
     priority: int = 0
     skip_after: float | None = None
@@ -54,6 +55,7 @@ class Run(Record, frozen=True):
     # A late trigger starts nothing but safe states and messages. After an outage only the things that
     # move are dropped: an order's calendar entry is still wanted.
     late: Literal["trigger", "outage"] | None = None
+    gap: tuple[Instant, Instant] | None = None  # an outage whose length was unknown when it ended
     standing: bool = False  # its `while` still holds
     unprompted: bool = False  # found true at a start or by a replay, so no waiver covers it
 
@@ -163,6 +165,7 @@ class Goal(_Intent, frozen=True):
     until: Instant | None = None
     until_true: str | None = None
     start: int | None = None  # an end: the index of the intent that it ends
+    awaited: bool = False  # an end: the run goes on only after it
     spec: Json = None  # an end: how to reach the device if it leaves the config
     over: str | None = None  # a change by hand: the goal that it overrides
     displaced: bool = False  # another goal has had the device since this one was carried out

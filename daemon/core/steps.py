@@ -24,6 +24,7 @@ class Set(_Step, frozen=True):
     lasts: str | None = None
     until: str | None = None
     then: Json = None
+    finish: bool = False
 
 
 class Do(_Step, frozen=True):

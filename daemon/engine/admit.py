@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from daemon.config import params
-from daemon.config.house import NotYet, matches, named
+from daemon.config.house import matches, named
 from daemon.config.rules import Rule
 from daemon.core.records import Action, Caller, Entry, Goal, Intent, Run
 from daemon.core.status import Status
@@ -50,6 +50,7 @@ class Occasion(Struct, frozen=True, kw_only=True):
     key: str | None = None
     delivery: str | None = None
     depth: int = 0
+    unprompted: bool = False
 
 
 class Admitted(Struct, frozen=True):
@@ -143,6 +144,7 @@ class Admission:
             keys=(f"occurrence\n{name}\n{occasion.key}",) if occasion.key else (),
             delivery=occasion.delivery,
             depth=occasion.depth,
+            unprompted=occasion.unprompted,
         )
 
     def _keyed(self, run: Run, key: str | None, asked: object) -> Run:
@@ -164,8 +166,14 @@ class Admission:
         expressions = self._ctx.expressions
         if self._ctx.paused_until(name):
             raise Declined(f"{name} is paused; `settled unpause {name}` ends that")
-        if rule.condition and not templates.evaluate(rule.condition, expressions.scope(variables)):
-            raise Declined(f"the `if` of {name} is false")
+        undecided = None
+        try:
+            if rule.condition and not templates.evaluate(rule.condition, expressions.scope(variables)):
+                raise Declined(f"the `if` of {name} is false")
+        except Unknown as unknown:
+            if not self._ctx.is_too_early(unknown):
+                raise
+            undecided = rule.condition
         keys = run.keys
         if rule.key and (own_key := self._rule_key(name, rule.key, variables)):
             if first := self._ctx.ledger.entry_by_key(own_key):
@@ -178,6 +186,7 @@ class Admission:
             steps=rule.steps,
             rule=name,
             variables=variables,
+            condition=undecided,
             mode=rule.mode,
             priority=rule.priority,
             skip_after=rule.skip_after,
@@ -199,7 +208,7 @@ class Admission:
         run, intents = self._plan(run)
         if dry_run:
             return Admitted(Entry(run, intents, []))
-        first = [intent for intent in intents if intent.step == 0]
+        first = [intent for intent in intents if intent.step == 0 and not run.condition]
         self._check_room(run, first)
         if run.mode == "queue" and self._runs.lineup.must_queue(run.rule or ""):
             run, first = replace(run, stage="queued"), []
@@ -215,7 +224,7 @@ class Admission:
             try:
                 intents += self._planner.plan(run, index, len(intents))
             except Refused as refusal:
-                if not _may_yet_work(run, index, intents, refusal):
+                if not (run.rule and (self._ctx.is_too_early(refusal) or _may_yet_work(run, index, intents, refusal))):
                     raise
         if not run.risky and any(intent.risk for intent in intents):
             return self._plan(replace(run, risky=True))
@@ -238,12 +247,10 @@ class Admission:
 
 
 def _may_yet_work(run: Run, index: int, planned: list[Intent], refusal: Refused) -> bool:
-    """A rule's step may hang on a link that is yet to come up, or on what its earlier steps bring about."""
-    if run.rule is None or index == 0:
-        return run.rule is not None and isinstance(refusal, NotYet)
+    """A rule's later step may hang on what the earlier ones bring about."""
     is_too_early_to_tell = any(step.name or isinstance(step, Delay) for step in run.steps[:index])
     # A faulty message must not keep the valve before it from closing.
-    return is_too_early_to_tell or isinstance(refusal, Unknown | NotYet) or _only_safe_states(planned[:1])
+    return index > 0 and (is_too_early_to_tell or isinstance(refusal, Unknown) or _only_safe_states(planned[:1]))
 
 
 def _only_safe_states(intents: list[Intent]) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from random import Random
 
-from daemon.config.house import House
+from daemon.config.house import House, NotYet
 from daemon.core.marks import Pause
 from daemon.core.time import NEVER, Instant
 from daemon.engine.alerts import Alerts
@@ -13,6 +13,8 @@ from daemon.engine.expressions import Expressions
 from daemon.engine.queue import Queue
 from daemon.engine.readings import Readings
 from daemon.journal.ledger import Ledger
+from devices.contract import Refused
+from devices.templates import Unread
 
 STARTING_S = 30.0
 
@@ -42,6 +44,10 @@ class Context:
         if starting := self.clock.now() < ends:
             self.queue.also_at(ends)
         return starting
+
+    def is_too_early(self, refusal: Refused) -> bool:
+        """Whether this refusal may only mean that a link or a reading has not come in yet."""
+        return isinstance(refusal, NotYet) or (isinstance(refusal, Unread) and self.is_starting())
 
     def paused_until(self, name: str) -> Instant | None:
         """None unless this rule or device is paused now."""

@@ -67,7 +67,9 @@ class Controls:
         self._check_settled(entry)
         intents = progress.current(entry, run.first_intent)
         first = run.first_intent if intents and progress.verdict(intents) == "go_on" else len(entry.intents)
-        resumed = replace(run, stage="going", first_intent=first, halted=None, halted_by=None, late=None, open=True)
+        resumed = replace(
+            run, stage="going", first_intent=first, halted=None, halted_by=None, late=None, gap=None, open=True
+        )
         self._ctx.ledger.write(resumed)
         return self._ctx.ledger.entries[run.number]
 

@@ -18,7 +18,7 @@ from daemon.engine.queue import Queue
 from daemon.engine.readings import ANY_DEVICE, Readings
 from devices import templates
 from devices.contract import Json, Kind, Refused, State
-from devices.sandbox import unknown
+from devices.sandbox import unread
 from devices.spelling import seconds
 
 JUST_AFTER_S = 0.002
@@ -106,12 +106,12 @@ class Expressions:
     def _state(self, name: str, attr: str = "state", max_age: object = None) -> Any:
         state = self._read(name)
         if state is not None and max_age is not None and self._age(self._readings.sights[name].heard) > max_age:
-            return unknown(f"the last reading of {name} is older than {max_age}")
+            return unread(f"the last reading of {name} is older than {max_age}")
         return self._field(name, state, attr)
 
     def _field(self, name: str, state: State | None, attr: str) -> Any:
         if state is None or (value := state.get(attr)) is None:
-            return unknown(f"there is no reading of {name}" if state is None else f"{name} has no {attr}")
+            return unread(f"there is no reading of {name}" if state is None else f"{name} has no {attr}")
         if not isinstance(value, str):
             return value
         word = Word(value)
@@ -127,11 +127,11 @@ class Expressions:
         found = [name for name, state in known.items() if self._field(name, state, attr) == wanted]
         if found or (states and len(known) == len(states)):
             return found
-        return unknown(f"there is no reading of {next((name for name in states if name not in known), pattern)}")
+        return unread(f"there is no reading of {next((name for name in states if name not in known), pattern)}")
 
     def _changed(self, name: str) -> Any:
         if self._read(name) is None:
-            return unknown(f"there is no reading of {name}")
+            return unread(f"there is no reading of {name}")
         return self._age(self._readings.sights[name].changed)
 
     def _heard(self, name: str) -> Age:
@@ -142,7 +142,7 @@ class Expressions:
 
     def _between(self, start: str, end: str, days: object = None) -> Any:
         if self._waits_for_clock():
-            return unknown("the clock is not synchronised yet")
+            return unread("the clock is not synchronised yet")
         wall = self._clock.wall()
         inside, edge = self._house.almanac.between(start, end, days, wall)
         self._look_again_in(edge - wall)
@@ -150,7 +150,7 @@ class Expressions:
 
     def _now(self, offset: str = "0s") -> datetime | Any:
         if self._waits_for_clock():
-            return unknown("the clock is not synchronised yet")
+            return unread("the clock is not synchronised yet")
         wall = self._clock.wall()
         self._look_again_in(60 - wall % 60)
         return self._house.almanac.local(wall + almanac.signed_seconds(offset)).replace(microsecond=0)

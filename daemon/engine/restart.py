@@ -29,8 +29,11 @@ def pick_up(ctx: Context) -> None:
         for intent in entry.intents:
             if isinstance(intent, Goal):
                 _recall_device(ctx, intent)
-        if _is_stale(entry, NEVER if downtime is None else downtime):
-            ledger.write(replace(entry.run, late="outage"))
+        if _was_interrupted(entry):
+            if downtime is None and clock.last_alive and not entry.run.gap:
+                ledger.write(replace(entry.run, gap=(clock.last_alive, clock.started)))
+            elif downtime is None or downtime > entry.run.patience:
+                ledger.write(replace(entry.run, late="outage"))
     for restored in list(ledger.marks(Restored).values()):
         _distrust(ctx)
         ledger.erase(restored)
@@ -60,10 +63,10 @@ def _recall_device(ctx: Context, goal: Goal) -> None:
                 sight.expect(Stray(state=state, until=NEVER, strict=True), ctx.clock.now())
 
 
-def _is_stale(entry: Entry, downtime: float) -> bool:
+def _was_interrupted(entry: Entry) -> bool:
     """A wait knows by itself whether it ended in the outage, and a person's answer is always fresh."""
     run = entry.run
-    if run.stage not in ("queued", "going") or run.late or run.standing or downtime <= run.patience:
+    if run.stage not in ("queued", "going") or run.late or run.standing:
         return False
     current = progress.current(entry, run.first_intent)
     return not any(isinstance(intent, Wait | Choice) or intent.status == "held" for intent in current)

@@ -4,7 +4,6 @@ from typing import Literal, get_args
 
 from msgspec.structs import replace
 
-from daemon.config.house import NotYet
 from daemon.core import goals, progress
 from daemon.core.answers import closed
 from daemon.core.records import Action, Entry, Goal, Intent, Marker, Question, Run, Wait
@@ -15,6 +14,7 @@ from daemon.engine.lineup import Lineup
 from daemon.engine.planning.draft import Draft
 from daemon.engine.planning.planner import UNKNOWN_CONDITION, Planner, outline
 from daemon.engine.readings import ANY_DEVICE
+from devices import templates
 from devices.contract import Refused
 
 
@@ -45,7 +45,10 @@ class Runs:
         if run.stage not in ("queued", "going") and run.open and not _has_open_work(entry, run):
             run = replace(run, open=False, variables=run.variables if run.stage == "stopped" else None)
         if run is not entry.run:
+            has_new_result = run.variables and run.variables is not entry.run.variables
             ledger.write(run)
+            if has_new_result:  # an `until` may be waiting for it
+                ledger.write(*(it for it in entry.intents if isinstance(it, Goal) and it.until_true and it.active))
         if run.mode == "queue" and run.rule:
             self.lineup.note(run)
             if following := self.lineup.next_up(run.rule):
@@ -94,14 +97,18 @@ class Runs:
         done = tuple(filter(None, (_subject(it) for it in entry.intents if it.step == run.step)))
         waited = ctx.clock.now() - self._planless_since.get(run.number, NEVER)
         planned = replace(run, late="outage") if waited > run.patience and not (run.late or run.standing) else run
+        draft = Draft(ctx, run, run.step, len(entry.intents))
         try:
-            intents = self._planner.plan(planned, run.step, len(entry.intents), done)
-        except NotYet:
-            self._planless_since.setdefault(run.number, ctx.clock.now())
-            ctx.readings.watch(ANY_DEVICE)
-            return []
+            with ctx.expressions:  # so that a reading which comes in late wakes the run
+                is_first = run.condition and not entry.intents
+                if is_first and not templates.evaluate(run.condition or "", ctx.expressions.scope(run.variables)):
+                    draft.mark("denied", f"run {run.rule}", "its `if` is false")
+                intents = draft.intents or self._planner.plan(planned, run.step, len(entry.intents), done)
         except Refused as refusal:
-            draft = Draft(ctx, run, run.step, len(entry.intents))
+            if ctx.is_too_early(refusal):
+                self._planless_since.setdefault(run.number, ctx.clock.now())
+                ctx.readings.watch(ANY_DEVICE)
+                return []
             draft.mark("failed", outline(run.steps[run.step]), str(refusal))
             intents = draft.intents
             ctx.alerts.tell(f"failed {run.by}", f"A run of {run.by} stopped ({run.id}): {refusal}")

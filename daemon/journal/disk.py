@@ -6,9 +6,10 @@ import os
 import sqlite3
 import threading
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from queue import SimpleQueue
+from tempfile import TemporaryFile
 
 from daemon.journal import migrations, rows
 from daemon.journal.ledger import Done, WriteFailed
@@ -16,6 +17,7 @@ from daemon.journal.ledger import Done, WriteFailed
 FILE_NAME = "journal.db"
 SYNCHRONOUS = "FULL"
 CACHE_KIB = 512
+ROOM_BYTES = 1024 * 1024
 PATIENCE_S = 0.001  # a busy loop starves the commit's thread of the GIL, so it stands back this long
 
 
@@ -79,6 +81,7 @@ def read_format(db: sqlite3.Connection, path: Path) -> int:
 class Disk:
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE_NAME
+        self._unwritable: str | None = None
         self._lock = lock(folder)
         try:
             self._open()
@@ -95,6 +98,9 @@ class Disk:
 
     def commit(self, batch: rows.Batch, done: Done) -> None:
         """Rows go to the page cache on this thread. Only the sync, which may be slow, leaves it."""
+        if self._unwritable:
+            done(self._still_unwritable(self._unwritable))
+            return
         try:
             self._writer.execute("BEGIN IMMEDIATE")
             rows.apply(self._writer, batch)
@@ -145,19 +151,20 @@ class Disk:
     def _open(self) -> None:
         try:
             if not self.path.exists():
-                if Path(f"{self.path}-wal").exists():
+                if self._has_wal:
                     raise damaged(self.path, "it is missing, though its -wal file is there")
                 install(self.path, migrations.create)
             if self.path.stat().st_size == 0:  # SQLite would take it for a new database, and drop the -wal file
                 raise damaged(self.path, "it is empty")
-            self._writer = self._connect()
-            found = read_format(self._writer, self.path)
-            self._writer.execute("PRAGMA journal_mode = WAL")
-            self._writer.execute(f"PRAGMA synchronous = {SYNCHRONOUS}")
-            if found < migrations.newest_format():
-                migrations.upgrade(self._writer, found)
-            self._reader = self._connect()
-            self._reader.execute("PRAGMA query_only = ON")
+            try:
+                self._writer = self._open_writer()
+                self._reader = self._connect("mode=ro")
+            except sqlite3.OperationalError as error:
+                # Ends are owed even when the card has gone read-only or the disk is full.
+                self._unwritable = str(error)
+                self._writer = self._reader = self._connect("mode=ro" if self._has_wal else "immutable=1")
+                if read_format(self._reader, self.path) < migrations.newest_format():
+                    raise
             self.history = rows.History(self._reader)
         except (sqlite3.OperationalError, OSError) as error:
             raise JournalError(
@@ -166,7 +173,33 @@ class Disk:
         except sqlite3.Error as error:
             raise damaged(self.path, error) from None
 
-    def _connect(self) -> sqlite3.Connection:
-        db = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False, timeout=0.1)
+    def _open_writer(self) -> sqlite3.Connection:
+        with ExitStack() as on_failure:
+            db = on_failure.enter_context(closing(self._connect("mode=rw")))
+            found = read_format(db, self.path)
+            db.execute("PRAGMA journal_mode = WAL")
+            db.execute(f"PRAGMA synchronous = {SYNCHRONOUS}")
+            db.executescript("BEGIN IMMEDIATE; ROLLBACK")
+            if found < migrations.newest_format():
+                migrations.upgrade(db, found)
+            on_failure.pop_all()
+        return db
+
+    def _still_unwritable(self, cause: str) -> WriteFailed:
+        """Once there is room again, the way back to an ordinary journal is a restart."""
+        with suppress(OSError), TemporaryFile(dir=self.path.parent, buffering=0) as probe:
+            os.posix_fallocate(probe.fileno(), 0, ROOM_BYTES)
+            if os.access(self.path, os.W_OK):
+                return WriteFailed("it was opened read-only, and can be written again now", fatal=True)
+        return WriteFailed(cause, fatal=False)
+
+    @property
+    def _has_wal(self) -> bool:
+        wal = Path(f"{self.path}-wal")
+        return wal.exists() and wal.stat().st_size > 0
+
+    def _connect(self, options: str) -> sqlite3.Connection:
+        uri = f"{self.path.absolute().as_uri()}?{options}"
+        db = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False, timeout=0.1)
         db.execute(f"PRAGMA cache_size = -{CACHE_KIB}")
         return db

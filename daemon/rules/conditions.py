@@ -42,18 +42,22 @@ class ConditionTriggers:
             if edge:
                 ctx.ledger.erase(edge)
             return NEVER
+        news, steady_for = ctx.readings.news, trigger.steady_for
+        is_event = news.source == "live" if news else was_known
         if edge is None or not (edge.fired or was_known or trigger.gaps):
-            # Found true by a replay, it has not just become so. It can still stay so for long enough.
-            news = ctx.readings.news
-            is_event = news.source == "live" if news else was_known
-            ctx.ledger.write(edge := Edge(key=key, since=now, fired=not (is_event or trigger.steady_for)))
-        due = time.latest(edge.since) + trigger.steady_for
+            # Found true by a replay, it has not just become so. With `for`, what counts is that it is so.
+            ctx.ledger.write(edge := Edge(key=key, since=now, fired=not is_event and steady_for is None))
+        due = time.latest(edge.since) + (steady_for or 0)
         if edge.fired or now < due:
             return NEVER if edge.fired else due
         ctx.ledger.write(replace(edge, fired=True))
-        cause = trigger.expression + (f" for {spoken(trigger.steady_for)}" if trigger.steady_for else "")
-        depth = self._firing.depth_after(ctx.readings.news.device) if ctx.readings.news else 0
-        self._firing.fire(name, Occasion(cause=cause, variables={}, depth=depth))
+        occasion = Occasion(
+            cause=trigger.expression + (f" for {spoken(steady_for)}" if steady_for else ""),
+            variables={},
+            depth=self._firing.depth_after(news.device) if news else 0,
+            unprompted=not (is_event or steady_for),
+        )
+        self._firing.fire(name, occasion)
         return NEVER
 
     def _check_silence(self, key: str) -> Instant:

@@ -66,7 +66,7 @@ def _mistakes(house: House, rule: Rule) -> Iterator[str]:
         if isinstance(step, steps.Set) and step.lasts:
             if running:
                 first, second = running.devices[0], step.devices[0]
-                yield f"{first} and {second} will run at once, because `for` does not wait; put a `wait` between them"
-            running = step
+                yield f"{first} and {second} will run at once, because `for` does not wait; add `finish = true`"
+            running = None if step.finish else step
         elif isinstance(step, steps.Delay):
             running = None

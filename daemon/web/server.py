@@ -1,7 +1,9 @@
 """The listening sockets, which outlive a reload, and uvicorn on top of them."""
 
-import os
+import logging
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import uvicorn
@@ -9,19 +11,32 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from daemon.config.files import SOCKET_NAME, ConfigError, socket_address
 
+log = logging.getLogger(__name__)
+
 BACKLOG = 1024
 REQUESTS_END_WITHIN_S = 1
 
 
-def owner_socket(state_dir: Path) -> socket.socket:
-    """Whoever can open it is the owner. Call this with the folder's lock held."""
-    (state_dir / SOCKET_NAME).unlink(missing_ok=True)
-    listener = socket.socket(socket.AF_UNIX)
-    with socket_address(state_dir) as address:
-        listener.bind(address)
-        os.chmod(address, 0o660)
-    listener.listen(BACKLOG)
-    return listener
+@contextmanager
+def owner_socket(state_dir: Path) -> Iterator[list[socket.socket]]:
+    """Whoever can open it is the owner. A folder that cannot be written has none. Needs the folder's lock."""
+    path = state_dir / SOCKET_NAME
+    with socket.socket(socket.AF_UNIX) as listener:
+        try:
+            path.unlink(missing_ok=True)
+            with socket_address(state_dir) as address:
+                listener.bind(address)
+        except OSError as error:
+            log.error("cannot make %s (%s), so the command line cannot reach this daemon", path, error.strerror)
+            yield []
+            return
+        path.chmod(0o660)
+        listener.listen(BACKLOG)
+        try:
+            yield [listener]
+        finally:
+            with suppress(OSError):
+                path.unlink()
 
 
 def port_socket(address: tuple[str, int]) -> socket.socket:

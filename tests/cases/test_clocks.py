@@ -242,3 +242,11 @@ def test_a_year_with_outages_runs_or_records_each_occurrence_once(zone, monkeypa
         assert max(ran.values()) == 1
         assert len(ran) + skipped == 3 * 365
         assert len(ran) > 800
+
+
+@pytest.mark.parametrize(("rain", "watered"), [(0, 1), (9, 0)])
+def test_a_missed_occurrence_waits_for_the_readings_that_its_condition_needs(sim, rain, watered):
+    sim.gadget("rain", "sensor", rain, retains=False)
+    ticking(sim, {"at": "09:10"}, **{"if": "state('rain') < 3"}).start()
+    sim.down(20 * MINUTE, settle=HOUR)
+    assert (len(sim.shop.orders), sim.phones.inbox) == (watered, [])

@@ -125,7 +125,7 @@ class Connection:
     def publish(self, topic, payload, retain=False, qos=0):
         if not self._is_open:
             return False
-        is_command = topic.endswith("/set")
+        is_command = topic.endswith(("/set", "/dispense"))
         if is_command:
             self._faults.crash_point("before_send")
         self._broker.publish(topic, payload, qos, retain)

@@ -9,6 +9,7 @@ from daemon.core.records import Caller
 from devices.contract import Refused
 from tests.sim import shop
 from tests.sim.sim import ANA, DAY, HOUR, MINUTE, Sim
+from tests.sim.verdict import judge
 
 AGENT = Caller(role="client", name="assistant")
 
@@ -39,6 +40,7 @@ ODDS = {
     "before_send": {"crash": 0.02},
     "after_send": {"crash": 0.02},
 }
+CRASH_POINTS = [place for place, odds in ODDS.items() if "crash" in odds]
 
 RULES = """
     [clients.assistant]
@@ -97,12 +99,23 @@ class Episode:
         sim.start()
         sim.faults.odds = ODDS
         for wish in self.wishes:
+            if dice.random() < 0.1:  # at the worst moments, more often than chance would have it
+                sim.faults.script(dice.choice(CRASH_POINTS), "crash")
             getattr(self, f"_{wish.kind}")(wish)
             self._pass(dice.choice([0.01, 1, 20, 150]))
             if dice.random() < 0.4:
                 dice.choice([self._outage, self._broker_outage, self._device_outage, self._disk_fills])()
         self._pass(30)
         self._calm()
+        return self
+
+    def play_orders_only(self):
+        """On the baselines' terms: only the shop misbehaves."""
+        self.sim.start().faults.odds = {place: ODDS[place] for place in ("order", "lookup")}
+        for wish in self.wishes:
+            if wish.action:
+                self._order(wish)
+        self._calm(self.sim.faults.odds)
         return self
 
     # What the household does.
@@ -180,7 +193,7 @@ class Episode:
 
     def _outage(self):
         dice = self.dice
-        length = dice.choice([0.5, 0.5, 5, 5, 40, 10 * MINUTE, 2 * HOUR, 25 * HOUR])
+        length = dice.choice([0.5, 0.5, 5, 5, 40, 10 * MINUTE, 2 * HOUR, 25 * HOUR, 25 * HOUR])
         reboot = length > 30 and dice.random() < 0.6
         wrong = reboot and dice.random() < 0.6
         sync_after = dice.choice([20, 200, HOUR]) if wrong else None
@@ -213,9 +226,9 @@ class Episode:
 
     # Afterwards.
 
-    def _calm(self):
+    def _calm(self, odds=None):
         sim, began = self.sim, self.sim.now
-        sim.faults.odds = {}
+        sim.faults.calm(odds or {})
         pause = 2
         while sim.now - began < 30 * HOUR:
             self._give_permissions(always=True)
@@ -233,9 +246,8 @@ class Episode:
         sim.run(250)  # for the last late command to land
 
 
-def play(seed):
+def play(seed, orders_only=False):
     """Returns the episode's counts, and a line for each broken promise."""
-    from tests.sim.verdict import judge
-
     with Sim(seed) as sim:
-        return judge(Episode(sim, seed).play())
+        episode = Episode(sim, seed)
+        return judge(episode.play_orders_only() if orders_only else episode.play())

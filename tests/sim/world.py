@@ -24,6 +24,10 @@ class Faults:
     def script(self, place, *faults):
         self._scripts[place].extend(faults)
 
+    def calm(self, odds):
+        self.odds = odds
+        self._scripts.clear()
+
     def dice(self, *subject):
         """Each subject has dice of its own, so its faults do not depend on what else is going on."""
         if subject not in self._dice:

@@ -34,9 +34,12 @@ class Daemon:
     def configure(self, config):
         self.config.write_text(self._head + textwrap.dedent(config))
 
-    def start(self):
+    def launch(self):
         with self.log_file.open("ab") as log:
             self.process = subprocess.Popen([*self.argv, "--config", self.config, "run"], stderr=log, env=self.env)
+
+    def start(self):
+        self.launch()
         wait_for(lambda: self.process.poll() is not None or self.health() == 200, 60)
         assert self.process.poll() is None, self.log
         return self

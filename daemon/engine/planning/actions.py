@@ -38,7 +38,7 @@ def plan_do(draft: Draft, step: Do) -> None:
 
     details = ", ".join(f"{name} = {_shown(value)}" for name, value in values.items())
     text = f"{step.action} ({details})" if details else step.action
-    if draft.run.late == "trigger" or (draft.run.late and request.brief):
+    if draft.run.late == "trigger" or (request.brief and not draft.may_move_things()):
         draft.too_late(text)
         return
     is_risky = policy.contract in ("one_shot", "keyed")

@@ -55,6 +55,16 @@ class Draft:
     def mark(self, status: Status, text: str, note: str) -> None:
         self.intents.append(Marker(**self.identity(), status=status, text=text, note=note))
 
+    def may_move_things(self) -> bool:
+        run, clock = self.run, self.ctx.clock
+        if run.late or run.gap is None:
+            return not run.late
+        began, ended = run.gap
+        if clock.may_yet_learn(began):
+            raise templates.Unread("the clock is not synchronised yet, so the length of the outage is unknown")
+        is_known = clock.time.is_known(began) and clock.time.is_known(ended)
+        return is_known and clock.time.wall(ended) - clock.time.wall(began) <= run.patience
+
     def too_late(self, text: str) -> None:
         cause = "its trigger came too late" if self.run.late == "trigger" else "settled was down for too long"
         self.mark("expired", text, cause)

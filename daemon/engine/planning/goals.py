@@ -29,8 +29,8 @@ def plan_set(draft: Draft, step: Set, claims: Claims, permits: Permits) -> None:
     if (lasts is not None and lasts <= 0) or (until is not None and until <= draft.now):
         raise Refused("`for` must be longer than nothing, and `until` must lie ahead")
     is_timed = bool(lasts or until or until_true)
-    if then is not None and not (is_timed or draft.run.standing):
-        raise Refused("`then` says what follows an end; add a `for` or an `until`")
+    if (then is not None or step.finish) and not (is_timed or draft.run.standing):
+        raise Refused("`then` and `finish` are about an end; add a `for` or an `until`")
 
     for name in _devices(draft, step):
         managed = draft.ctx.house.managed(name)
@@ -40,16 +40,15 @@ def plan_set(draft: Draft, step: Set, claims: Claims, permits: Permits) -> None:
                 managed.device.kind, draft.ctx.readings.known(name), state
             )
             end = _end_state(managed, state, then, before, is_timed) if is_timed or draft.run.standing else None
-            if draft.run.late and state != managed.safe:
+            if state != managed.safe and not draft.may_move_things():
                 draft.too_late(f"set {name} to {kinds.describe(state)}")
                 continue
             start = _start(draft, managed, state, before, end, lasts, until, until_true)
             start = _judged(draft, start, permits)
             draft.intents.append(start)
             if end is not None:
-                draft.intents.append(
-                    _judged(draft, owed(draft, managed, end, "end", start.until, start.index), permits)
-                )
+                ending = owed(draft, managed, end, "end", start.until, start.index)
+                draft.intents.append(_judged(draft, replace(ending, awaited=step.finish), permits))
         except Refused as refusal:
             raise about(f"cannot set {name}", refusal) from None
 

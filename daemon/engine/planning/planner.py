@@ -9,6 +9,7 @@ from daemon.engine.context import Context
 from daemon.engine.permits import Permits
 from daemon.engine.planning import actions, goals
 from daemon.engine.planning.draft import Draft
+from devices import templates
 
 UNKNOWN_CONDITION = "its `if` is unknown"
 
@@ -48,13 +49,14 @@ class Planner:
 
     def _reason_to_skip(self, draft: Draft, step: steps.Step) -> str | None:
         if step.condition is not None:
-            truth = self._ctx.expressions.truth(draft.expression(step.condition), draft.run.variables)
-            if not truth:
-                return (
-                    f"{UNKNOWN_CONDITION}: {self._ctx.expressions.why_unknown}"
-                    if truth is None
-                    else "its `if` is false"
-                )
+            scope = self._ctx.expressions.scope(draft.run.variables)
+            try:
+                if not templates.evaluate(draft.expression(step.condition), scope):
+                    return "its `if` is false"
+            except templates.Unknown as unknown:
+                if self._ctx.is_too_early(unknown):
+                    raise
+                return f"{UNKNOWN_CONDITION}: {unknown}"
         if step.undoes and isinstance(original := self._ctx.ledger.intent(step.undoes), Goal):
             reading = self._ctx.readings.known(original.device)
             if reading is not None and not kinds.agrees(original.state, reading):

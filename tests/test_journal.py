@@ -1,0 +1,82 @@
+import asyncio
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from daemon.core.records import Caller, Run
+from daemon.journal import migrations, rows
+from daemon.journal.disk import Disk, JournalError
+from daemon.journal.ledger import Ledger
+from tests.support.daemon import Daemon
+
+
+def run(number, **more):
+    return Run(number=number, id=f"{number}-x", at=1e9, by=Caller(role="owner", name="o"), steps=(), **more)
+
+
+async def fill(folder, count=300):
+    with closing(Disk(folder)) as disk:
+        ledger = Ledger(disk, asyncio.get_running_loop().call_soon)
+        ledger.write(*(run(number + 1, cause="x" * 200) for number in range(count)))
+        await ledger.committed()
+    return folder / "journal.db"
+
+
+async def test_what_is_written_between_two_awaits_shares_one_commit(tmp_path):
+    with closing(Disk(tmp_path)) as disk:
+        ledger = Ledger(disk, asyncio.get_running_loop().call_soon)
+        for number in range(1, 101):
+            ledger.write(run(number, open=number == 7))
+        assert disk.history.last_number() == 0
+        await ledger.committed()
+        assert (ledger.commits, disk.history.last_number(), list(ledger.entries)) == (1, 100, [7])
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda raw: b"", lambda raw: raw[: len(raw) // 2], lambda raw: b"not a database" * 99]
+)
+async def test_a_damaged_journal_is_refused_and_left_as_it_is(tmp_path, damage):
+    journal = await fill(tmp_path / "state")
+    journal.write_bytes(damaged := damage(journal.read_bytes()))
+    refused = Daemon(tmp_path).cli("run")
+    assert (refused.returncode, journal.read_bytes()) == (1, damaged)
+    assert "settled restore" in refused.stderr
+    assert "Traceback" not in refused.stderr
+
+
+async def test_a_newer_or_foreign_journal_is_refused(tmp_path):
+    journal = await fill(tmp_path)
+    for pragma, cause in (("user_version = 99", "format 99"), ("application_id = 1", "not a settled journal")):
+        with closing(sqlite3.connect(journal)) as db:
+            db.execute(f"PRAGMA {pragma}")
+        with pytest.raises(JournalError, match=cause):
+            Disk(tmp_path)
+
+
+async def test_migrations_run_all_or_not_at_all(tmp_path, monkeypatch):
+    journal = await fill(tmp_path)
+    steps = [lambda db: db.execute("UPDATE run SET listed = 0"), lambda db: db.execute("DROP TABLE nothing")]
+    monkeypatch.setattr(migrations, "STEPS", steps)
+
+    def state():
+        with closing(sqlite3.connect(journal)) as db:
+            return db.execute("PRAGMA user_version").fetchone()[0], db.execute(
+                "SELECT sum(listed) FROM run"
+            ).fetchone()[0]
+
+    with pytest.raises(JournalError):
+        Disk(tmp_path)
+    assert state() == (1, 300)
+    steps.pop()
+    Disk(tmp_path).close()
+    assert state() == (2, 0)
+
+
+@pytest.mark.parametrize("query", ["_OPEN_RUNS", "_BY_KEY", "_CLIENT_PAGE", "_INTENTS", "_QUESTIONS", "_DROP_KEYS"])
+def test_starting_and_looking_up_do_not_read_the_whole_history(query):
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
+        migrations.create(db)
+        sql = getattr(rows, query)
+        [(*_, plan)] = db.execute(f"EXPLAIN QUERY PLAN {sql}", [1] * sql.count("?")).fetchall()
+    assert "USING" in plan

@@ -1,0 +1,1 @@
+"""`make torture`: the promises under many faults. The tests run a seeded slice of each part."""

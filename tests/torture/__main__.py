@@ -1,0 +1,86 @@
+"""python -m tests.torture [--episodes N] [--cuts N]"""
+
+import argparse
+import json
+import statistics
+import sys
+from collections import Counter
+from multiprocessing import Pool
+
+from tests.sim import episode
+from tests.sim.verdict import BROKEN_PROMISES
+from tests.torture import baselines, power
+from tests.torture.volume import in_own_namespace
+
+CHUNK = 250
+COMPARED_EVERY = 10
+WITH_ALL, SAME_TERMS = "settled, with every fault", "settled"
+
+
+def play_chunk(seeds):
+    totals, rests = {name: Counter() for name in ("all", WITH_ALL, SAME_TERMS, *baselines.TRIES)}, []
+    for seed in seeds:
+        try:
+            counts, broken, calm_after = episode.play(seed)
+        except Exception as error:
+            counts, broken, calm_after = Counter(stuck=1), [f"it raised {error!r}"], None
+        for line in broken:
+            print(f"seed {seed}: {line}", file=sys.stderr, flush=True)
+        totals["all"] += counts
+        rests += [calm_after] if calm_after else []
+        if seed % COMPARED_EVERY == 0:
+            totals[WITH_ALL] += counts
+            totals[SAME_TERMS] += episode.play(seed, orders_only=True)[0]
+            for strategy in baselines.TRIES:
+                totals[strategy] += baselines.play(seed, strategy)
+    return totals, rests
+
+
+def simulate(first, count, processes):
+    totals, rests, end = {}, [], first + count
+    with Pool(processes, maxtasksperchild=8) as pool:
+        chunks = [range(start, min(start + CHUNK, end)) for start in range(first, end, CHUNK)]
+        for chunk_totals, chunk_rests in pool.imap_unordered(play_chunk, chunks):
+            totals = {name: totals.get(name, Counter()) + counts for name, counts in chunk_totals.items()}
+            rests += chunk_rests
+    ours, cuts = totals.pop("all"), statistics.quantiles(rests, n=100)
+    rows = [(name, f"{ours[name]:,}") for name in ("episodes", "faults", "intents", "completed", "provable")]
+    rows += [(name, f"{ours[name]:,}") for name in (*BROKEN_PROMISES, "in doubt", "questions")]
+    rows += [(name, f"{ours[name]:,}") for name in ("allowed duplicates", "lying receipts")]
+    rows += [
+        (f"{name} per completed intent", f"{ours[name] / ours['completed']:.2f}") for name in ("sends", "questions")
+    ]
+    rows += [("seconds from the last fault to rest: median, p99", f"{cuts[49]:.0f}, {cuts[98]:.0f}")]
+    show(("", "count"), rows)
+    show(
+        ("client", "orders", "placed exactly once", "doubled"),
+        [
+            (name, f"{wished:,}", f"{counts['orders placed once'] / wished:.1%}", f"{counts['orders doubled']:,}")
+            for name, counts in totals.items()
+            for wished in [counts["orders wished"]]
+        ],
+    )
+    return sum(ours[name] for name in BROKEN_PROMISES)
+
+
+def cut_power(cuts):
+    counts = json.loads(in_own_namespace(power.cut_repeatedly, cuts, timeout=None).splitlines()[-1])
+    show(("real power cuts", "count"), counts.items())
+    return sum(counts[name] for name in ("lost", "duplicates", "false_done", "missing", "valve_left_open"))
+
+
+def show(heading, rows):
+    for row in (heading, ["---"] * len(heading), *rows):
+        print("|", " | ".join(map(str, row)), "|")
+    print(flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("--episodes", type=int, default=100_000)
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--processes", type=int)
+    parser.add_argument("--cuts", type=int, default=500)
+    given = parser.parse_args()
+    broken = simulate(given.first_seed, given.episodes, given.processes) if given.episodes else 0
+    sys.exit(1 if broken + (cut_power(given.cuts) if given.cuts else 0) else 0)

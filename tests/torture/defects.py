@@ -1,0 +1,146 @@
+"""Deliberate defects, patched in from outside. Each names a promise that the episodes must then find broken."""
+
+import asyncio
+import secrets
+from unittest.mock import patch
+
+from msgspec.structs import replace
+
+from daemon.core import recovery
+from daemon.core.sight import Sight
+from daemon.core.time import Timeline
+from daemon.desk import Desk
+from daemon.engine import actions, restart
+from daemon.engine.admit import Admission
+from daemon.engine.attempt import Sender
+from daemon.engine.links import Links
+from daemon.engine.permits import Permits
+from daemon.engine.planning import goals as planning
+from daemon.engine.readings import Readings
+from daemon.rules.messages import MessageTriggers
+from devices.contract import InDoubt, NotExecuted
+from devices.http import HttpAction
+from tests.sim.store import Store
+
+DEFECTS = {}
+
+
+def defect(breaks, owner, name):
+    """The function takes the original first, and replaces it."""
+
+    def register(function):
+        def apply():
+            original = getattr(owner, name)
+            return patch.object(owner, name, lambda *arguments, **named: function(original, *arguments, **named))
+
+        DEFECTS[function.__name__] = breaks, apply
+        return function
+
+    return register
+
+
+@defect({"duplicates", "missing work"}, Store, "commit")
+def no_sync(commit, store, batch, done):
+    """Commits are reported at once and reach the disk a little later, if the power stays on."""
+    loop = asyncio.get_running_loop()
+    loop.call_later(5, store.apply, batch)
+    loop.call_soon(done, None)
+
+
+@defect({"duplicates", "unapproved"}, Sender, "launch")
+def send_before_commit(launch, sender, flight):
+    launch(sender, flight)
+    sender._take_off(flight)
+
+
+@defect({"missing work"}, Links, "_emit")
+def acknowledging_a_trigger_before_its_commit(emit, links, name, event):
+    emit(links, name, event)
+    return links._ctx.ledger._nothing_pending
+
+
+@defect({"missing work"}, Desk, "recorded")
+async def acknowledging_a_request_before_its_commit(recorded, desk):
+    pass
+
+
+@defect({"duplicates"}, HttpAction, "make")
+def a_new_key_for_each_attempt(make, action, call, *rest, **named):
+    return make(action, call | {"headers": call["headers"] | {"idempotency-key": secrets.token_hex(8)}}, *rest, **named)
+
+
+@defect({"duplicates"}, recovery, "decide")
+def trusting_an_empty_look_up(decide, action, *rest):
+    return decide(replace(action, visible_within=0), *rest)
+
+
+@defect({"false done"}, recovery, "_accepted")
+def trusting_a_200(accepted, *_):
+    return recovery.Conclude("done", evidence="observed")
+
+
+@defect({"duplicates"}, recovery, "_harmless_repeat")
+def ignoring_the_key_window(harmless_repeat, action, *rest):
+    return harmless_repeat(replace(action, key_window=1e8), *rest)
+
+
+@defect({"unapproved"}, Permits, "required")
+def a_reusable_approval(required, permits, run, intent):
+    permit = required(permits, run, intent)
+    earlier = permits._ctx.ledger.history.page(run.number, 100)
+    granted = any(it.permit and it.permit.granted_by for entry in earlier for it in entry.intents)
+    return replace(permit, granted_by="ana") if permit and granted else permit
+
+
+@defect({"duplicates"}, actions, "with_outcome")
+def taking_silence_for_failure(with_outcome, attempts, outcome, now):
+    return with_outcome(attempts, NotExecuted(outcome.cause) if isinstance(outcome, InDoubt) else outcome, now)
+
+
+@defect({"false done"}, recovery, "decide")
+def judging_by_the_last_attempt_alone(decide, action, *rest):
+    return decide(replace(action, cleared=max(len(action.attempts) - 1, 0)) if action.tries > 1 else action, *rest)
+
+
+@defect({"duplicates"}, MessageTriggers, "_is_journalled")
+def running_a_redelivery(*_):
+    return False
+
+
+@defect({"duplicates"}, Admission, "_repeat_of")
+def ignoring_the_callers_key(*_):
+    return None
+
+
+@defect({"duplicates"}, Permits, "_twin_in_doubt")
+def letting_a_fresh_id_round_a_doubt(*_):
+    return None
+
+
+@defect({"lost ends"}, restart, "_recall_device")
+def ends_that_a_restart_forgets(recall, ctx, goal):
+    if goal.is_owed and goal.active:
+        ctx.ledger.write(replace(goal, status="cancelled", active=False))
+
+
+@defect({"lost ends"}, Sight, "expect")
+def forgetting_commands_that_may_land_late(*_):
+    pass
+
+
+@defect({"unapproved"}, planning, "goal")
+def sending_an_unlock_again(plan, *arguments):
+    return replace(plan(*arguments), once=False)
+
+
+@defect({"false done"}, Readings, "within_reach")
+def taking_a_sent_command_for_its_effect(within_reach, readings, device):
+    sight = readings.sights[device.name]
+    if sight.sent and sight.strays:
+        sight.state, sight.source, sight.unanswered = sight.strays[-1].state, "live", 0
+    return within_reach(readings, device)
+
+
+@defect({"duplicates"}, Timeline, "is_known")
+def trusting_the_wall_clock_after_a_reboot(*_):
+    return True

@@ -1,0 +1,88 @@
+"""A disk that fills, fails or turns read-only under the real daemon. Each runs in a namespace of its own."""
+
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.support.daemon import Daemon, toml
+from tests.support.firmware import Plain
+from tests.support.peer import Peer
+from tests.support.servers import mosquitto, wait_for
+from tests.torture.volume import Volume
+
+LEAK = """
+[rules.leak]
+when = { mqtt = "leak" }
+steps = [{ set = "main", to = "off" }]
+"""
+
+
+@contextmanager
+def _house():
+    folder = Path(tempfile.mkdtemp())
+    with (
+        Volume(folder, 16) as volume, mosquitto(folder) as broker, Peer(broker.port) as peer,
+        Plain(peer, "house/valve") as valve, Plain(peer, "house/main") as main,
+    ):  # fmt: skip
+        main.by_hand(True)
+        tables = {"mqtt": {"url": broker.url}, "devices.valve": valve.table, "devices.main": main.table}
+        with Daemon(folder, "".join(map(toml, tables, tables.values())) + LEAK, state_dir="volume/state") as daemon:
+            run = daemon.ask({"set": "valve", "to": "on", "for": "3s"}, wait=10)
+            assert (run["status"], valve.on) == ("done", True)
+            yield volume, daemon, peer, valve, main
+
+
+def _only_safe_things_go_out(daemon, peer, valve, main):
+    wait_for(lambda: not valve.on)
+    wait_for(lambda: daemon.call("POST", "/v1/runs", {"steps": [{"wait": "1s"}] * 50}).status_code == 503)
+    assert daemon.health() == 503
+    assert daemon.call("POST", "/v1/runs", {"steps": [{"set": "valve", "to": "on"}]}).status_code == 503
+    peer.publish("leak", "wet", qos=1)
+    wait_for(lambda: not main.on)
+    assert valve.ledger.count("on") == 1
+    assert "the journal is not working" in daemon.log
+
+
+def full_disk():
+    with _house() as (volume, daemon, peer, valve, main):
+        volume.fill()
+        _only_safe_things_go_out(daemon, peer, valve, main)
+        volume.empty()
+        wait_for(lambda: daemon.health() == 200)
+        assert daemon.ask({"set": "valve", "to": "on"}, wait=10)["status"] == "done"
+
+
+def _start_without_health(daemon):
+    daemon.launch()
+    wait_for(lambda: daemon.process.poll() is not None or daemon.health() == 503)
+    assert daemon.process.poll() is None, daemon.log
+
+
+def full_disk_at_the_start(cleanly):
+    with _house() as (volume, daemon, peer, valve, main):
+        daemon.stop() if cleanly else daemon.kill()
+        volume.fill()
+        _start_without_health(daemon)
+        _only_safe_things_go_out(daemon, peer, valve, main)
+
+
+def read_only_folder(cleanly):
+    with _house() as (volume, daemon, peer, valve, main):
+        daemon.stop() if cleanly else daemon.kill()
+        volume.unmount()
+        volume.mount("ro")
+        _start_without_health(daemon)
+        _only_safe_things_go_out(daemon, peer, valve, main)
+
+
+def failing_sync():
+    with _house() as (volume, daemon, _, valve, _):
+        volume.fail()
+        assert daemon.call("POST", "/v1/runs", {"steps": [{"set": "main", "to": "on"}]}).status_code == 503
+        assert daemon.process.wait(30) == 1
+        assert "to start again from what the journal holds" in daemon.log
+        volume.unmount()
+        volume.mount()
+        daemon.start()
+        wait_for(lambda: not valve.on)
+        assert [run["steps"][0]["text"] for run in daemon.get("/v1/runs")] == ["set valve to on for 3s"]
