@@ -10,6 +10,7 @@ from daemon.host import SystemTime
 from daemon.setup import doctor
 from tests.support import telegram as bot
 from tests.support.daemon import Daemon, toml
+from tests.support.home_assistant import HomeAssistantServer
 from tests.support.ntfy import ANA, NtfyServer, Phone
 from tests.support.servers import free_port, wait_for
 
@@ -49,6 +50,24 @@ def test_it_delivers_on_each_channel_and_leaves_the_running_daemon_alone(tmp_pat
             assert len(telegram.called("getUpdates")) == 2
             assert len(peer.seen) == published
             assert broker.log.read_text().count("as the-daemon") == 1
+
+
+@pytest.mark.xdist_group("home_assistant")
+def test_with_a_real_home_assistant(tmp_path):
+    (tmp_path / "hass").mkdir()
+    with HomeAssistantServer(tmp_path / "hass") as home:
+        phone = home.add_phone("pixel")
+        home.set_state("switch.radio", "off", assumed_state=True)
+        config = toml("home_assistant", home.section) + toml("channels.app", {"driver": "home_assistant"})
+        daemon = Daemon(tmp_path, config, ana='reach = { app = "mobile_app_pixel" }')
+        _, findings = examine(daemon)
+        assert about(findings, "home_assistant") == [("ok", "connected")]
+        assert "switch.radio" in about(findings, "optimistic devices")[0][1]
+        assert "gives no receipt" in about(findings, "ana by app")[0][1]
+        assert len(phone.notifications) == 1
+
+        daemon.configure(config.replace(home.token, "revoked"))
+        assert about(examine(daemon)[1], "home_assistant")[0][0] == "problem"
 
 
 def test_it_finds_retained_commands_and_optimistic_devices(tmp_path, house, peer):

@@ -53,4 +53,4 @@ def test_the_command_line_starts_without_the_heavy_libraries():
     imports = subprocess.run([SETTLED[0], "-X", "importtime", *SETTLED[1:], "--version"], capture_output=True, cwd=ROOT)
     loaded = {line.rpartition("|")[2].strip() for line in imports.stderr.decode().splitlines()}
     assert "typer" in loaded
-    assert loaded.isdisjoint({"pydantic", "sqlalchemy", "httpx", "paho", "starlette", "prometheus_client"})
+    assert loaded.isdisjoint({"jinja2", "sqlalchemy", "httpx", "paho", "starlette", "prometheus_client"})
