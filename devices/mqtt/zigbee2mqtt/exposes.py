@@ -71,7 +71,8 @@ class Listing(Struct):
         found = [_part(kind, each, exposes) for kind in _CONTROLS for each in exposes if each.type == kind]
         parts = [part for part in found if part.features]
         has_main = len(parts) == 1 or any(part.endpoint is None for part in parts)
-        return parts if has_main else [Part("sensor"), *parts]
+        has_buttons = any(each.name == "action" for each in exposes)
+        return parts if has_main else [Part("sensor", has_buttons=has_buttons), *parts]
 
 
 def decode(payload: bytes | msgspec.Raw, shape: type[T]) -> T:

@@ -82,6 +82,7 @@ class Part(Struct, frozen=True):
     endpoint: str | None = None
     features: tuple[Feature, ...] = ()
     timer: Timer | None = None
+    has_buttons: bool = False
 
     def suffixed(self, key: str) -> str:
         return f"{key}_{self.endpoint}" if self.endpoint else key

@@ -39,6 +39,7 @@ class Node:
         self._doubted: dict[Feature, Source] = {}  # with the label that its confirmation will carry
         self._confirmed: dict[Feature, Source] = {}  # waiting for the rest of their part
         self._sensors_doubted = False
+        self._last_press: Json = None
 
     def sent(self, command: str) -> None:
         self._ours.append(command.encode())
@@ -169,6 +170,10 @@ class Node:
                 main, word = sensor_state(self.cache)
                 if main in others:
                     states.setdefault(others[main], {})["state"] = word
+                elif main is None and member.part.has_buttons:
+                    # With no state at all, every battery report would pass for a change of the whole.
+                    for state in states.values():
+                        state["state"] = self._last_press
             for feature in member.part.features:
                 if feature in labels:
                     states.setdefault(labels[feature], {})[feature.name] = values[feature]
@@ -179,6 +184,7 @@ class Node:
     def _presses(self, payload: dict[str, Json]) -> Iterator[Reading]:
         if not payload.get("action"):  # the legacy action sensor follows each press with ""
             return
+        self._last_press = payload["action"]
         press = {key: value for key, value in payload.items() if key not in self.cache}
         stateless = "state" not in self.cache and sensor_state(self.cache)[0] is None
         for member in self.members:
