@@ -8,6 +8,7 @@ DRIVERS = {
         "mqtt": "devices.mqtt.link:MqttLink",
         "home_assistant": "devices.home_assistant.link:HomeAssistant",
         "zigbee2mqtt": "devices.mqtt.zigbee2mqtt:Bridge",
+        "discovery": "devices.home_assistant.discovery:Discovery",
     },
     "devices": {
         "mqtt": "devices.mqtt.device:GenericDevice",

@@ -1,6 +1,7 @@
 """One entity as a device. It keeps only what it needs to send, and to label what it reads."""
 
 import sys
+from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -13,11 +14,13 @@ from devices.contract import (
     Outcome,
     Presence,
     Reading,
+    Refused,
     Request,
     Source,
     State,
 )
-from devices.home_assistant import end_states, reach, readings, traits
+from devices.home_assistant import end_states, groups, reach, readings, traits
+from devices.home_assistant.names import OWN_MARK, OWN_NAMES
 
 if TYPE_CHECKING:
     from devices.home_assistant.link import HomeAssistant
@@ -39,8 +42,8 @@ class Entity:
     """A request's address is the entity id, and its data the service calls to make."""
 
     __slots__ = (
-        "_described", "_home", "_names", "_press", "_state", "_withheld",
-        "domain", "entrance", "kind", "name", "optimistic", "revision", "seen",
+        "_described", "_differ", "_home", "_names", "_press", "_withheld",
+        "domain", "entrance", "kind", "name", "optimistic", "revision", "seen", "state",
     )  # fmt: skip
 
     link = "home_assistant"
@@ -48,31 +51,45 @@ class Entity:
     def __init__(self, name: str, home: "HomeAssistant") -> None:
         self.name, self._home = name, home
         self.domain = sys.intern(name.partition(".")[0])
-        settable = end_states.DOMAINS.get(self.domain)
+        settable = None if name.startswith(OWN_NAMES) else end_states.DOMAINS.get(self.domain)
         self.kind: Kind = settable.kind if settable else "sensor"
         self.entrance = self.optimistic = False
         self.seen = False  # until it has been available, it may be a group that has not named its members
         self.revision = 0
-        self._state = "unavailable"
+        self.state = "unavailable"
         self._press: str | None = None
+        self._differ = False  # a group: some member is not as it says
         self._names: frozenset[str] = _shared(frozenset())
         self._described: State | None = {} if self.domain in _DESCRIBED else None
         self._withheld: State | None = None  # attribute changes while it is unavailable
 
     @property
     def online(self) -> bool:
-        return self._state != "unavailable"
+        return self.state != "unavailable"
 
     @property
     def is_group(self) -> bool:
         return not traits.MEMBERS.isdisjoint(self._described or ())
 
     @property
+    def members(self) -> tuple[str, ...]:
+        with suppress(Refused):
+            return self.traits.members if self.is_group else ()
+        return ()
+
+    @property
+    def is_own(self) -> bool:
+        """One of the buttons and switches that settled itself shows in Home Assistant."""
+        return OWN_MARK in self._names or self.name.startswith(OWN_NAMES)
+
+    @property
     def traits(self) -> traits.Traits:
         return traits.read(self.name, self._described or {})
 
     def prepare(self, id: str, state: State, off_after: float | None) -> Request:
-        calls = end_states.calls(self.name, state, self.traits)
+        if objection := reach.own_control("", {"entity_id": self.name}, self._home.entities):
+            raise Refused(objection)
+        calls = [list(call) for call in end_states.calls(self.name, state, self.traits)]  # as the journal has them
         # For these the daemon knows which direction is the safe one.
         judged = self.kind in ("lock", "alarm") or self.entrance
         return Request(self.name, calls, risk=None if judged else reach.of_entity(self.name, self._home.entities))
@@ -87,16 +104,16 @@ class Entity:
     async def refresh(self) -> None:
         await self._home.read_back(self)
 
-    def replace(self, state: str, attributes: State) -> list[Event]:
+    def replace(self, state: str, attributes: State, age: float | None = None) -> list[Event]:
         """Take in a whole state. That is a replay: a snapshot, or a read-back."""
-        events = self.change(state, dict.fromkeys(self._names - attributes.keys()) | attributes, None)
+        events = self.change(state, dict.fromkeys(self._names - attributes.keys()) | attributes, None, age)
         return [Presence(self.name, self.online), *(each for each in events if isinstance(each, Reading))]
 
-    def change(self, state: str | None, attributes: State, at: float | None) -> list[Event]:
+    def change(self, state: str | None, attributes: State, at: float | None, age: float | None = None) -> list[Event]:
         """Take in what changed at a time, by Home Assistant's clock. A vanished attribute is None."""
         self.revision += 1
-        before, was_online = self._state, self.online
-        self._state = state = before if state is None else state
+        before, was_online = self.state, self.online
+        self.state = state = before if state is None else state
         if self._withheld:
             attributes = self._withheld | attributes
         self._note(attributes)
@@ -108,17 +125,23 @@ class Entity:
         fields = readings.fields(self.domain, attributes)
         if state != before or at is None:
             fields["state"] = self._value()
+        if self.is_group:
+            differed, self._differ = self._differ, groups.members_differ(self, self._home.entities)
+            if "state" in fields or self._differ != differed:
+                fields["members_differ"] = self._differ
         pressed, replayed = False, at is None or before in ("unavailable", "unknown")
         if self.domain in _MOMENTARY and state != "unknown":
             pressed = state != self._press and self._is_fresh(at)
             replayed, self._press = not pressed, state
         source: Source = "echo" if self.optimistic else "retained" if replayed else "live"
-        events: list[Event] = [Reading(self.name, fields, source, pressed)] if fields else []
+        events: list[Event] = [Reading(self.name, fields, source, pressed, age)] if fields else []
         return events if was_online else [Presence(self.name, True), *events]
 
     def _note(self, attributes: State) -> None:
         if not self._names.issuperset(attributes):
             self._names = _shared(self._names.union(attributes))
+            if self.is_own:
+                self.kind = "sensor"  # it can only be read, and globs pass it by
         if "assumed_state" in attributes and self.online:
             self.optimistic = attributes["assumed_state"] is True
         if self._described is not None:
@@ -129,13 +152,13 @@ class Entity:
                     self._described.pop(name, None)
 
     def _value(self) -> object:
-        if self._state == "unknown":
+        if self.state == "unknown":
             return None
-        return self._state if self.kind == "select" else readings.number_or_text(self._state)
+        return self.state if self.kind == "select" else readings.number_or_text(self.state)
 
     def _is_fresh(self, at: float | None) -> bool:
         """A press carries its own time, so one that is merely restored shows its age."""
         try:
-            return at is not None and abs(at - datetime.fromisoformat(self._state).timestamp()) < FRESH_PRESS_S
+            return at is not None and abs(at - datetime.fromisoformat(self.state).timestamp()) < FRESH_PRESS_S
         except ValueError:
             return False

@@ -22,7 +22,7 @@ from devices.contract import (
     State,
     Up,
 )
-from devices.home_assistant import reach, websocket
+from devices.home_assistant import ages, reach, websocket
 from devices.home_assistant.action import ServiceCall, one_shot
 from devices.home_assistant.entity import Entity
 from devices.home_assistant.mirror import Mirror
@@ -74,6 +74,7 @@ class HomeAssistant:
         try:
             async with websocket.opened(self._url, self._settings.token) as socket:
                 await _until_running(socket)
+                await mirror.ages.read(socket)
                 result_of(await socket.ask("subscribe_entities", mirror.receive))
                 result_of(await socket.ask("ping"))  # its answer follows the snapshot
                 self.has_inventory, self.unheard = True, {}
@@ -114,6 +115,8 @@ class HomeAssistant:
         names = list(reach.targets(data))
         if obstacle := self.obstacle(*names):
             return obstacle
+        if objection := reach.own_control(service, data, self.entities):
+            return NotExecuted(objection, lasting=True)
         refusals = transport.REFUSALS - ({400} if reach.acts_in_parts(service, data, self.entities) else set())
         takes_code = len(names) == 1 and names[0].partition(".")[0] == service.partition(".")[0]
         secret = self._settings.codes.get(names[0]) if takes_code else None
@@ -132,12 +135,13 @@ class HomeAssistant:
         if (live := self._live) is None:
             return
         revision = entity.revision
+        age = await ages.of_entity(live[0], entity.name)
         outcome = await self.rest.get(f"states/{entity.name}")
         # A change that is still on the socket must arrive as the news it is, and not be overwritten.
         flushed = await self.ask("ping")
         unchanged = self._live is live and entity.revision == revision
         if isinstance(outcome, Executed) and isinstance(flushed, Executed) and unchanged:
-            live[1].tell(entity, entity.replace(outcome.result["state"], outcome.result["attributes"]))
+            live[1].tell(entity, entity.replace(outcome.result["state"], outcome.result["attributes"], age))
 
 
 async def _until_running(socket: websocket.WebSocket) -> None:

@@ -7,7 +7,8 @@ from collections.abc import Callable
 import msgspec
 
 from devices.contract import Emit, Event, Inventory, Presence, State
-from devices.home_assistant import reach, traits
+from devices.home_assistant import groups, reach, traits
+from devices.home_assistant.ages import Ages
 from devices.home_assistant.entity import Entity
 
 log = logging.getLogger(__name__)
@@ -21,6 +22,7 @@ class _Values(msgspec.Struct):
     state: str | None = msgspec.field(name="s", default=None)
     attributes: State = msgspec.field(name="a", default_factory=dict)
     changed_at: float = msgspec.field(name="lc", default=0.0)
+    updated_at: float = msgspec.field(name="lu", default=0.0)  # left out if it is the same
 
 
 class _Removed(msgspec.Struct):
@@ -50,7 +52,9 @@ class Mirror:
         self, section: str, entities: dict[str, Entity], new_entity: Callable[[str], Entity], emit: Emit
     ) -> None:
         self._section, self._entities, self._new_entity, self._emit = section, entities, new_entity, emit
+        self.ages = Ages()
         self._has_snapshot = False
+        self._groups: dict[str, list[Entity]] = {}  # by member
         self._unannounced: dict[str, list[Event]] = {}  # events that wait for their entity's inventory
         self._timer: asyncio.TimerHandle | None = None
         self._complained: set[str] = set()
@@ -67,6 +71,8 @@ class Mirror:
         for name, raw in update.changed.items():
             if entity := self._entities.get(name):
                 self.tell(entity, self._take(entity, raw, self._change))
+                for group in self._groups.get(name, ()):
+                    self.tell(group, group.change(None, {}, at=0))
         for name in update.removed:
             self._remove(name)
 
@@ -101,7 +107,7 @@ class Mirror:
     def _take(
         self, entity: Entity, raw: msgspec.Raw, read: Callable[[Entity, msgspec.Raw], list[Event]]
     ) -> list[Event]:
-        before = entity.seen, entity.optimistic
+        before = entity.seen, entity.optimistic, entity.kind
         try:
             events = read(entity, raw)
         except (ValueError, RecursionError) as error:
@@ -109,13 +115,14 @@ class Mirror:
                 self._complained.add(entity.name)
                 log.warning("passed over a state of %s: %s", entity.name, error)
             events = entity.replace("unavailable", {})
-        if (entity.seen, entity.optimistic) != before:
+        if (entity.seen, entity.optimistic, entity.kind) != before:
             self._announce_soon()
         return events
 
     def _replace(self, entity: Entity, raw: msgspec.Raw) -> list[Event]:
         values = _read_values(raw)
-        return entity.replace(values.state or "", values.attributes)
+        age = self.ages.of(entity.name, max(values.changed_at, values.updated_at))
+        return entity.replace(values.state or "", values.attributes, age)
 
     def _change(self, entity: Entity, raw: msgspec.Raw) -> list[Event]:
         difference = _read_difference(raw)
@@ -131,6 +138,7 @@ class Mirror:
 
     def _announce(self) -> None:
         self.close()
+        self._groups = groups.by_member(self._entities)
         for entity in self._entities.values():
             entity.entrance = entity.kind == "cover" and bool(reach.of_entity(entity.name, self._entities))
         self._emit(Inventory(self._section, list(self._entities.values())))

@@ -1,14 +1,9 @@
 """Whether an entity or a service call reaches a lock, a door or an alarm. In doubt, it may."""
 
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
 
 from devices.contract import Refused, State
-
-if TYPE_CHECKING:
-    from devices.home_assistant.entity import Entity
-
-Entities = Mapping[str, "Entity"]
+from devices.home_assistant.groups import Entities, reached
 
 _GUARDED = {"lock": "a lock", "alarm_control_panel": "an alarm"}
 _ENTRANCES = {"door": "a door", "garage": "a garage door", "gate": "a gate"}
@@ -29,8 +24,7 @@ _AIMED = ("cover.", "homeassistant.turn_on", "homeassistant.turn_off", "homeassi
 
 def of_entity(name: str, entities: Entities) -> str | None:
     """Why changing this entity needs a person, following groups through to their members."""
-    waiting, visited = [name], {name}
-    for current in waiting:
+    for current in reached([name], entities):
         entity = entities.get(current)
         try:
             described = entity.traits if entity else None
@@ -46,9 +40,6 @@ def of_entity(name: str, entities: Entities) -> str | None:
             what = "not known well enough to rule out a lock or door"
         if what:
             return f"{name} is {what}" if current == name else f"{name} includes {current}, which is {what}"
-        members = [each for each in (described.members if described else ()) if each not in visited]
-        visited.update(members)
-        waiting += members
     return None
 
 
@@ -65,6 +56,16 @@ def of_call(service: str, data: State, entities: Entities | None) -> str | None:
     if entities is None:
         return "Home Assistant has not said yet what its entities are" if names else None
     return next(filter(None, (of_entity(name, entities) for name in names)), None)
+
+
+def own_control(service: str, data: State, entities: Entities) -> str | None:
+    """Why this call must not be made: through its own buttons and switches, settled would run or pause a rule."""
+    names = list(reached(targets(data), entities))
+    if "all" in _entity_words(data):
+        names += [name for name in entities if service.partition(".")[0] == entities[name].domain]
+    if own := next((name for name in names if name in entities and entities[name].is_own), None):
+        return f"it reaches {own}, which is one of settled's own controls; run or pause the rule directly"
+    return None
 
 
 def targets(data: State) -> Iterator[str]:

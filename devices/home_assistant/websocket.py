@@ -56,9 +56,24 @@ class WebSocket:
 
     async def ask(self, command: str, on_event: Handler | None = None, **fields: Json) -> Outcome:
         """Answers and events come in order: every earlier event has been handled when this returns."""
+        return await self._ask(next(self._ids), command, on_event, fields)
+
+    async def render(self, template: str, **variables: Json) -> Json:
+        """A template's value, or None. It comes as the first event of a subscription."""
+        id, events = next(self._ids), list[msgspec.Raw]()
+        try:
+            asked = await self._ask(
+                id, "render_template", events.append, {"template": template, "variables": variables}
+            )
+            if isinstance(asked, Executed):
+                await self.ask("unsubscribe_events", subscription=id)
+        finally:
+            self._handlers.pop(id, None)
+        return msgspec.json.decode(events[0]).get("result") if events else None
+
+    async def _ask(self, id: int, command: str, on_event: Handler | None, fields: dict[str, Json]) -> Outcome:
         if self.reader.done():
             return NotExecuted(str(self.reader.result()))
-        id = next(self._ids)
         answer = self._answers[id] = asyncio.Future[Outcome]()
         if on_event:
             self._handlers[id] = on_event

@@ -1,0 +1,146 @@
+"""settled in Home Assistant: what is shown there, and how little the broker is trusted with.
+
+Whoever can publish on the broker can press a button, and nothing says who that was. So a press is a
+trigger, never a person; no waiver covers it, and no topic answers a question.
+"""
+
+import logging
+from typing import TYPE_CHECKING
+
+from daemon.app import App
+from daemon.config.house import is_glob, matches
+from daemon.config.rules import Rule, SilentTrigger
+from daemon.core import kinds, steps
+from daemon.core.marks import Alert, Pause
+from daemon.core.records import Action, Caller, Goal, Question
+from daemon.core.time import NEVER, Instant
+from daemon.engine.admit import Declined, Occasion
+from daemon.journal.ledger import WriteFailed
+from daemon.views.house import health
+from devices.contract import Json, Refused
+from devices.home_assistant.discovery import DiscoverySettings, OwnEntities
+from devices.spelling import nearest, quoted
+from devices.templates import is_template
+
+if TYPE_CHECKING:
+    from devices.mqtt.link import MqttLink
+
+log = logging.getLogger(__name__)
+
+APART_S = 1.0  # between two publications
+MENDED_WITHIN_S = 30.0  # a part that mends before anybody was told of it leaves no record to wake us
+
+_PRESS = "its button in Home Assistant"
+_SWITCH = Caller(role="settled", name="its switch in Home Assistant")
+_DOUBTFUL = ("in_doubt", "partial")
+
+
+def start(app: App) -> None:
+    """Call this before the links start."""
+    house = app.ctx.house
+    if (broker := house.sections.get("mqtt")) is None:
+        return
+    settings: DiscoverySettings = house.section("discovery").settings
+    entities = OwnEntities(broker, settings.prefix)  # left empty, it removes those of earlier times
+    if settings.enabled:
+        _Display(app, entities)
+        _Controls(app, broker, settings).offer(entities)
+
+
+class _Display:
+    def __init__(self, app: App, entities: OwnEntities) -> None:
+        self._app, self._entities, ctx = app, entities, app.ctx
+        self._shown_at = -NEVER
+        intents = (intent for entry in ctx.ledger.entries.values() for intent in entry.intents)
+        self._in_doubt = {intent.id for intent in intents if intent.status in _DOUBTFUL}
+        entities.add_sensors()
+        for kind in (Goal, Action):
+            ctx.ledger.listen(kind, self._intent_written)
+        for rare in (Question, Alert, WriteFailed):
+            ctx.ledger.listen(rare, self._wake)
+        app.controls.on_pause.append(self._wake)
+        app.links.on_break.append(self._wake)
+        ctx.readings.on_link.append(self._wake)
+        self._wake()
+
+    def reconcile(self, _: None) -> Instant:
+        ctx, now = self._app.ctx, self._app.ctx.clock.now()
+        if now < self._shown_at + APART_S:
+            return self._shown_at + APART_S
+        self._shown_at, status = now, health(self._app, ready=True).status
+        pauses = {name: until for name in ctx.ledger.marks(Pause) if (until := ctx.paused_until(name))}
+        rules = [name for name in pauses if name in ctx.house.rules]
+        self._entities.show(status, len(self._app.questions.open), len(self._in_doubt), rules)
+        return min([NEVER if status == "ok" else now + MENDED_WITHIN_S, *pauses.values()])
+
+    def _intent_written(self, intent: Goal | Action) -> None:
+        if (intent.status in _DOUBTFUL) != (intent.id in self._in_doubt):
+            self._in_doubt ^= {intent.id}
+            self._wake()
+
+    def _wake(self, *_: object) -> None:
+        self._app.ctx.queue.wake(self.reconcile)
+
+
+class _Controls:
+    def __init__(self, app: App, broker: "MqttLink", settings: DiscoverySettings) -> None:
+        self._app, self._ctx, self._link, self._settings = app, app.ctx, broker.name, settings
+
+    def offer(self, entities: OwnEntities) -> None:
+        house, settings = self._ctx.house, self._settings
+        for name, rule in house.rules.items():
+            if not rule.holds_while and all(param.default is not None for param in rule.params.values()):
+                entities.add_button(name, self._run)
+            if matches(name, settings.may_pause) or not _may_protect(rule):
+                entities.add_switch(name, self._pause, self._unpause)
+        for name in (*settings.may_waive, *settings.may_pause):
+            if not (is_glob(name) or name in house.rules):
+                log.warning("discovery: there is no rule %s; %s", quoted(name), nearest(name, house.rules))
+
+    @property
+    def _is_backlog(self) -> bool:
+        """A broker can be set to queue even QoS 0. All of that arrives before the link is up."""
+        return self._link not in self._ctx.readings.links_up
+
+    def _run(self, name: str) -> None:
+        if self._is_backlog:
+            return
+        # A `confirm = false` was written for the rule's own triggers, not for anybody on the broker.
+        must_ask = not matches(name, self._settings.may_waive)
+        try:
+            self._app.admission.trigger(name, Occasion(cause=_PRESS, variables={}, unprompted=must_ask))
+        except Declined as declined:
+            log.info("a press of its button did nothing: %s", declined)
+        except Refused as refusal:
+            self._ctx.alerts.tell(f"refused {name}", f"Rule {name} could not be run by its button: {refusal}")
+
+    def _pause(self, name: str) -> None:
+        if not (self._is_backlog or self._ctx.paused_until(name)):
+            self._app.controls.pause(_SWITCH, name, None)
+            self._ctx.alerts.tell(f"paused {name}", f"Rule {name} was paused by {_SWITCH.name}.")
+
+    def _unpause(self, name: str) -> None:
+        if self._is_backlog or not self._ctx.paused_until(name):
+            return
+        by = self._ctx.ledger.marks(Pause)[name].by
+        if by == _SWITCH.name or matches(name, self._settings.may_pause):
+            self._app.controls.unpause(_SWITCH, name)
+        else:
+            text = f"Rule {name} was paused by {by}, so {_SWITCH.name} cannot end that; use `settled unpause`."
+            self._ctx.alerts.tell(f"stays paused {name}", text)
+
+
+def _may_protect(rule: Rule) -> bool:
+    """No key marks a safety rule, so whatever looks like one is taken for one."""
+    if rule.priority > 0 or any(isinstance(trigger, SilentTrigger) for trigger in rule.when):
+        return True
+    return any(
+        _may_make_safe(step.to) if isinstance(step, steps.Set) else isinstance(step, steps.Notify) and step.urgent
+        for step in rule.steps
+    )
+
+
+def _may_make_safe(to: Json) -> bool:
+    value = to.get("state", to.get("position")) if isinstance(to, dict) else to
+    is_shut = kinds.reported("valve", value) == "closed"  # which "off" is a word for
+    return is_template(value) or is_shut or str(value).strip().lower().startswith(("lock", "arm"))
