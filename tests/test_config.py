@@ -68,7 +68,8 @@ def test_every_fault_is_reported_with_its_place_and_the_nearest_name():
         VALVE + 'max_of = "2h"\n[mqqt]\n[home]\ntimezone = "Europe/Berln"\n'
         '[devices.lamp]\ndriver = "mqt"\n[people.ana]\ntoken = "short"\nreach = { fones = "x" }\n'
         '[rules.a]\nwhen = { mqt = "x" }\nsteps = [{ set = "valve", to = "on", fro = "1m" }]\n'
-        '[rules.b]\nif = "stat(1)"\nsteps = [{ set = "vlave", to = "on" }, { wait = "5" }, { notify = "anna", text = "x" }]'
+        '[rules.b]\nif = "stat(1)"\nsteps = [{ set = "vlave", to = "on" }, { wait = "5" },\n'
+        '{ notify = "anna", text = "x" }]'
     )
     expected = {
         "devices.valve.max_of": "'max_on'",
@@ -122,7 +123,8 @@ def test_check_and_preview_say_what_will_happen():
     described = house(EXAMPLE + """
         [rules.weekly]
         when = { cron = "0 7 * * 1" }
-        steps = [{ do = "order", with = { item = "x" } }, { set = "valve", to = "on", for = "1m" }, { set = "porch", to = "on", for = "1m" }]
+        steps = [{ do = "order", with = { item = "x" } }, { set = "valve", to = "on", for = "1m" },
+                 { set = "porch", to = "on", for = "1m" }]
     """)  # fmt: skip
     saturday = 1798884000.0  # 2 January 2027, 11:00 in Berlin
     found = review(described, saturday)

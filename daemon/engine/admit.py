@@ -26,6 +26,7 @@ from devices.templates import Unknown
 MAX_BACKLOG = 50_000  # records that wait for the disk
 MAX_HELD = 100  # open questions of permission
 MAX_KEY = 255
+REQUESTED = "a request"
 
 
 class Conflict(Refused):
@@ -65,7 +66,7 @@ class Admission:
     def request(
         self, caller: Caller, steps: tuple[Step, ...], key: str | None = None, dry_run: bool = False
     ) -> Admitted:
-        run = self._keyed(self._new_run(caller, steps, "a request"), key, steps)
+        run = self._keyed(self._new_run(caller, steps, REQUESTED), key, steps)
         return self._repeat_of(run) or self._admit(run, dry_run)
 
     def request_rule(
@@ -74,7 +75,7 @@ class Admission:
         allow = self._ctx.house.allowed(caller)
         if allow is not None and not matches(name, allow):
             raise Forbidden(f"{caller} may not run {quoted(name)}; its `allow` list in the config decides")
-        run = self._keyed(self._new_run(caller, (), "a request"), key, [name, given])
+        run = self._keyed(self._new_run(caller, (), REQUESTED), key, [name, given])
         if repeat := self._repeat_of(run):
             return repeat
         rule = named("rule", name, self._ctx.house.rules)

@@ -36,8 +36,9 @@ def pose(ctx: Context, permits: Permits, entry: Entry, intent: Intent, kind: Que
         answers, people = ANSWERS[kind], permits.answerers(intent)
         if kind == "permission" and intent.permit:
             expires = now + intent.permit.window
+            asks = "asks for" if isinstance(intent, Action) and intent.via == "actions" else "asks to"
             text = (
-                f"{who[0].upper()}{who[1:]} asks to {'do ' * isinstance(intent, Action)}{what}. "
+                f"{who[0].upper()}{who[1:]} {asks} {what}. "
                 f"That needs a yes because {intent.permit.reason}. Answer by {ctx.spoken_time(expires)}."
             )
         else:

@@ -21,6 +21,9 @@ class Claims:
         goals = self._by_device.get(device)
         return list(goals.values()) if goals else []
 
+    def all(self) -> list[Goal]:
+        return [goal for goals in self._by_device.values() for goal in goals.values()]
+
     def devices(self) -> list[str]:
         """Those with an end come first, because ends go out first."""
         return sorted(self._by_device, key=lambda name: not any(goal.is_owed for goal in self.on(name)))

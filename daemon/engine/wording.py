@@ -20,5 +20,5 @@ def describe(ctx: Context, intent: Intent) -> str:
                 return f"wait until {intent.until_true}"
             return f"wait {spoken((intent.until or 0) - intent.at)}"
         case Action(via="actions") if intent.request.summary:
-            return f"{intent.text}: {intent.request.summary}"
+            return f"{intent.text} ({intent.request.summary})"
     return intent.text

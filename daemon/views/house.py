@@ -1,5 +1,6 @@
 """Devices, health, and what there is to ask for."""
 
+import heapq
 from datetime import datetime
 from typing import Literal
 
@@ -148,9 +149,9 @@ def coming(app: App) -> list[Coming]:
     ctx = app.ctx
     runs = [*app.schedules.coming(), *(hit for hits in app.calendars.coming.values() for hit in hits)]
     events = [(wall, f"rule {name}") for wall, name in runs if wall < NEVER]
-    for device in app.claims.devices():
-        for end in _ends_to_come(app.claims.on(device)):
-            events.append((ctx.clock.time.wall(end.not_before or 0), f"{device} to {kinds.describe(end.state)}"))
+    ends = [(ctx.clock.time.wall(end.not_before or 0), end) for end in _ends_to_come(app.claims.all())]
+    for wall, end in heapq.nsmallest(COMING_AT_MOST, ends, key=lambda dated: dated[0]):
+        events.append((wall, f"{end.device} to {kinds.describe(end.state)}"))
     return [Coming(ctx.house.almanac.local(wall), what) for wall, what in sorted(events)[:COMING_AT_MOST]]
 
 

@@ -9,6 +9,7 @@ from daemon.core import progress
 from daemon.core.marks import Outage
 from daemon.core.records import Action, Attempt, Entry, Goal, Intent, Question, Run
 from daemon.core.time import Instant
+from daemon.engine.admit import REQUESTED
 from daemon.engine.context import Context
 from daemon.engine.wording import describe
 
@@ -67,7 +68,7 @@ def story(ctx: Context, entry: Entry) -> Story:
 
 def _beginning(run: Run) -> str:
     through = f" through rule {run.rule}" if run.rule and run.by.role != "rule" else ""
-    return f"Started by {run.by}{through}: {run.cause}."
+    return f"Asked for by {run.by}{through}." if run.cause == REQUESTED else f"Started by {run.by}: {run.cause}."
 
 
 def _life_of(ctx: Context, run: Run, intent: Intent) -> Iterator[Happening]:
@@ -116,7 +117,7 @@ def _outcome(attempt: Attempt) -> str:
 
 
 def _asked(question: Question) -> Iterator[Happening]:
-    yield question.at, f"Asked {', '.join(question.people) or 'the owner'}: {question.text}"
+    yield question.at, f"A question went to {', '.join(question.people) or 'the owner'}: “{question.text}”"
     if question.closed_at is not None:
         answered = f"{question.answered_by} answered: {question.answer}."
         yield question.closed_at, answered if question.answer else f"The question was closed: {question.closed}."

@@ -1,5 +1,6 @@
 """The listening sockets, which outlive a reload, and uvicorn on top of them."""
 
+import asyncio
 import logging
 import socket
 from collections.abc import Iterator
@@ -54,9 +55,10 @@ def port_socket(address: tuple[str, int]) -> socket.socket:
 class Server:
     def __init__(self, site: ASGIApp, listener: socket.socket) -> None:
         is_owners = listener.family == socket.AF_UNIX
+        self._stopping: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
         async def labelled(scope: Scope, receive: Receive, send: Send) -> None:
-            scope["owner"] = is_owners
+            scope["owner"], scope["stopping"] = is_owners, self._stopping
             await site(scope, receive, send)
 
         config = uvicorn.Config(
@@ -79,4 +81,5 @@ class Server:
         await self._server.startup([self._listener.dup()])
 
     async def stop(self) -> None:
+        self._stopping.set_result(None)  # endless replies end on this
         await self._server.shutdown()

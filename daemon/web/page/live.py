@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import get_args
 
 from starlette.responses import StreamingResponse
-from starlette.types import Receive, Scope, Send
 
 from daemon.app import App
 from daemon.core.marks import Alert
@@ -28,31 +27,28 @@ class Live:
         for listeners in (readings.on_reading, readings.on_presence, readings.on_link, app.controls.on_pause):
             listeners.append(self._changed)
 
-    def stream(self) -> StreamingResponse:
+    def stream(self, stopping: asyncio.Future[None]) -> StreamingResponse:
         if len(self._pages) >= MAX_PAGES:
             raise Busy(f"{MAX_PAGES} pages are open already; close some")
-        return _Stream(self._events(), headers={"X-Accel-Buffering": "no"}, media_type="text/event-stream")
+        return StreamingResponse(
+            self._events(stopping), headers={"X-Accel-Buffering": "no"}, media_type="text/event-stream"
+        )
 
-    async def _events(self) -> AsyncIterator[str]:
+    async def _events(self, stopping: asyncio.Future[None]) -> AsyncIterator[str]:
         self._pages.add(changed := asyncio.Event())
+        stopping.add_done_callback(self._changed)
         try:
-            while True:
+            while not stopping.done():
                 changed.clear()
                 yield "data: changed\n\n"
-                await asyncio.sleep(SHORTEST_GAP_S)
+                await asyncio.wait([stopping], timeout=SHORTEST_GAP_S)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(changed.wait(), LONGEST_GAP_S)
         finally:
             self._pages.remove(changed)
+            if not self._pages:
+                stopping.remove_done_callback(self._changed)
 
     def _changed(self, *_: object) -> None:
         for page in self._pages:
             page.set()
-
-
-class _Stream(StreamingResponse):
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        try:
-            await super().__call__(scope, receive, send)
-        except asyncio.CancelledError:  # the server is stopping, which is how an endless reply ends
-            await send({"type": "http.response.body"})

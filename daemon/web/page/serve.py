@@ -57,7 +57,7 @@ class Page:
             return self._render("sign-in", back=_back(asked), secret=link, invited=link and self._door.invited(link))
         if name == "changes":
             self._required(session)
-            return Response() if request.method == "HEAD" else self._live.stream()
+            return Response() if request.method == "HEAD" else self._live.stream(request.scope["stopping"])
         query = checked(screens.Query, {key: value for key, value in asked.items() if value})
         here = looks.link(name, **query.model_dump(exclude_defaults=True))
         if session is None:
