@@ -5,6 +5,7 @@ import os
 import platform
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -86,6 +87,7 @@ def main():
     options = arguments()
     if not options.inside:
         enter_namespace(options.parts)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped too
     subprocess.run([program("ip"), "link", "set", "lo", "up"], check=True)
     # Home Assistant's HTTP client fails unless it can join the mDNS group somewhere.
     subprocess.run([program("ip"), "route", "add", "224.0.0.0/4", "dev", "lo"], check=True)

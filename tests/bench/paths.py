@@ -11,7 +11,7 @@ from queue import SimpleQueue
 from statistics import median
 from urllib.parse import urlsplit
 
-from tests.bench.load import LOST_AFTER_S, connect, names
+from tests.bench.load import LOST_AFTER_S, Tally, connect, names
 from tests.bench.programs import RELAY, START_S, mqtt_device, mqtt_house
 from tests.bench.report import Targets, p99
 from tests.bench.stage import DEVICES
@@ -139,9 +139,9 @@ def http_action(stage, targets):
                 load.serve(0)
                 samples.append((shop.arrivals.get(timeout=LOST_AFTER_S) - began) * 1000)
                 settled.wait_until_quiet(load, 0.03)
-        assert len(shop.orders) == len(samples), f"{len(samples)} triggers made {len(shop.orders)} orders"
     show_spread(targets, "trigger to an http action's request", samples)
-    return load.tally
+    surplus = len(shop.orders) - len(samples)
+    return Tally(len(samples), lost=max(-surplus, 0), extra=max(surplus, 0))
 
 
 def approval(stage, targets):
@@ -215,7 +215,5 @@ def run(stage):
     globs = [partial(glob, count=count) for count in (1000, stage.size(10_000, 2000))]
     targets = Targets()
     for path in (requests, tool_call, http_action, approval, *globs, recovery):
-        tally = path(stage, targets)
-        if tally.lost or tally.extra:
-            targets.delivery(tally, "in that, ")
+        targets.delivery(path(stage, targets), "↳ ")
     yield targets

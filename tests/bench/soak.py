@@ -1,5 +1,7 @@
 """Memory over 1,000,000 commands."""
 
+import sys
+
 from tests.bench.report import Table, Targets, number
 from tests.bench.stage import DEVICES
 
@@ -16,6 +18,7 @@ def run(stage):
             memory.append(settled.memory_mib())
             sizes = (number(size, "MiB") for size in (memory[-1], settled.journal_mib()))
             figures.add(number(load.tally.asked), number(rate), *sizes)
+            print(f"{load.tally.asked:,} commands so far, in {memory[-1]:.1f} MiB", file=sys.stderr)
     yield figures
 
     targets = Targets()
