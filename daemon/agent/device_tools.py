@@ -17,6 +17,7 @@ DEVICES_SHOWN = 12
 FIELDS_SHOWN = 16
 BRIEF_FIELDS = 3
 VALUE_CHARS = 60
+LABEL = "friendly_name"
 
 _TEXT = Param(type="str")
 _LEVELS = {
@@ -132,7 +133,7 @@ def _matching(query: str, devices: dict[str, Listed]) -> list[str]:
 
 
 def _label(observed: State | None) -> str:
-    return str(observed.get("friendly_name", "")) if observed else ""
+    return str(observed.get(LABEL, "")) if observed else ""
 
 
 def _is_in(device: Listed, wanted: str) -> bool:
@@ -149,7 +150,8 @@ def _brief(view: DeviceView) -> dict[str, Json]:
 
 
 def _fields(state: State, most: int = FIELDS_SHOWN) -> dict[str, Json]:
+    known = [(name, value) for name, value in state.items() if value is not None and name != LABEL]
     return {
         clip(name, VALUE_CHARS): value if isinstance(value, int | float) else clip(payloads.encode(value), VALUE_CHARS)
-        for name, value in [item for item in state.items() if item[1] is not None][:most]
+        for name, value in known[:most]
     }
