@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint bench torture
+.PHONY: demo test lint bench torture sql
 
 demo: .venv/demo
 	$(BIN)/settled demo
@@ -21,6 +21,9 @@ bench: .venv/dev
 
 torture: .venv/dev
 	$(BIN)/python -m tests.torture $(ARGS)
+
+sql: .venv/dev
+	$(BIN)/python -m daemon.journal.schema > daemon/journal/sql.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -69,7 +69,7 @@ def _web_url(url: str) -> str:
     return url.strip()
 
 
-def _as_list(value: object) -> object:
+def as_list(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -86,7 +86,7 @@ LocalPath = Annotated[Path, AfterValidator(_beside_config)]
 Expression = Annotated[str, AfterValidator(templates.check_expression)]
 Template = Annotated[str, AfterValidator(templates.check)]
 Templated = Annotated[Json, AfterValidator(templates.check)]  # any value, with templates in its strings
-OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
+OneOrMore = Annotated[tuple[T, ...], BeforeValidator(as_list)]
 AnyCase = Annotated[T, BeforeValidator(_lower)]
 
 Table = dict[str, Any]

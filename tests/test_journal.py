@@ -1,11 +1,12 @@
 import asyncio
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from daemon.core.records import Caller, Run
-from daemon.journal import migrations, rows
+from daemon.journal import migrations, schema, sql
 from daemon.journal.disk import Disk, JournalError
 from daemon.journal.ledger import Ledger
 from tests.support.daemon import Daemon
@@ -73,10 +74,15 @@ async def test_migrations_run_all_or_not_at_all(tmp_path, monkeypatch):
     assert state() == (2, 0)
 
 
-@pytest.mark.parametrize("query", ["_OPEN_RUNS", "_BY_KEY", "_CLIENT_PAGE", "_INTENTS", "_QUESTIONS", "_DROP_KEYS"])
+@pytest.mark.parametrize(
+    "query", [sql.OPEN_RUNS, sql.BY_KEY, sql.CLIENT_PAGE, sql.INTENTS, sql.QUESTIONS, sql.DROP_KEYS]
+)
 def test_starting_and_looking_up_do_not_read_the_whole_history(query):
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
         migrations.create(db)
-        sql = getattr(rows, query)
-        [(*_, plan)] = db.execute(f"EXPLAIN QUERY PLAN {sql}", [1] * sql.count("?")).fetchall()
+        [(*_, plan)] = db.execute(f"EXPLAIN QUERY PLAN {query}", [1] * query.count("?")).fetchall()
     assert "USING" in plan
+
+
+def test_the_compiled_sql_is_that_of_the_schema():
+    assert Path(sql.__file__).read_text() == schema.compiled(), "run `make sql`"

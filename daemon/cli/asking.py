@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -55,10 +56,7 @@ def do(
     catalog = daemon.get("/v1/catalog")
     actions, rules = ({each["name"]: each["params"] for each in catalog[group]} for group in ("actions", "rules"))
     declared = (rules | actions).get(action, {})
-    values = {
-        name: value if declared.get(name, {}).get("type") == "str" else _typed(value)
-        for name, value in map(_pair, params or [])
-    }
+    values = typed_pairs(params or [], [name for name, param in declared.items() if param["type"] == "str"])
     is_rule = action in rules and action not in actions
     body = {"rule": action, "with": values} if is_rule else {"steps": [{"do": action, "with": values}]}
     _start(daemon, body, key, wait, dry_run, as_json)
@@ -126,6 +124,11 @@ def unpause(context: typer.Context, name: str, dry_run: DryRun = False) -> None:
     text.say(f"{name} {'would be' if dry_run else 'is'} no longer paused.")
 
 
+def typed_pairs(words: list[str], texts: Collection[str]) -> dict[str, Any]:
+    """NAME=VALUE words. A value is JSON where it parses, unless its name is among `texts`."""
+    return {name: value if name in texts else _typed(value) for name, value in map(_pair, words)}
+
+
 def _pair(word: str) -> tuple[str, str]:
     name, equals, value = word.partition("=")
     if not equals:
@@ -170,11 +173,13 @@ def _start(daemon: Place, body: dict[str, Any], key: str | None, wait: float, dr
 
 def _follow(daemon: Place, run: dict[str, Any], wait: float, as_json: bool) -> None:
     """Exits with 0 if it was carried out, 1 if it was not, and 3 if that is still open."""
+    left_open = None
     while wait:
         run = daemon.get(f"/v1/runs/{run['id']}", wait=wait)
         asked = next((step["question"] for step in run["steps"] if step["question"]), None)
-        if not (asked and sys.stdin.isatty() and not as_json and _prompt(daemon, asked)):
+        if not (asked and sys.stdin.isatty() and not as_json) or asked == left_open:
             break
+        left_open = None if _prompt(daemon, asked) else asked  # a phone may have answered it meanwhile
     if as_json:
         text.dump(run)
     else:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from daemon.cli import text
-from daemon.cli.asking import UNFINISHED_EXIT, _pair, _typed
+from daemon.cli.asking import UNFINISHED_EXIT, typed_pairs
 from daemon.cli.client import AsJson, Failure, Place, place
 from daemon.config import files
 
@@ -76,7 +76,7 @@ def _send_twice(daemon: Place, name: str, pairs: list[str], yes: bool, dry_run: 
     with refusals():
         trial = Trial(load(daemon.config), name)
         texts = [key for key, param in trial.action.policy.params.items() if param.type == "str"]
-        given = {key: value if key in texts else _typed(value) for key, value in map(_pair, pairs)}
+        given = typed_pairs(pairs, texts)
         request = asyncio.run(trial.prepare(given))
     warning = (
         f"WARNING: this really does {name} ({request.summary}), twice, with the key {trial.key}.\n"

@@ -18,7 +18,7 @@ MAX_STEPS = 100
 MAX_CHOICES = 3  # phones show no more buttons
 
 
-def _as_text(value: object) -> object:
+def as_text(value: object) -> object:
     return str(value) if isinstance(value, date | time | int | float) else value
 
 
@@ -35,7 +35,7 @@ class ConfirmTable(Settings):
         return steps.Confirm(self.needed, self.expires, self.by)
 
 
-Text = Annotated[str, BeforeValidator(_as_text)]
+Text = Annotated[str, BeforeValidator(as_text)]
 Confirm = Annotated[ConfirmTable, BeforeValidator(_confirm_table, json_schema_input_type=bool | ConfirmTable)]
 
 

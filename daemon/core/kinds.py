@@ -141,6 +141,8 @@ def reported(kind: Kind, value: Json) -> Json:
 
 
 def agrees(state: State, reading: State, tolerance: float | None = None) -> bool:
+    if reading.get("members_differ"):
+        return False  # a group that reads "on" for one member's sake
     for name, value in state.items():
         if reading.get(name) != value and not _is_close(name, value, reading, tolerance):
             return False

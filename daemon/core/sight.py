@@ -43,7 +43,7 @@ class Sight(Struct, gc=False):
     def take(self, kind: Kind, fields: State, source: Source, now: Instant, age: float | None = None) -> None:
         old = self.state or {}
         new = self.state = old | fields
-        controls = fields if kind == "sensor" else ("state", *kinds.KINDS[kind].fields)
+        controls = fields if kind == "sensor" else ("state", "members_differ", *kinds.KINDS[kind].fields)
         moved = any(old.get(name) != new.get(name) for name in controls)
         if source == "live" or age is not None or self.heard is None or (moved and source == "retained"):
             self.heard = now - (age or 0)

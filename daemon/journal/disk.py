@@ -141,7 +141,7 @@ class Disk:
         with suppress(sqlite3.Error):
             self._writer.rollback()
         # After an I/O error the commit may yet reappear, so only the disk knows what is true.
-        clean = error.sqlite_errorcode & 0xFF in (
+        clean = getattr(error, "sqlite_errorcode", 0) & 0xFF in (
             sqlite3.SQLITE_FULL,
             sqlite3.SQLITE_BUSY,
             sqlite3.SQLITE_READONLY,

@@ -1,16 +1,12 @@
 """The journal's format, and the steps from each older format to the next.
 
-A change to a table or to a record's fields needs a new step here, and a sample journal of the old
-format under tests/journals/.
+Any change to a table or a record, other than a new field with a default, needs a new step here.
 """
 
 import sqlite3
 from collections.abc import Callable
 
-from sqlalchemy.dialects import sqlite
-from sqlalchemy.schema import CreateIndex, CreateTable
-
-from daemon.journal.tables import RunRow
+from daemon.journal import sql
 
 APPLICATION_ID = 0x5E771ED
 
@@ -25,10 +21,8 @@ def newest_format() -> int:
 def create(db: sqlite3.Connection) -> None:
     with db:
         db.execute("BEGIN IMMEDIATE")
-        for table in RunRow.metadata.sorted_tables:
-            db.execute(str(CreateTable(table).compile(dialect=sqlite.dialect())))
-            for index in table.indexes:
-                db.execute(str(CreateIndex(index).compile(dialect=sqlite.dialect())))
+        for statement in sql.CREATE:
+            db.execute(statement)
         db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
         db.execute(f"PRAGMA user_version = {newest_format()}")
 

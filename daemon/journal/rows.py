@@ -1,4 +1,4 @@
-"""Records to rows and back, through Core statements that are compiled once."""
+"""Records to rows and back, and the queries over history."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator
@@ -6,55 +6,17 @@ from typing import Any, get_args
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import ClauseElement, bindparam, delete, func, insert, select, text
-from sqlalchemy.dialects import sqlite
 
 from daemon.core.marks import Mark
 from daemon.core.records import Entry, Intent, Question, Run
 from daemon.core.time import Instant
-from daemon.journal.tables import RunRow
+from daemon.journal import sql
 
 INTENTS_PER_RUN = 2**20
 
-_TABLES = [RunRow.metadata.tables[name] for name in ("run", "key", "intent", "question", "mark")]
-_run, _key, _intent, _question, _mark = _TABLES
 _MARKS = {kind.__name__: kind for kind in get_args(Mark)}
 _encode = msgspec.json.Encoder().encode
 _RUN, _INTENT, _QUESTION = (msgspec.json.Decoder(kind) for kind in (Run, Intent, Question))
-
-
-def _sql(statement: ClauseElement) -> str:
-    return str(statement.compile(dialect=sqlite.dialect()))
-
-
-def _newest(*conditions: Any, columns: tuple[Any, ...] = (_run.c.body,)) -> str:
-    """Takes the conditions' values, then a limit."""
-    return _sql(select(*columns).where(*conditions).order_by(_run.c.number.desc())) + " LIMIT ?"
-
-
-_X: Any = bindparam("x")
-_Y: Any = bindparam("y")
-_PUT_RUN, _PUT_KEY, _PUT_INTENT, _PUT_QUESTION, _PUT_MARK = (
-    _sql(insert(table).prefix_with("OR REPLACE")) for table in _TABLES
-)
-_DROP_MARK = _sql(delete(_mark).where(_mark.c.kind == _X, _mark.c.key == _Y))
-_DROP_RUN = _sql(delete(_run).where(_run.c.number == _X))
-_DROP_KEYS = _sql(delete(_key).where(_key.c.run == _X))
-_DROP_INTENTS = _sql(delete(_intent).where(_intent.c.place.between(_X, _Y)))
-_DROP_QUESTIONS = _sql(delete(_question).where(_question.c.run == _X))
-_ALL_MARKS = _sql(select(_mark.c.kind, _mark.c.body))
-_OPEN_RUNS = _sql(select(_run.c.body).where(text("open")).order_by(_run.c.number))
-_LAST_NUMBER = _sql(select(func.max(_run.c.number)))
-_ONE_RUN = _sql(select(_run.c.body).where(_run.c.number == _X))
-_INTENTS = _sql(select(_intent.c.body).where(_intent.c.place.between(_X, _Y)).order_by(_intent.c.place))
-_QUESTIONS = _sql(select(_question.c.body).where(_question.c.run == _X))
-_BY_KEY = _sql(select(_key.c.run).where(_key.c.key == _X))
-_PAGE = _newest(_run.c.number < _X, _run.c.listed >= _Y)
-_CLIENT_PAGE = _newest(_run.c.number < _X, _run.c.client == _Y)
-_DELIVERIES = _newest(columns=(_run.c.at, _run.c.delivery))
-_OLDEST = _sql(select(_run.c.number, _run.c.at).where(text("NOT open")).order_by(_run.c.number)) + " LIMIT ?"
-_RECENT = _newest(_run.c.number < _X, columns=(_run.c.number, _run.c.at, _run.c.listed))
-_QUESTIONS_BETWEEN = _sql(select(_question.c.body).where(_question.c.run.between(_X, _Y)))
 
 
 class Batch(Struct):
@@ -81,19 +43,19 @@ class Batch(Struct):
 
 def apply(db: sqlite3.Connection, batch: Batch) -> None:
     if batch.pruned:
-        db.executemany(_DROP_RUN, zip(batch.pruned))
-        db.executemany(_DROP_KEYS, zip(batch.pruned))
-        db.executemany(_DROP_INTENTS, map(_places, batch.pruned))
-        db.executemany(_DROP_QUESTIONS, zip(batch.pruned))
+        db.executemany(sql.DROP_RUN, zip(batch.pruned))
+        db.executemany(sql.DROP_KEYS, zip(batch.pruned))
+        db.executemany(sql.DROP_INTENTS, map(_places, batch.pruned))
+        db.executemany(sql.DROP_QUESTIONS, zip(batch.pruned))
     if batch.runs:
-        db.executemany(_PUT_RUN, map(_run_row, batch.runs.values()))
-        db.executemany(_PUT_KEY, [(key, run.number) for run in batch.runs.values() for key in run.keys])
+        db.executemany(sql.PUT_RUN, map(_run_row, batch.runs.values()))
+        db.executemany(sql.PUT_KEY, [(key, run.number) for run in batch.runs.values() for key in run.keys])
     if batch.intents:
-        db.executemany(_PUT_INTENT, zip(batch.intents, map(_encode, batch.intents.values()), strict=True))
+        db.executemany(sql.PUT_INTENT, zip(batch.intents, map(_encode, batch.intents.values()), strict=True))
     for question in batch.questions.values():
-        db.execute(_PUT_QUESTION, (question.run, question.id, _encode(question)))
+        db.execute(sql.PUT_QUESTION, (question.run, question.id, _encode(question)))
     for key, mark in batch.marks.items():
-        db.execute(*((_PUT_MARK, (*key, _encode(mark))) if mark else (_DROP_MARK, key)))
+        db.execute(*((sql.PUT_MARK, (*key, _encode(mark))) if mark else (sql.DROP_MARK, key)))
 
 
 def _run_row(run: Run) -> tuple[Any, ...]:
@@ -113,44 +75,44 @@ class History:
         self._db = db
 
     def marks(self) -> list[Mark]:
-        return [msgspec.json.decode(body, type=_MARKS[kind]) for kind, body in self._db.execute(_ALL_MARKS)]
+        return [msgspec.json.decode(body, type=_MARKS[kind]) for kind, body in self._db.execute(sql.ALL_MARKS)]
 
     def last_number(self) -> int:
-        return self._column(_LAST_NUMBER)[0] or 0
+        return self._column(sql.LAST_NUMBER)[0] or 0
 
     def open_entries(self) -> Iterable[Entry]:
-        return map(self._entry, self._column(_OPEN_RUNS))
+        return map(self._entry, self._column(sql.OPEN_RUNS))
 
     def entry(self, number: int) -> Entry | None:
-        return next(map(self._entry, self._column(_ONE_RUN, number)), None)
+        return next(map(self._entry, self._column(sql.ONE_RUN, number)), None)
 
     def number_by_key(self, key: str) -> int | None:
-        return next(iter(self._column(_BY_KEY, key)), None)
+        return next(iter(self._column(sql.BY_KEY, key)), None)
 
     def page(self, before: int, limit: int, client: str | None = None, unlisted: bool = False) -> Iterator[Entry]:
-        query = (_CLIENT_PAGE, before, client) if client else (_PAGE, before, not unlisted)
+        query = (sql.CLIENT_PAGE, before, client) if client else (sql.PAGE, before, not unlisted)
         return map(self._entry, self._column(*query, limit))
 
     def deliveries(self, limit: int) -> list[tuple[Instant, str | None]]:
-        return self._db.execute(_DELIVERIES, (limit,)).fetchall()
+        return self._db.execute(sql.DELIVERIES, (limit,)).fetchall()
 
     def oldest_closed(self, limit: int) -> list[tuple[int, Instant]]:
-        return self._db.execute(_OLDEST, (limit,)).fetchall()
+        return self._db.execute(sql.OLDEST, (limit,)).fetchall()
 
     def recent(self, before: int, limit: int) -> list[tuple[int, Instant, bool]]:
         """Each run's number, its start and whether it is listed, newest first."""
-        return self._db.execute(_RECENT, (before, limit)).fetchall()
+        return self._db.execute(sql.RECENT, (before, limit)).fetchall()
 
     def contents(self, first: int, last: int) -> tuple[list[Intent], list[Question]]:
         """Of all the runs from one number to another."""
-        intents = self._column(_INTENTS, _places(first)[0], _places(last)[1])
-        questions = self._column(_QUESTIONS_BETWEEN, first, last)
+        intents = self._column(sql.INTENTS, _places(first)[0], _places(last)[1])
+        questions = self._column(sql.QUESTIONS, first, last)
         return [*map(_INTENT.decode, intents)], [*map(_QUESTION.decode, questions)]
 
     def _entry(self, body: bytes) -> Entry:
         run = _RUN.decode(body)
-        intents = [_INTENT.decode(row) for row in self._column(_INTENTS, *_places(run.number))]
-        questions = [_QUESTION.decode(row) for row in self._column(_QUESTIONS, run.number)]
+        intents = [_INTENT.decode(row) for row in self._column(sql.INTENTS, *_places(run.number))]
+        questions = [_QUESTION.decode(row) for row in self._column(sql.QUESTIONS, run.number, run.number)]
         return Entry(run, intents, sorted(questions, key=lambda question: question.at))
 
     def _column(self, query: str, *values: object) -> list[Any]:

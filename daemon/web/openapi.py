@@ -12,12 +12,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from daemon.config.steps import _as_text
+from daemon.config.steps import as_text
 from daemon.engine.admit import MAX_KEY
 from daemon.views.house import Health
 from daemon.web.endpoints import PROBLEMS, Endpoint, Problem, reply
 from devices.contract import Json
-from devices.settings import _as_list
+from devices.settings import as_list
 
 _REFERENCE = "#/components/schemas/{name}"
 _ID = {"name": "id", "in": "path", "required": True, "schema": {"type": "string", "minLength": 1}}
@@ -34,9 +34,9 @@ class _AsWritten(GenerateJsonSchema):
 
     def function_before_schema(self, schema: BeforeValidatorFunctionSchema) -> JsonSchemaValue:
         made, validator = super().function_before_schema(schema), schema["function"]["function"]
-        if validator is _as_list:
+        if validator is as_list:
             return {"anyOf": [made["items"], made]}
-        return {"type": ["string", "number", "boolean"]} if validator is _as_text else made
+        return {"type": ["string", "number", "boolean"]} if validator is as_text else made
 
 
 def route(endpoints: Sequence[Endpoint]) -> Route:

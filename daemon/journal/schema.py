@@ -1,0 +1,106 @@
+"""The journal's tables and statements. `make sql` compiles them into sql.py.
+
+The daemon runs that SQL as it is, and so spares itself 20 MiB and a third of its start-up time.
+A row's `body` is its record as JSON; the other columns exist to find rows by.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sqlalchemy import ClauseElement, Index, bindparam, delete, func, insert, select, text
+from sqlalchemy.dialects import sqlite
+from sqlalchemy.schema import CreateIndex, CreateTable
+from sqlmodel import Field, SQLModel
+
+
+class RunRow(SQLModel, table=True):
+    __tablename__ = "run"
+    __table_args__ = (
+        Index("run_open", "number", sqlite_where=text("open")),
+        Index("run_client", "client", sqlite_where=text("client IS NOT NULL")),
+    )
+
+    number: int = Field(primary_key=True)
+    at: float
+    open: bool
+    listed: bool  # false for the daemon's own messages and notes
+    client: str | None
+    delivery: str | None
+    body: bytes
+
+
+class KeyRow(SQLModel, table=True):
+    __tablename__ = "key"
+
+    key: str = Field(primary_key=True)
+    run: int = Field(index=True)
+
+
+class IntentRow(SQLModel, table=True):
+    __tablename__ = "intent"
+
+    place: int = Field(primary_key=True)  # the run's number and the intent's index, as one rowid
+    body: bytes
+
+
+class QuestionRow(SQLModel, table=True):
+    __tablename__ = "question"
+
+    run: int = Field(primary_key=True)
+    id: str = Field(primary_key=True)
+    body: bytes
+
+
+class MarkRow(SQLModel, table=True):
+    __tablename__ = "mark"
+
+    kind: str = Field(primary_key=True)
+    key: str = Field(primary_key=True)
+    body: bytes
+
+
+def statements() -> Iterator[tuple[str, str]]:
+    tables = RunRow.metadata.tables
+    run, key, intent, question, mark = (tables[name] for name in ("run", "key", "intent", "question", "mark"))
+    x: Any = bindparam("x")
+    y: Any = bindparam("y")
+
+    def newest(*conditions: Any, columns: tuple[Any, ...] = (run.c.body,)) -> str:
+        return _sql(select(*columns).where(*conditions).order_by(run.c.number.desc())) + " LIMIT ?"
+
+    for name, table in tables.items():
+        yield f"PUT_{name.upper()}", _sql(insert(table).prefix_with("OR REPLACE"))
+    yield "DROP_RUN", _sql(delete(run).where(run.c.number == x))
+    yield "DROP_KEYS", _sql(delete(key).where(key.c.run == x))
+    yield "DROP_INTENTS", _sql(delete(intent).where(intent.c.place.between(x, y)))
+    yield "DROP_QUESTIONS", _sql(delete(question).where(question.c.run == x))
+    yield "DROP_MARK", _sql(delete(mark).where(mark.c.kind == x, mark.c.key == y))
+    yield "ALL_MARKS", _sql(select(mark.c.kind, mark.c.body))
+    yield "OPEN_RUNS", _sql(select(run.c.body).where(text("open")).order_by(run.c.number))
+    yield "LAST_NUMBER", _sql(select(func.max(run.c.number)))
+    yield "ONE_RUN", _sql(select(run.c.body).where(run.c.number == x))
+    yield "INTENTS", _sql(select(intent.c.body).where(intent.c.place.between(x, y)).order_by(intent.c.place))
+    yield "QUESTIONS", _sql(select(question.c.body).where(question.c.run.between(x, y)))
+    yield "BY_KEY", _sql(select(key.c.run).where(key.c.key == x))
+    yield "PAGE", newest(run.c.number < x, run.c.listed >= y)
+    yield "CLIENT_PAGE", newest(run.c.number < x, run.c.client == y)
+    yield "DELIVERIES", newest(columns=(run.c.at, run.c.delivery))
+    yield "RECENT", newest(run.c.number < x, columns=(run.c.number, run.c.at, run.c.listed))
+    yield "OLDEST", _sql(select(run.c.number, run.c.at).where(text("NOT open")).order_by(run.c.number)) + " LIMIT ?"
+
+
+def compiled() -> str:
+    creations = []
+    for table in RunRow.metadata.tables.values():
+        creations += [_sql(CreateTable(table)), *sorted(_sql(CreateIndex(index)) for index in table.indexes)]
+    lines = ['"""Compiled from schema.py by `make sql`. Do not edit."""', "", "CREATE = ("]
+    lines += [f"    {creation!r}," for creation in creations]
+    return "\n".join([*lines, ")", "", *(f"{name} = {statement!r}" for name, statement in statements()), ""])
+
+
+def _sql(statement: ClauseElement) -> str:
+    return " ".join(str(statement.compile(dialect=sqlite.dialect())).split())
+
+
+if __name__ == "__main__":
+    print(compiled(), end="")
