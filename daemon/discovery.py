@@ -51,11 +51,9 @@ class _Display:
     def __init__(self, app: App, entities: OwnEntities) -> None:
         self._app, self._entities, ctx = app, entities, app.ctx
         self._shown_at = -NEVER
-        intents = (intent for entry in ctx.ledger.entries.values() for intent in entry.intents)
-        self._in_doubt = {intent.id for intent in intents if intent.status in _DOUBTFUL}
+        self._in_doubt: set[str] = set()
         entities.add_sensors()
-        for kind in (Goal, Action):
-            ctx.ledger.listen(kind, self._intent_written)
+        ctx.ledger.follow((Goal, Action), self._intent_written)
         for rare in (Question, Alert, WriteFailed):
             ctx.ledger.listen(rare, self._wake)
         app.controls.on_pause.append(self._wake)

@@ -6,7 +6,7 @@ without I/O: `settled check` builds them all.
 """
 
 from asyncio import Future
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import date, datetime, tzinfo
 from typing import Any, Literal, Protocol
 
@@ -210,8 +210,8 @@ class Device(Protocol):
     def prepare(self, id: str, state: State, off_after: float | None) -> Request:
         """`off_after`: seconds after which the device's own timer, if it has one, should switch it off."""
 
-    async def send(self, request: Request) -> Outcome:
-        """Only `NotExecuted` changes anything: the proof of a state is a reading."""
+    def send(self, request: Request) -> Outcome | Awaitable[Outcome]:
+        """Async only if it has to wait. Only `NotExecuted` changes anything: the proof of a state is a reading."""
 
     async def refresh(self) -> None:
         """Ask for a reading, if the device can be asked. It arrives through the link."""

@@ -1,10 +1,11 @@
 """Templates and expressions from the config. Text from anywhere else is only ever a value in them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from jinja2 import Template, TemplateSyntaxError, Undefined, UndefinedError, nodes
+from jinja2 import TemplateSyntaxError, Undefined, UndefinedError, nodes
+from jinja2.runtime import Context
 
 from devices.contract import Json, Refused
 from devices.sandbox import MAX_TEXT, NoReading, Sandbox
@@ -23,6 +24,13 @@ class Unknown(Refused):
 
 class Unread(Unknown):
     """What is missing is a reading, or the time."""
+
+
+class _Compiled(NamedTuple):
+    """Building a context costs more than the rest, and no template calls another, so each keeps one."""
+
+    render: Callable[[Context], Iterator[str]]
+    context: Context
 
 
 def is_template(value: object) -> bool:
@@ -74,7 +82,7 @@ def parse(source: str) -> nodes.Template:
 
 
 @lru_cache(maxsize=16384)
-def _compile(source: str) -> Template:
+def _compile(source: str) -> _Compiled:
     """A template that hands each of its pieces to `_literal` or `_value` instead of printing it."""
     try:
         tree = parse(source)
@@ -82,7 +90,8 @@ def _compile(source: str) -> Template:
             raise Refused("a template may hold {{ … }} and {% if %}, but no other statement")
         for output in list(tree.find_all(nodes.Output)):
             output.nodes = [_handed_over(piece) for piece in output.nodes]
-        return _sandbox.from_string(tree.set_environment(_sandbox))  # type: ignore[arg-type]
+        template = _sandbox.from_string(tree.set_environment(_sandbox))  # type: ignore[arg-type]
+        return _Compiled(template.root_render_func, template.new_context(shared=True))
     except TemplateSyntaxError as error:
         raise Refused(f"cannot read {quoted(source)}: {error.message}") from None
     except (RecursionError, SyntaxError, MemoryError):
@@ -101,11 +110,12 @@ class _Literal(str):
     """Text that the config's author wrote, which needs no escaping."""
 
 
-def _run(template: Template, source: str, variables: Variables, escape: Escape | None) -> Any:
+def _run(template: _Compiled, source: str, variables: Variables, escape: Escape | None) -> Any:
     pieces: list[Any] = []
-    names = {**variables, "_value": pieces.append, "_literal": lambda text: pieces.append(_Literal(text))}
+    render, context = template
+    context.parent = {**variables, "_value": pieces.append, "_literal": lambda text: pieces.append(_Literal(text))}
     try:
-        for _ in template.root_render_func(template.new_context(names, shared=True)):
+        for _ in render(context):
             pass
         if escape is None and len(pieces) == 1:
             return _plain(pieces[0])
@@ -117,6 +127,8 @@ def _run(template: Template, source: str, variables: Variables, escape: Escape |
         raise
     except Exception as error:  # whatever Python raises for the operands that a payload supplied
         raise Refused(f"cannot work out {quoted(source)}: {str(error)[:200]}") from None
+    finally:
+        context.parent = {}
     if len(filled) > MAX_TEXT:
         raise Refused(f"{quoted(source)} gives more than {MAX_TEXT} characters; shorten it")
     return filled

@@ -28,11 +28,7 @@ class Actions:
     def __init__(self, ctx: Context, sender: Sender, permits: Permits) -> None:
         self._ctx, self._sender, self._permits = ctx, sender, permits
         self._lookups, self._limits = Lookups(ctx), Limits(ctx)
-        ctx.ledger.listen(Action, self._wake)
-        for entry in ctx.ledger.entries.values():
-            for intent in entry.intents:
-                if isinstance(intent, Action):
-                    self._wake(intent)
+        ctx.ledger.follow((Action,), self._wake)
 
     def reconcile(self, place: tuple[int, int]) -> Instant:
         ctx = self._ctx

@@ -26,7 +26,7 @@ Urgency = Literal["end", "safety"] | None  # these go out even if the journal ca
 class Flight(Struct):
     id: str
     request: Request
-    send: Callable[[Request], Awaitable[Outcome]]
+    send: Callable[[Request], Outcome | Awaitable[Outcome]]
     timeout: float
     objection: Callable[[], str | None]  # asked at the last moment: why it should not go after all
     landed: Callable[[Outcome], None]
@@ -78,7 +78,7 @@ class Sender:
     async def finish(self, within: float) -> None:
         """Start nothing but ends and safe states, and give replies on their way time to be recorded."""
         self._closed = True
-        for flight in list(self._grounded.values()):
+        for flight in [flight for flight in self._grounded.values() if not flight.urgency]:
             self._take_off(flight)
         await self.quiet(within)
 
@@ -94,22 +94,35 @@ class Sender:
                 asyncio.get_running_loop().call_soon(self._take_off, flight)
 
     def _take_off(self, flight: Flight, _committed: object = None) -> None:
-        if self._grounded.get(flight.id) is flight:
-            del self._grounded[flight.id]
-            self._ctx.queue.spawn(self._fly(flight))
-
-    async def _fly(self, flight: Flight) -> None:
-        outcome: Outcome
-        if objection := "settled is stopping" if self._closed and not flight.urgency else flight.objection():
-            outcome = NotExecuted(objection)
+        if self._grounded.get(flight.id) is not flight:
+            return
+        del self._grounded[flight.id]
+        objection = "settled is stopping" if self._closed and not flight.urgency else flight.objection()
+        try:
+            outcome = NotExecuted(objection) if objection else flight.send(flight.request)
+        except Exception as error:
+            outcome = _doubt(flight, error)
+        if isinstance(outcome, Outcome):
+            self._land(flight, outcome)
         else:
-            try:
-                async with asyncio.timeout(flight.timeout):
-                    outcome = await flight.send(flight.request)
-            except TimeoutError:
-                outcome = InDoubt("there was no reply in time")
-            except Exception as error:  # its text may hold a secret, so only its kind is kept
-                log.error("the driver for %s raised %s", flight.id, type(error).__name__)
-                outcome = InDoubt(f"the driver raised {type(error).__name__}")
+            self._ctx.queue.spawn(self._await_reply(flight, outcome))
+
+    async def _await_reply(self, flight: Flight, reply: Awaitable[Outcome]) -> None:
+        try:
+            async with asyncio.timeout(flight.timeout):
+                outcome = await reply
+        except Exception as error:
+            outcome = _doubt(flight, error)
+        self._land(flight, outcome)
+
+    def _land(self, flight: Flight, outcome: Outcome) -> None:
         del self.flights[flight.id]
         flight.landed(outcome)
+
+
+def _doubt(flight: Flight, error: Exception) -> InDoubt:
+    """An error's text may hold a secret, so only its kind is kept."""
+    if isinstance(error, TimeoutError):
+        return InDoubt("there was no reply in time")
+    log.error("the driver for %s raised %s", flight.id, type(error).__name__)
+    return InDoubt(f"the driver raised {type(error).__name__}")

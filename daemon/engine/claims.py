@@ -8,11 +8,7 @@ from devices.contract import State
 class Claims:
     def __init__(self, ledger: Ledger) -> None:
         self._by_device: dict[str, dict[str, Goal]] = {}
-        ledger.listen(Goal, self._index)
-        for entry in ledger.entries.values():
-            for intent in entry.intents:
-                if isinstance(intent, Goal):
-                    self._index(intent)
+        ledger.follow((Goal,), self._index)
 
     def __contains__(self, device: str) -> bool:
         return device in self._by_device

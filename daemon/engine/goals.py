@@ -26,6 +26,8 @@ from daemon.engine.readings import ANY_DEVICE
 from devices.contract import NotExecuted, Outcome, Presence, Reading, State
 
 SEND_WITHIN_S = 30.0
+UNREAD_S = 60.0
+PROMPTLY_S = 0.5
 
 
 class Goals:
@@ -53,8 +55,9 @@ class Goals:
         wake = self._arbiter.review(name, now)
         live = self._claims.on(name)
         for goal in live:
-            if goal.doubt and managed and ctx.readings.within_reach(managed.device):
-                self._pursue(managed, goal, now)
+            may_show = goal.doubt and managed and ctx.readings.within_reach(managed.device)
+            if may_show and managed and self._pursue(managed, goal, now) == AGAIN:
+                return AGAIN
         top = goals.winner(live, now, ctx.clock.time)
         self._obstacles.keep_track(name, top)
         if (top := top or self._latest.get(name)) is None or top.status == "held":
@@ -72,6 +75,12 @@ class Goals:
         sight, sending = ctx.readings.sights[goal.device], goal.id in self._sender.flights
         if sending and self._sender.is_grounded(goal.id):
             return NEVER
+        if (
+            sight.sent == goal.id
+            and sight.unanswered
+            and now < min(ctx.readings.behind_until, sight.sent_at + UNREAD_S)
+        ):
+            return now + managed.how.answer_s / 2  # its answer may be among what is still to be read
         match goals.next_move(goal, sight, managed.how, self._proven(managed, goal), sending, now, ctx.clock.time):
             case Sleep(until):
                 if goal.displaced and goal.status in CARRIED_OUT:
@@ -128,11 +137,11 @@ class Goals:
         self._arbiter.displace_others(goal, now)
         self._caps.keep(managed, now)
         urgency: Urgency = None if goal.once else "end" if goal.is_owed else "safety" if goal.safe else None
-        objection, landed = partial(self._take_off, managed, goal), partial(self._landed, goal)
+        objection, landed = partial(self._take_off, managed, goal), partial(self._landed, managed, goal)
         self._sender.launch(
             Flight(goal.id, goal.request, managed.device.send, SEND_WITHIN_S, objection, landed, urgency)
         )
-        return NEVER
+        return now + managed.how.answer_s / 2
 
     def _take_off(self, managed: Managed, goal: Goal) -> str | None:
         """The last check before the send. The disk may have taken long enough for things to change."""
@@ -150,13 +159,16 @@ class Goals:
         ctx.readings.sights[goal.device].dispatch(goal.id, now)
         return None
 
-    def _landed(self, sent: Goal, outcome: Outcome) -> None:
-        ctx = self._ctx
-        self.wake(sent.device)
+    def _landed(self, managed: Managed, sent: Goal, outcome: Outcome) -> None:
+        """The attempt stays in doubt until a reading bears it out."""
+        ctx, now, sight = self._ctx, self._ctx.clock.now(), self._ctx.readings.sights[sent.device]
+        # As a rule there is only the answer to wait for, and the timer for that is running.
+        is_usual = now < sent.attempts[-1].at + PROMPTLY_S and not (sight.online or managed.how.optimistic)
+        if isinstance(outcome, NotExecuted) or managed.policy.proof or not is_usual:
+            self.wake(sent.device)
         if not isinstance(outcome, NotExecuted):
-            return  # the attempt stays in doubt until a reading bears it out
-        now = ctx.clock.now()
-        ctx.readings.sights[sent.device].recall(sent.id, sent.state, now)
+            return
+        sight.recall(sent.id, sent.state, now)
         goal = ctx.ledger.live(sent.run, sent.index)
         if isinstance(goal, Goal) and goal.status not in CARRIED_OUT:
             ctx.ledger.write(goals.not_sent(replace(goal, attempts=with_outcome(goal.attempts, outcome, now))))

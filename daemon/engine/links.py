@@ -90,6 +90,7 @@ class Links:
             await asyncio.sleep(backoff(failures, first, longest))
 
     def _emit(self, name: str, event: Event) -> asyncio.Future[None]:
+        self._ctx.readings.count_event()
         if handler := self._handlers.get(type(event)):
             handler(name, event)
         return self._ctx.ledger.committed()

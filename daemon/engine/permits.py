@@ -29,12 +29,7 @@ class Permits:
         self._ctx = ctx
         self._doubted: defaultdict[bytes, dict[str, None]] = defaultdict(dict)  # ids, by what they ask for
         self._fingerprints: dict[str, bytes] = {}
-        for kind in (Goal, Action):
-            ctx.ledger.listen(kind, self._index)
-        for entry in ctx.ledger.entries.values():
-            for intent in entry.intents:
-                if isinstance(intent, Goal | Action):
-                    self._index(intent)
+        ctx.ledger.follow((Goal, Action), self._index)
 
     def required(self, run: Run, intent: Goal | Action) -> Permit | None:
         """What the config, as it is now, demands of this intent."""

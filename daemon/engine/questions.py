@@ -32,12 +32,9 @@ class Questions:
         self._ctx, self._permits, self._notices = ctx, permits, notices
         self._recently_sent: list[Instant] = []
         self._told_too_late: dict[str, None] = {}
-        for kind in (Goal, Action, Choice):
-            ctx.ledger.listen(kind, self._intent_written)
         for entry in ctx.ledger.entries.values():
             self.open |= {(it.run, it.intent): it for it in entry.questions if it.closed is None}
-            for intent in entry.intents:
-                self._intent_written(intent)
+        ctx.ledger.follow((Goal, Action, Choice), self._intent_written)
 
     def reconcile(self, place: tuple[int, int]) -> Instant:
         ctx, question = self._ctx, self.open.get(place)

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 ANY_DEVICE = "*"  # watched by whoever waits for the inventory to change
 MAX_FIELDS = 500
+FLOOD, FLOOD_WITHIN_S = 128, 0.25
 REFRESH_WITHIN_S = 10.0
 ENDS_FIRST_S = 0.02
 
@@ -32,9 +33,19 @@ class Readings:
         self.on_presence: list[Callable[[Presence, bool], None]] = []  # and whether it has come back
         self.on_link: list[Callable[[list[str], bool], None]] = []
         self.news: Reading | None = None  # the reading that woke the watchers now running
+        self.behind_until = self._flood_began = 0.0
+        self._events = 0
         self._house, self._clock, self._queue = house, clock, queue
         self._watchers: defaultdict[str, dict[Job, None]] = defaultdict(dict)
         self._misread: dict[str, None] = {}
+
+    def count_event(self) -> None:
+        """Events that come back to back mean that more are waiting."""
+        self._events += 1
+        if self._events % FLOOD == 0:
+            now = self._clock.now()
+            self.behind_until = now + FLOOD_WITHIN_S if now < self._flood_began + FLOOD_WITHIN_S else 0
+            self._flood_began = now
 
     def within_reach(self, device: Device) -> bool:
         return device.link in self.links_up and self.sights[device.name].online is not False

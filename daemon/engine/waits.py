@@ -11,11 +11,7 @@ class Waits:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
         self._was_known: dict[str, None] = {}
-        ctx.ledger.listen(Wait, self._wake)
-        for entry in ctx.ledger.entries.values():
-            for intent in entry.intents:
-                if isinstance(intent, Wait):
-                    self._wake(intent)
+        ctx.ledger.follow((Wait,), self._wake)
 
     def reconcile(self, place: tuple[int, int]) -> Instant:
         ctx = self._ctx

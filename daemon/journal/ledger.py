@@ -71,6 +71,17 @@ class Ledger:
         """`listener` gets each record of this kind as it is written. It may wake and index, but not write."""
         self._listeners[kind].append(listener)
 
+    def follow(self, kinds: tuple[type, ...], listener: Callable[[Any], None]) -> None:
+        """Listen to these kinds of intent, beginning with the ones that are live already."""
+        for kind in kinds:
+            self.listen(kind, listener)
+        for intent in self.live_intents():
+            if isinstance(intent, kinds):
+                listener(intent)
+
+    def live_intents(self) -> list[Intent]:
+        return [intent for entry in self.entries.values() for intent in entry.intents]
+
     def write(self, *records: Run | Intent | Question | Mark) -> None:
         for record in records:
             if isinstance(record, Run):

@@ -128,7 +128,7 @@ def health(app: App, ready: bool) -> Health:
 
 def status_view(app: App, ready: bool) -> StatusView:
     ctx = app.ctx
-    intents = [intent for entry in ctx.ledger.entries.values() for intent in entry.intents]
+    intents = ctx.ledger.live_intents()
     pauses = [pause for name, pause in ctx.ledger.marks(Pause).items() if ctx.paused_until(name)]
     return StatusView(
         status=health(app, ready).status,

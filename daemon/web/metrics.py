@@ -50,7 +50,7 @@ class Metrics:
 
         app, ctx = self._desk.app, self._desk.ctx
         ledger, now = ctx.ledger, ctx.clock.now()
-        live = [intent for entry in ledger.entries.values() for intent in entry.intents if intent.is_open]
+        live = [intent for intent in ledger.live_intents() if intent.is_open]
         overdue = sum(isinstance(intent, Goal) and intent.is_owed and intent.overdue for intent in live)
         away = sum(not ctx.readings.within_reach(device) for device in ctx.house.devices.values())
         links = {name: int(name in ctx.readings.links_up) for name in ctx.house.links}

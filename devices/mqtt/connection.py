@@ -226,7 +226,11 @@ class Connection:
             return
         if waited:
             self._loop.remove_writer(sock)
+        # paho sends packet by packet. Corked, they leave as one segment and wake the broker once.
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
         self._client.loop_write()
+        if sock.fileno() >= 0:
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 0)
         if self._client.want_write() and not self._ended.done():
             self._loop.add_writer(sock, self._write, sock, True)
 

@@ -49,7 +49,7 @@ class MqttDevice:
         self.entrance = settings.kind == "cover" and settings.cover_class in (None, "door", "garage", "gate")
         self.broker: MqttLink = hub.section("mqtt")
 
-    async def send(self, request: Request) -> Outcome:
+    def send(self, request: Request) -> Outcome:
         first, *rest = messages(request)
         outcome = self.broker.publish(*first)
         if not isinstance(outcome, NotExecuted):

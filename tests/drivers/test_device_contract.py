@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from devices.contract import Executed, NotExecuted, Presence, Request
 from tests.support.firmware import Esphome, Plain, Shelly, Tasmota, Zigbee2Mqtt, zigbee
-from tests.support.firmware.bench import EVIDENCE, Bench, MqttBench
+from tests.support.firmware.bench import EVIDENCE, Bench, MqttBench, sent
 from tests.support.home_assistant import HomeAssistantServer
 from tests.support.hub import BareHub
 from tests.support.servers import wait_for
@@ -236,7 +236,7 @@ async def test_a_request_is_pure_and_survives_the_journal(rig):
         assert plug.ledger == []
         stored = msgspec.json.decode(msgspec.json.encode(request), type=Request)
         assert stored == device.prepare("id", ON, 600)
-        await device.send(stored)
+        await sent(device, stored)
         await bench.settle()
     assert plug.on
 
@@ -318,7 +318,7 @@ async def test_the_first_report_after_a_return_is_not_an_event(rig):
 async def test_nothing_is_retained_or_kept_for_a_later_connection(rig, peer):
     bench, plug = rig
     device = bench.devices["plug"]
-    assert isinstance(await device.send(device.prepare("id", ON, 60)), NotExecuted)
+    assert isinstance(await sent(device, device.prepare("id", ON, 60)), NotExecuted)
     async with bench.running():
         assert plug.ledger == []
         await bench.set("plug", ON, 60)

@@ -30,7 +30,7 @@ async def test_fields_and_words_are_mapped_both_ways(hub, peer):
     )  # fmt: skip
     peer.on("house/lamp/set", lambda _, payload: peer.publish("house/lamp", payload))
     async with hub.connected():
-        await lamp.send(lamp.prepare("1", {"state": "on", "brightness": 1, "color_temp": 6500}, None))
+        lamp.send(lamp.prepare("1", {"state": "on", "brightness": 1, "color_temp": 6500}, None))
         [reading] = await eventually(lambda: hub.emitted(Reading))
         peer.publish("house/lamp/lwt", "Offline")
         await eventually(lambda: Presence("lamp", False) in hub.events)

@@ -38,8 +38,8 @@ class ZigbeeDevice(MqttDevice):
         timed[timer.key] = math.ceil(off_after)
         return in_order(topic, [(topic, payloads.encode(body)), (topic, payloads.encode(timed))])
 
-    async def send(self, request: Request) -> Outcome:
-        outcome = await super().send(request)
+    def send(self, request: Request) -> Outcome:
+        outcome = super().send(request)
         if not isinstance(outcome, NotExecuted):
             for _, payload in messages(request):
                 self.node.sent(payload)

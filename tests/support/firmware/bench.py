@@ -1,6 +1,7 @@
 """Drivers and stand-ins on one broker, with the little of the daemon that a driver relies on."""
 
 from contextlib import asynccontextmanager
+from inspect import isawaitable
 
 from devices.contract import Inventory, Presence, Reading
 from tests.support.firmware.base import quiet
@@ -8,6 +9,11 @@ from tests.support.hub import BareHub
 from tests.support.servers import eventually
 
 EVIDENCE = ("live", "retained")
+
+
+async def sent(device, request):
+    outcome = device.send(request)
+    return await outcome if isawaitable(outcome) else outcome
 
 
 class Bench:
@@ -45,7 +51,7 @@ class Bench:
 
     async def set(self, name, state, off_after=None):
         device = self.devices[name]
-        outcome = await device.send(device.prepare("id", state, off_after))
+        outcome = await sent(device, device.prepare("id", state, off_after))
         await self.settle()
         return outcome
 
