@@ -18,6 +18,7 @@ _CLOCK = re.compile(r"(\d{1,2})(?:[:.h](\d\d)(?::(\d\d))?)?\s*(?:([ap])\.?\s?m\.
 _SUN = re.compile(r"(sunrise|sunset|dawn|dusk)\s*([+-].+)?")
 _NAMED = {"noon": "12:00", "midnight": "00:00", "24:00": "00:00"}
 _DAY_GROUPS = {"weekdays": "mon-fri", "weekend": "sat-sun", "weekends": "sat-sun", "daily": "mon-sun"}
+_YEARS = range(1970, 2200)
 _ONE_DAY = timedelta(days=1)
 
 
@@ -113,6 +114,8 @@ class Almanac(Struct, frozen=True):
         """A date, or a date and time, which is local unless it says otherwise."""
         day, _, rest = text.strip().upper().replace("T", " ", 1).partition(" ")
         try:
+            if date.fromisoformat(day).year not in _YEARS:
+                raise ValueError
             if not rest:
                 return date.fromisoformat(day)
             try:

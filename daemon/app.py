@@ -89,7 +89,7 @@ def assemble(house: House, store: Store, time: TimeSource, random: Random) -> Ap
     goals = Goals(ctx, claims, sender, permits, admission)
     Actions(ctx, sender, permits)
     Waits(ctx)
-    Cuts(ctx, admission)
+    Cuts(ctx, claims, admission)
     notices = Notices(ctx, admission, runs)
     questions = Questions(ctx, permits, notices)
     links.handle(Reply, lambda _, reply: questions.take_tap(reply))

@@ -49,6 +49,7 @@ class Desk:
     def __init__(self, app: App) -> None:
         self.app, self.ctx = app, app.ctx
         self.ready = False
+        self._touched: dict[int, None] | None = None  # the runs that the change at hand writes to
         self._watchers: dict[int, list[asyncio.Event]] = {}
         self.ctx.ledger.listen(Run, lambda run: self._changed(run.number))
         for kind in (*get_args(Intent), Question):
@@ -75,8 +76,18 @@ class Desk:
         """Make a change through `controls` or `questions`, and wait until it is on disk."""
         if failure := self.ctx.ledger.failure:
             raise Busy(f"the journal cannot be written ({failure.cause}); mend that, then try again")
-        result = change()
-        await self.recorded()
+        touched: dict[int, None] = {}
+        self._touched = touched
+        try:
+            result = change()
+        finally:
+            self._touched = None
+        try:
+            await self.recorded()
+        except Busy:
+            for entry in filter(None, map(self.ctx.ledger.entry, touched)):
+                self.app.controls.retract(entry, keep_keys=True)
+            raise
         return result
 
     async def recorded(self) -> None:
@@ -115,6 +126,8 @@ class Desk:
         return [it for it in questions if caller.role != "client" or entries[it.run].run.by == caller]
 
     def _changed(self, number: int) -> None:
+        if self._touched is not None:
+            self._touched[number] = None
         for event in self._watchers.get(number, ()):
             event.set()
 

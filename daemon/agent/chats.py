@@ -83,7 +83,7 @@ class Chats:
 
     def end(self, turn: Turn, last_word: str | Stop) -> None:
         caller = acting_for(turn.by)
-        entry = turn.starting and self._ctx.ledger.entry_by_key(f"{caller.role}\n{caller.name}\n{turn.starting}")
+        entry = turn.starting and self._ctx.ledger.entry_by_key(caller.own(turn.starting))
         said = str(last_word) if len(str(last_word)) <= MAX_SAID_CHARS else f"{str(last_word)[:MAX_SAID_CHARS]}..."
         stopped = last_word.reason if isinstance(last_word, Stop) else None
         if stopped:

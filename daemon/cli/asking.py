@@ -149,7 +149,7 @@ def _state(words: list[str]) -> Any:
         return _typed(words[0])
     pairs = [_pair(word) if "=" in word else ("state", word) for word in words]
     if len(dict(pairs)) < len(pairs):
-        raise Failure(f"{' '.join(words)!r} says one thing twice; for a length of time, use --for")
+        raise Failure(f'{" ".join(words)!r} is more than one state; put a length such as "10 min" in quotes')
     return {name: _typed(value) for name, value in pairs}
 
 

@@ -24,6 +24,7 @@ def run(
     from daemon.journal.disk import JournalError
 
     gc.freeze()
+    gc.set_threshold(20_000)  # records hold no cycles
     gc.enable()
     host.start_logging(verbose)
     try:

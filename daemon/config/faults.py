@@ -20,6 +20,7 @@ _PLAINER = {
     "model_type": "this should be a table",
     "dict_type": "this should be a table",
     "tuple_type": "this should be a list",
+    "string_pattern_mismatch": "this is not a valid name or id",
     "string_type": "this should be text, in quotes",
 }
 
@@ -67,7 +68,8 @@ def keys(model: type[BaseModel]) -> list[str]:
 def _message(error: ErrorDetails, known: list[str]) -> str:
     if error["type"] == "extra_forbidden":
         return f"unknown key; {nearest(str(error['loc'][-1]), known)}"
-    message = error["msg"].removeprefix("Value error, ").replace("Input should", "this should")
+    message = error["msg"].removeprefix("Value error, ").replace(" after validation", "")
+    message = re.sub(r"^(Input|Tuple|String|Value) should", "this should", message)
     return _PLAINER.get(error["type"], message)
 
 

@@ -193,7 +193,7 @@ class House:
 
     def _unknown(self, what: str, name: str, known: Iterable[str]) -> Refused:
         if awaited := [section for section, names in self.inventories.items() if names is None]:
-            return NotYet(f"no {what} {quoted(name)} is known yet: {' and '.join(awaited)} has not connected")
+            return NotYet(f"no {what} {quoted(name)} is known yet; check the name, or wait until {awaited[0]} connects")
         return NoSuch(what, name, known)
 
     def _manage(self, device: Device) -> Managed:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from daemon.config import files
+from daemon.config import files, params
 from daemon.config.faults import Faults, M, Place, keys
 from daemon.config.files import ConfigError
 from daemon.config.house import Configured, House
@@ -112,6 +112,8 @@ class _Loader:
         policy = self.faults.validate(ActionPolicy, ours, ("actions", name))
         effect = self._driver("actions", name, theirs, keys(ActionPolicy))
         if policy and effect:
+            with self.faults.at("actions", name):
+                params.check_uses(policy.params, table)
             self._house.actions[name] = Configured(effect, policy, self._house.drivers["actions", name])
 
     def _driver(self, role: str, name: str, table: Table, our_keys: list[str] | None = None) -> Any:

@@ -1,6 +1,7 @@
 """The typed parameters of actions and rules."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
@@ -69,6 +70,13 @@ def check_names(declared: Mapping[str, Param], given: Mapping[str, Json]) -> Non
     for name, param in declared.items():
         if name not in given and param.default is None:
             raise Refused(f"the parameter {name} is missing; give it as {_TYPES[param.type][1]}")
+
+
+def check_uses(declared: Mapping[str, Param], table: Json) -> None:
+    """Refuse a template or an expression, anywhere in a table, that names an undeclared parameter."""
+    for name in re.findall(r"(?<![\w./])params\.(?!get\b)(\w+)", repr(table)):
+        if name not in declared:
+            raise Refused(f"there is no parameter {name!r}; {nearest(name, declared)}")
 
 
 def bind(declared: Mapping[str, Param], given: Mapping[str, Json]) -> dict[str, Json]:

@@ -1,5 +1,7 @@
 """Checks that the tables of a config fit together: every name leads somewhere, every literal is usable."""
 
+import re
+import time
 from collections.abc import Iterable, Iterator
 from datetime import date
 
@@ -21,6 +23,7 @@ from devices.templates import is_template
 DEVICE_FUNCTIONS = ("state", "changed", "heard", "before")
 FUNCTIONS = (*DEVICE_FUNCTIONS, "which", "between", "now")
 TRIGGER_VARIABLES = ("params", "payload", "topic", "device", "value", "previous", "event", "occurrence")
+_LIKE_A_TIME = re.compile(r"\s*(\d{4}-\d|\d+:\d)")
 _SINGULAR = {"people": "person", "channels": "channel", "calendars": "calendar", "actions": "action"}
 
 
@@ -29,7 +32,7 @@ def is_moment(text: str) -> bool:
     try:
         almanac.time_of_day(text)
     except Refused:
-        return is_template(text) or (text[:4].isdigit() and text[4:5] == "-")
+        return is_template(text) or bool(_LIKE_A_TIME.match(text))
     return True
 
 
@@ -115,6 +118,7 @@ class References:
         with self._faults.at("rules", name):
             self._expressions((rule.condition, rule.holds_while), variables)
             self._template(rule.key, variables)
+            params.check_uses(rule.params, [rule.condition, rule.holds_while, rule.key, rule.steps])
             if rule.when or rule.holds_while:
                 params.check_names(rule.params, {})
         for index, trigger in enumerate(rule.when):
@@ -139,6 +143,8 @@ class References:
         self._expressions([step.condition, None if until is None or is_moment(until) else until], variables)
         self._template(msgspec.to_builtins(step), variables)
         self._confirm(step.confirm)
+        if until and is_moment(until) and not is_template(until):
+            self._house.almanac.coming(until, time.time())
         if step.name in (*FUNCTIONS, *TRIGGER_VARIABLES):
             raise Refused(f"the name {step.name} is taken; choose another for `as`")
         for length in (getattr(step, name, None) for name in ("lasts", "longest", "steady_for", "duration")):

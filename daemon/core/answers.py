@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from daemon.core.records import Choice, Evidence, Goal, Intent, Permit, Question
+from daemon.core.records import Action, Choice, Evidence, Goal, Intent, Permit, Question, Wait
 from daemon.core.status import Status
 from daemon.core.time import Instant
 
@@ -13,7 +13,7 @@ GRANTING = frozenset({"approve", "retry"})
 def answered(intent: Intent, question: Question, now: Instant, retry_window: float) -> Intent:
     person = question.answered_by or ""
     word = Evidence(kind="person", at=now, detail=person)
-    if isinstance(intent, Choice):
+    if isinstance(intent, Choice) and question.kind == "choice":
         return replace(intent, status="done", answer=question.answer, evidence=word)
     match question.answer:
         case "approve":
@@ -39,9 +39,13 @@ def closed(intent: Intent, status: Status, note: str) -> Intent:
 
 def _permitted(intent: Intent, now: Instant) -> Intent:
     assert intent.permit
+    if isinstance(intent, Wait):
+        return replace(intent, status="pending", at=now, until=intent.until and now + intent.until - intent.at)
+    if not isinstance(intent, Goal | Action):
+        return replace(intent, status="pending", at=now, expires=intent.expires and now + intent.expires - intent.at)
     intent = replace(intent, status="pending", expires=intent.permit.until)
-    if not isinstance(intent, Goal):
+    if isinstance(intent, Action):
         return replace(intent, cancelled=False, look=None)
     if intent.is_owed:
-        return intent
+        return intent if intent.risk else replace(intent, expires=None)
     return replace(intent, since=now, until=intent.until or (intent.lasts and now + intent.lasts))

@@ -37,11 +37,15 @@ class Reopen(Struct, frozen=True):
     disproved: bool = False  # the evidence did not hold
 
 
+class Regain(Struct, frozen=True):
+    """It was outranked, and the device is in its state all the same."""
+
+
 class Yield(Struct, frozen=True):
     """A person has changed it."""
 
 
-Move = Send | Refresh | Conclude | Ask | Sleep | Reopen | Yield
+Move = Send | Refresh | Conclude | Ask | Sleep | Reopen | Regain | Yield
 REST = Sleep(NEVER)
 
 
@@ -59,7 +63,10 @@ def is_due(end: Goal, now: Instant, time: Timeline) -> bool:
 
 
 def winner(goals: Iterable[Goal], now: Instant, time: Timeline) -> Goal | None:
-    """A cap that is due, else the best claim, else the newest end that is due."""
+    """A cap that is due, else the best claim, else the newest end that is due.
+
+    A claim that cannot be sent lets that end go first.
+    """
     claims, owed = [], []
     for goal in goals:
         if is_claiming(goal):
@@ -68,8 +75,9 @@ def winner(goals: Iterable[Goal], now: Instant, time: Timeline) -> Goal | None:
             if goal.role == "cap":
                 return goal
             owed.append(goal)
-    if claims:
-        return claims[0] if len(claims) == 1 else max(claims, key=rank)
+    best = max(claims, key=rank) if claims else None
+    if best and not (owed and (best.blocked or (best.once and best.displaced))):
+        return best
     return max(owed, key=lambda end: (end.at, end.run), default=None)
 
 
@@ -86,8 +94,8 @@ def ended(goal: Goal, now: Instant, status: Status, note: str) -> Goal:
         return replace(goal, active=False, until=until)
     if goal.evidence:
         return replace(goal, active=False, until=until, status="done", note="")
-    if goal.once and goal.may_have_happened and status != "superseded":
-        return replace(goal, until=until, status="in_doubt", doubt=f"it was sent once, and {note}")
+    if goal.doubt or (goal.once and goal.may_have_happened and status != "superseded"):
+        return replace(goal, until=until, status="in_doubt", doubt=goal.doubt or f"it was sent once, and {note}")
     return replace(goal, active=False, until=until, status=status, note=note)
 
 
@@ -168,7 +176,9 @@ def _after_send(
     waited = now >= sight.sent_at + how.answer_s
     if agrees and sight.online and (waited or not sight.contrary_strays(goal.state, now)):
         return Conclude("done", "it was in this state already, and is online", "observed")
-    if agrees and waited and not goal.once and (sight.source == "live" or not (goal.safe or goal.is_owed)):
+    # A replay of a safe state may be stale. That is worth a few tries, and if it is owed, every try.
+    must_insist = goal.is_owed or (goal.safe and (goal.priority > 0 or not goal.is_bare or goal.tries < QUICK_TRIES))
+    if agrees and waited and not goal.once and (sight.source == "live" or not must_insist):
         return Conclude("unverified", "it did not answer, though it last reported this state")
     if sight.word == kinds.JAMMED and (answered or waited):
         if goal.once or goal.tries > 1:
@@ -179,7 +189,7 @@ def _after_send(
     travelled = sight.sent_at + how.travel_s
     if goal.once or sight.word in kinds.MOVING:
         due = max(due, travelled)
-    elif sight.back > sight.sent_at and sight.cause != "ours":
+    elif (sight.back > sight.sent_at and (waited or sight.cause != "ours")) or _has_left_safety(goal, sight, how):
         return Send("the device answers again, and is not in this state")
     if now >= due:
         if goal.once:
@@ -194,10 +204,13 @@ def _after_send(
 
 
 def _after_success(goal: Goal, sight: Sight, how: Handling, agrees: bool, time: Timeline) -> Move:
+    if goal.displaced:
+        # A reading from before the other goal's command says nothing.
+        if agrees and not sight.unanswered:
+            return Regain()
+        return REST if goal.once else Reopen("the goal that outranked it has ended")
     if agrees:
         return REST
-    if goal.displaced and not goal.once:
-        return Reopen("the goal that outranked it has ended")
     if not sight.is_evidence or sight.word in kinds.MOVING:
         return REST
     if goal.role == "hand":
@@ -213,6 +226,10 @@ def _after_success(goal: Goal, sight: Sight, how: Handling, agrees: bool, time: 
     if sight.cause == "return":
         return Reopen("it came back in another state")
     return Reopen("it was changed, and this goal is enforced") if how.enforce or goal.priority > 0 else Yield()
+
+
+def _has_left_safety(goal: Goal, sight: Sight, how: Handling) -> bool:
+    return goal.safe and sight.is_evidence and sight.moved > sight.sent_at + how.answer_s
 
 
 def _pause(goal: Goal, how: Handling) -> float:

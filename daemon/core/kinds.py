@@ -76,6 +76,7 @@ _RANGES = {
     "temperature": (-50, 250, 0.3),
     "color_temp": (1000, 12000, 10),  # compared in mireds, which is how lamps round it
 }
+_DECIMAL_COMMA = re.compile(r",(?=\d{1,2}$)")
 _COLOUR = re.compile(r"#[0-9a-f]{6}")
 _COLOUR_TOLERANCE = 24
 
@@ -104,6 +105,8 @@ def wanted(kind: Kind, value: Json) -> State:
 
 def _checked(kind: Kind, name: str, value: Json) -> Json:
     traits, shown = KINDS[kind], repr(value)[:60]
+    if isinstance(value, str) and value.strip().startswith("+") and _number(value) is not None:
+        raise Refused(f"{shown} looks like an increment; give the value that it should end at")
     if name == "state" and kind != "number":
         if isinstance(value, dict | list | None) or value == "":
             raise Refused(f"{shown} is not a state")
@@ -126,7 +129,7 @@ def _checked(kind: Kind, name: str, value: Json) -> Json:
 
 def _number(value: Json) -> float | None:
     try:
-        number = float(value.strip().removesuffix("%") if isinstance(value, str) else value)
+        number = float(_DECIMAL_COMMA.sub(".", value.strip().rstrip("%°")) if isinstance(value, str) else value)
     except (TypeError, ValueError, OverflowError):
         return None
     return number if math.isfinite(number) and not isinstance(value, bool) else None

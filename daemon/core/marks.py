@@ -12,6 +12,7 @@ class Alert(Record, frozen=True):
     lasting: bool = False  # it stays, with reminders, until its cause is gone
     told_at: Instant | None = None
     repeats: int = 0
+    carrier: int | None = None  # the run whose message has it, until that reaches somebody
 
 
 class Outage(Record, frozen=True):
@@ -71,7 +72,7 @@ class Occurred(Record, frozen=True):
 
 
 class Restored(Record, frozen=True):
-    """Left by `settled restore` for the next start."""
+    """Left by `settled restore` for the next start, and by that for each rule until it next fires."""
 
     key: str = "backup"
 

@@ -25,7 +25,7 @@ def current(entry: Entry, first: int) -> list[Intent]:
 def verdict(intents: list[Intent]) -> Literal["wait", "go_on", "stop"]:
     stop = False
     for intent in intents:
-        if isinstance(intent, Goal) and (intent.role == "standing" or intent.until_true):
+        if isinstance(intent, Goal) and (intent.role == "standing" or (intent.until_true and intent.since)):
             continue  # a claim with no set end does not hold up the rest
         if intent.status in UNFINISHED:
             return "wait"

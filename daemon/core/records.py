@@ -24,6 +24,10 @@ class Caller(Record, frozen=True):
     def is_person(self) -> bool:
         return self.role in ("person", "owner")
 
+    def own(self, key: str) -> str:
+        """An idempotency key, kept apart from every other caller's."""
+        return f"{self.role}\n{self.name}\n{key}"
+
     def __str__(self) -> str:
         return self.name if self.is_person else f"{self.role} {self.name}"
 
@@ -57,6 +61,7 @@ class Run(Record, frozen=True):
     late: Literal["trigger", "outage"] | None = None
     gap: tuple[Instant, Instant] | None = None  # an outage whose length was unknown when it ended
     standing: bool = False  # its `while` still holds
+    released: bool = False  # its `while` held once
     unprompted: bool = False  # found true at a start or by a replay, so no waiver covers it
 
     stage: Literal["queued", "going", "stopped", "finished"] = "going"
@@ -170,6 +175,7 @@ class Goal(_Intent, frozen=True):
     over: str | None = None  # a change by hand: the goal that it overrides
     displaced: bool = False  # another goal has had the device since this one was carried out
     overdue: bool = False
+    blocked: bool = False  # by a pause, a guard or the disk
     strays: tuple[Stray, ...] = ()
 
     @property

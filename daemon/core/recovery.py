@@ -145,7 +145,9 @@ def _in_doubt(
     if action.contract == "read":
         return Conclude("cancelled" if action.cancelled else "failed", action.attempts[-1].detail)
     if action.duplicates_ok:
-        return Conclude("failed", f"no sign that it arrived: {action.attempts[-1].detail}")
+        return Conclude(
+            "cancelled" if action.cancelled else "failed", f"no sign that it arrived: {action.attempts[-1].detail}"
+        )
     hopeful = bounded and look and look.saw != "no_record"
     if not action.doubt and (not hopeful or _has_looked_enough(action, time, visible_at)):
         return Ask(first.detail or "there was no reply")

@@ -8,10 +8,12 @@ from msgspec.structs import replace
 
 from daemon.core import kinds
 from daemon.core.records import Stray
-from daemon.core.time import NEVER, Instant
+from daemon.core.time import NEVER, SPAN, Instant
 from devices.contract import Kind, Source, State
 
 MAX_STRAYS = 32
+ANSWERING_S = 5.0
+BOOTING_S = 300.0
 
 
 class Sight(Struct, gc=False):
@@ -23,6 +25,7 @@ class Sight(Struct, gc=False):
     changed: Instant | None = None
     online: bool | None = None  # None if nothing says
     back: Instant = 0  # when it last came within reach
+    expected_until: Instant = NEVER  # until then, its first report tells how it came back
     at_wall_switch: bool = False  # a lamp has just got its power back: if it is lit, somebody wants light
 
     sent: str | None = None  # the goal last sent since then
@@ -57,13 +60,15 @@ class Sight(Struct, gc=False):
         if not self.is_evidence:
             return
         ours = any(stray.until > now and kinds.agrees(stray.state, new) for stray in self.strays)
-        if live and moved and continuous:
+        if live and moved and (continuous or self.unanswered):
             self._strike(lambda stray: kinds.agrees(stray.state, new), now)
         elif live and self.unanswered and self.strays and kinds.agrees(self.strays[-1].state, new):
             self._answered(now)
         if moved or not continuous:
             self.moved = now
-            by_hand = (live and continuous) or (self.at_wall_switch and self.word == "on")
+            by_hand = (live and (continuous or now > self.expected_until)) or (
+                self.at_wall_switch and self.word == "on"
+            )
             self.cause, self.at_wall_switch = "ours" if ours else "hand" if by_hand else "return", False
         if live:
             if self.unanswered > 1:
@@ -110,9 +115,11 @@ class Sight(Struct, gc=False):
 
     def lose(self, now: Instant) -> None:
         """Out of reach: what it last said is no longer evidence, and a stray may land unseen."""
-        self.source, self.sent = "cached", None
+        self.source, self.sent, self.expected_until = "cached", None, NEVER
         self.strays = tuple(replace(stray, until=NEVER) for stray in self.strays if stray.until > now)
 
-    def regain(self, kind: Kind, now: Instant) -> None:
+    def regain(self, kind: Kind, now: Instant, was_away: bool) -> None:
+        may_be_booting = was_away or now % SPAN < BOOTING_S
+        self.expected_until = now + (BOOTING_S if may_be_booting else ANSWERING_S)
         self.back, until = now, now + kinds.KINDS[kind].stray_s
         self.strays = tuple(replace(stray, until=min(stray.until, until)) for stray in self.strays)

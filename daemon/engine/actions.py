@@ -167,7 +167,7 @@ class Actions:
     def _by_next_route(self, action: Action) -> list[Action]:
         """A route that only ran out of patience goes to the back, with more of it."""
         ctx, letter = self._ctx, action.letter
-        if letter is None or (person := ctx.house.people.get(letter.person)) is None:
+        if letter is None or action.cancelled or (person := ctx.house.people.get(letter.person)) is None:
             return []
         tried, *routes = letter.routes
         if action.status == "expired":

@@ -154,7 +154,7 @@ class Admission:
         if not 0 < len(key) <= MAX_KEY:
             raise Refused(f"an idempotency key has 1 to {MAX_KEY} characters")
         digest = sha256(msgspec.json.encode(asked, order="sorted")).hexdigest()[:32]
-        return replace(run, keys=(f"{run.by.role}\n{run.by.name}\n{key}",), digest=digest)
+        return replace(run, keys=(run.by.own(key),), digest=digest)
 
     def _repeat_of(self, run: Run) -> Admitted | None:
         if not run.keys or (first := self._ctx.ledger.entry_by_key(run.keys[0])) is None:
@@ -200,10 +200,12 @@ class Admission:
     def _rule_key(self, name: str, template: str, variables: dict[str, Json]) -> str | None:
         """A trigger that does not carry the key is a request of its own."""
         try:
-            key = templates.text(template, self._ctx.expressions.scope(variables))
+            key = templates.fill(template, self._ctx.expressions.scope(variables))
         except Unknown:
             return None
-        return f"rule\n{name}\n{sha256(key.encode()).hexdigest()[:32]}"
+        if key in (None, ""):
+            return None
+        return f"rule\n{name}\n{sha256(str(key).encode()).hexdigest()[:32]}"
 
     def _admit(self, run: Run, dry_run: bool) -> Admitted:
         run, intents = self._plan(run)

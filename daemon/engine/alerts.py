@@ -50,8 +50,18 @@ class Alerts:
         if alert := self._all.get(key):
             log.info("%s", ending)
             self._ledger.erase(alert)
-            if alert.told_at is not None:
+            if alert.told_at is not None or alert.carrier:
                 self._ledger.write(Alert(key=f"over {key}", text=ending, at=self._clock.now()))
+
+    def forget(self, key: str) -> None:
+        if alert := self._all.get(key):
+            self._ledger.erase(alert)
+
+    def forget_past_faults(self) -> None:
+        """Of an earlier process, about parts that have not complained to this one."""
+        for key in [key for key in self._all if key.startswith("part ")]:
+            if key.removeprefix("part ") not in self.faults:
+                self.forget(key)
 
     def broken(self, part: str, cause: str, tell: bool = True) -> None:
         if part not in self.faults and not tell:

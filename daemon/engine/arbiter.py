@@ -8,6 +8,7 @@ from daemon.core.status import CARRIED_OUT, Status
 from daemon.core.time import NEVER, Instant
 from daemon.engine.claims import Claims
 from daemon.engine.context import Context
+from daemon.engine.permits import unwaived
 
 LAST_LOOK_S = 5.0
 
@@ -70,6 +71,8 @@ class Arbiter:
         if goal.since is None and goal.status == "pending":
             ctx.ledger.write(replace(goal, status="held"))
         if goal.doubt:
+            if goal.until is None and self._has_come_true(goal):
+                self._end(goal, now, "expired", "")
             return NEVER
         if goal.role == "hand":
             beneath = self.overridden(goal.device)
@@ -108,6 +111,9 @@ class Arbiter:
             due = start.until or (None if start.active else end.not_before or now)
             if due != end.not_before:
                 self._ctx.ledger.write(end := replace(end, not_before=due))
+        if end.permit and end.permit.waived_by and not (end.attempts or time.is_known(end.not_before or now)):
+            # Due only because the gap is unknown. That is reason enough to close a valve, but not to unlock.
+            self._ctx.ledger.write(end := replace(end, permit=unwaived(self._ctx, end)))
         if end.expires is not None and not (end.may_have_happened or end.status == "held"):
             if now >= time.earliest(end.expires):
                 self._end(end, now, "expired", "its permission ran out before it could be sent")

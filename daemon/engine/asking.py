@@ -3,7 +3,7 @@
 import hmac
 
 from daemon.core.answers import ANSWERS, GRANTING
-from daemon.core.records import Action, Choice, Entry, Goal, Intent, Question, QuestionKind
+from daemon.core.records import Action, Choice, Entry, Intent, Question, QuestionKind
 from daemon.engine.context import Context
 from daemon.engine.permits import Permits
 from daemon.engine.wording import describe
@@ -29,10 +29,9 @@ def kind_raised_by(intent: Intent) -> QuestionKind | None:
 def pose(ctx: Context, permits: Permits, entry: Entry, intent: Intent, kind: QuestionKind) -> Question:
     now, what, who = ctx.clock.now(), describe(ctx, intent), str(entry.run.by)
     expires = None
-    if isinstance(intent, Choice):
+    if isinstance(intent, Choice) and kind == "choice":
         text, answers, people, expires = intent.text, intent.choices, intent.people, intent.expires
     else:
-        assert isinstance(intent, Goal | Action)
         answers, people = ANSWERS[kind], permits.answerers(intent)
         if kind == "permission" and intent.permit:
             expires = now + intent.permit.window

@@ -2,6 +2,7 @@
 
 from daemon.config.house import Managed
 from daemon.core import goals, kinds
+from daemon.core.status import UNFINISHED
 from daemon.core.steps import Set
 from daemon.core.time import Instant
 from daemon.engine.admit import Admission
@@ -21,16 +22,20 @@ class Caps:
         if safe is None or max_on is None:
             return
         sight = self._ctx.readings.sights[name]
-        cap = next((goal for goal in self._claims.on(name) if goal.role == "cap" and goal.active), None)
+        live = [goal for goal in self._claims.on(name) if goal.active]
+        cap = next((goal for goal in live if goal.role == "cap"), None)
         is_safe = kinds.agrees(safe, sight.state or {}, managed.how.tolerance)
         is_known = sight.state is not None and any(sight.state.get(field) is not None for field in safe)
-        may_be_on = (is_known and not is_safe) or sight.contrary_strays(safe, now)
+        is_going_on = any(not goal.safe and goal.status in UNFINISHED and goal.may_have_happened for goal in live)
 
         def plan(draft: Draft) -> None:
             draft.intents.append(owed(draft, managed, safe, "cap", now + max_on))
 
-        if cap is None and may_be_on:
+        if cap is None and (is_going_on or (is_known and not is_safe)):
             cause = f"{name} may be on for {spoken(max_on)} at most"
             self._admission.own("max_on", cause, Set(devices=(name,), to=safe), plan)
-        elif cap and not cap.attempts and is_safe and not may_be_on and (sight.is_evidence or managed.how.optimistic):
-            self._ctx.ledger.write(goals.ended(cap, now, "superseded", "it was back in its safe state in time"))
+        elif cap and not cap.attempts and is_safe and not is_going_on:
+            has_gone_off = sight.source == "live" and sight.moved > cap.at and not sight.unanswered
+            was_never_on = (sight.is_evidence or managed.how.optimistic) and not sight.contrary_strays(safe, now)
+            if has_gone_off or was_never_on:
+                self._ctx.ledger.write(goals.ended(cap, now, "superseded", "it was back in its safe state in time"))

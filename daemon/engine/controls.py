@@ -52,17 +52,18 @@ class Controls:
                     self._ctx.ledger.write(closed(intent, "cancelled", f"dropped by {caller}"))
         return entry
 
-    def retract(self, entry: Entry) -> None:
+    def retract(self, entry: Entry, keep_keys: bool = False) -> None:
         """Its caller was told no, so it must not happen when the journal mends. Safe states stand."""
         if not all(isinstance(intent, Goal) and intent.safe for intent in entry.intents):
             self._runs.halt(entry, "cancelled", "a failure of the journal")
-            self._ctx.ledger.write(replace(entry.run, keys=()))
+            self._ctx.ledger.write(replace(entry.run, keys=entry.run.keys if keep_keys else ()))
 
     def resume(self, caller: Caller, id: str) -> Entry:
         """Go on at the step where the run stopped. Finished steps never run again."""
         entry = self.find(caller, id)
         run = entry.run
-        if run.stage != "stopped" or run.step >= len(run.steps) or run.undone_by or run.by.role == "settled":
+        is_over = run.step >= len(run.steps) or run.undone_by or run.released
+        if run.stage != "stopped" or is_over or run.by.role == "settled":
             raise Conflict(f"run {run.id} has no step to resume at: it is {progress.run_status(entry)}")
         self._check_settled(entry)
         intents = progress.current(entry, run.first_intent)
@@ -81,7 +82,9 @@ class Controls:
         self._check_settled(entry)
         reversals = tuple(filter(None, map(self._reversal, reversed(entry.intents))))
         if not reversals:
-            raise Conflict(f"nothing in run {entry.run.id} can be undone; an action needs an `undo` for that")
+            raise Conflict(
+                f"nothing in run {entry.run.id} can be undone: that takes an earlier state, or an action's `undo`"
+            )
         admitted = self._admission.undo(caller, reversals, entry.run)
         entry = self.cancel(caller, id)
         self._ctx.ledger.write(replace(entry.run, undone_by=admitted.entry.run.id))

@@ -1,9 +1,10 @@
 """Tells a power cut from a person at a wall switch: after a cut, several devices rejoin together."""
 
-from daemon.core import kinds
+from daemon.core import goals, kinds
 from daemon.core.steps import Set
 from daemon.core.time import NEVER, Instant
 from daemon.engine.admit import Admission
+from daemon.engine.claims import Claims
 from daemon.engine.context import Context
 from devices.contract import Presence, State
 
@@ -12,8 +13,8 @@ AT_LEAST = 3
 
 
 class Cuts:
-    def __init__(self, ctx: Context, admission: Admission) -> None:
-        self._ctx, self._admission = ctx, admission
+    def __init__(self, ctx: Context, claims: Claims, admission: Admission) -> None:
+        self._ctx, self._claims, self._admission = ctx, claims, admission
         self._rejoined: dict[str, Instant] = {}
         self._before: dict[str, State] = {}  # of those that opt in and have not been dealt with
         ctx.readings.on_presence.append(self._presence_changed)
@@ -21,20 +22,32 @@ class Cuts:
     def reconcile(self, _: None) -> Instant:
         ctx = self._ctx
         since = ctx.clock.now() - TOGETHER_S
-        self._rejoined = {name: at for name, at in self._rejoined.items() if at > since}
-        if len(self._rejoined) < AT_LEAST:
-            return NEVER
-        for name in [name for name in self._rejoined if name in self._before and name in ctx.house.devices]:
-            sight, state = ctx.readings.sights[name], self._before[name]
-            if not sight.is_evidence:
-                ctx.readings.watch(name)
-                continue
-            del self._before[name]
-            opts_in = ctx.expressions.truth(ctx.house.policy(name).after_cut or "false", {"device": name})
-            if opts_in and not kinds.agrees(state, sight.state or {}):
-                cause = f"{name} rejoined with {len(self._rejoined) - 1} other devices"
-                self._admission.own("after_cut", cause, Set(devices=(name,), to=state))
-        return NEVER
+        for name in [name for name, at in self._rejoined.items() if at <= since]:
+            del self._rejoined[name]
+            if ctx.readings.sights[name].online is not False:
+                self._before.pop(name, None)
+        if len(self._rejoined) >= AT_LEAST:
+            for name in [name for name in self._rejoined if name in self._before and name in ctx.house.devices]:
+                self._restore(name)
+        return min(self._rejoined.values(), default=NEVER) + TOGETHER_S + 1
+
+    def _restore(self, name: str) -> None:
+        ctx, sight = self._ctx, self._ctx.readings.sights[name]
+        if not sight.is_evidence:
+            ctx.readings.watch(name)
+            return
+        state = self._before.pop(name)
+        if not ctx.expressions.truth(ctx.house.policy(name).after_cut or "false", {"device": name}):
+            return
+        sight.cause = "return"
+        for goal in self._claims.on(name):
+            if goal.role == "hand" and goal.at >= self._rejoined[name]:
+                ctx.ledger.write(goals.ended(goal, ctx.clock.now(), "cancelled", "it was a power cut"))
+        # A goal knows better than the last reading what the device should be now.
+        is_claimed = any(goal.active and goal.role != "cap" for goal in self._claims.on(name))
+        if not is_claimed and not kinds.agrees(state, sight.state or {}):
+            cause = f"{name} rejoined with {len(self._rejoined) - 1} other devices"
+            self._admission.own("after_cut", cause, Set(devices=(name,), to=state))
 
     def _presence_changed(self, presence: Presence, returned: bool) -> None:
         ctx, name = self._ctx, presence.device
@@ -44,7 +57,7 @@ class Cuts:
         # What it was when it went away, or if nobody missed it, before it came back.
         is_last_look = not presence.online or (is_back and name not in self._before)
         if is_last_look and ctx.house.policy(name).after_cut:
-            state = kinds.restorable(device.kind, sight.state, {"state": ""})
+            state = self._claims.owed_state(name) or kinds.restorable(device.kind, sight.state, {"state": ""})
             if state and not (device.entrance or kinds.risk(device.kind, device.entrance, state)):
                 self._before[name] = state
         if is_back:

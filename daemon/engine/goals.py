@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from daemon.config.house import Managed
 from daemon.core import goals, kinds
-from daemon.core.goals import Refresh, Reopen, Yield
+from daemon.core.goals import Refresh, Regain, Reopen, Yield
 from daemon.core.records import Evidence, Goal, Stray
 from daemon.core.recovery import Ask, Conclude, Send, Sleep
 from daemon.core.sight import Sight
@@ -23,6 +23,7 @@ from daemon.engine.obstacles import Obstacles
 from daemon.engine.permits import Permits
 from daemon.engine.queue import AGAIN
 from daemon.engine.readings import ANY_DEVICE
+from daemon.journal.ledger import WriteFailed
 from devices.contract import NotExecuted, Outcome, Presence, Reading, State
 
 SEND_WITHIN_S = 30.0
@@ -37,6 +38,7 @@ class Goals:
         self._caps, self._hands = Caps(ctx, claims, admission), Hands(ctx, self._arbiter, admission)
         self._latest: dict[str, Goal] = {}  # by device: over, but watched in case it does not hold
         ctx.ledger.listen(Goal, self._goal_written)
+        ctx.ledger.listen(WriteFailed, lambda _: self._wake_all())
         ctx.readings.on_reading.append(self._reading_taken)
         ctx.readings.on_presence.append(self._presence_changed)
         ctx.readings.on_link.append(self._link_changed)
@@ -74,18 +76,13 @@ class Goals:
         ctx = self._ctx
         sight, sending = ctx.readings.sights[goal.device], goal.id in self._sender.flights
         if sending and self._sender.is_grounded(goal.id):
-            return NEVER
-        if (
-            sight.sent == goal.id
-            and sight.unanswered
-            and now < min(ctx.readings.behind_until, sight.sent_at + UNREAD_S)
-        ):
+            waits_for_disk = ctx.ledger.failure and not (goal.safe or goal.is_owed)
+            return self._obstacles.block(goal, "the journal cannot be written") if waits_for_disk else NEVER
+        is_awaited = sight.sent == goal.id and sight.unanswered and now < sight.sent_at + UNREAD_S
+        if is_awaited and now < ctx.readings.behind_until:
             return now + managed.how.answer_s / 2  # its answer may be among what is still to be read
         match goals.next_move(goal, sight, managed.how, self._proven(managed, goal), sending, now, ctx.clock.time):
             case Sleep(until):
-                if goal.displaced and goal.status in CARRIED_OUT:
-                    ctx.ledger.write(replace(goal, displaced=False))
-                    return AGAIN
                 return until
             case Send(reason):
                 return self._send(managed, goal, sight, reason, now)
@@ -100,6 +97,8 @@ class Goals:
                 if not ctx.ledger.entry(goal.run):
                     return NEVER  # pruned
                 ctx.ledger.write(goals.reopened(goal, reason, disproved))
+            case Regain():
+                ctx.ledger.write(replace(goal, displaced=False))
             case Yield():
                 return AGAIN if self._hands.record(managed, goal, now) else NEVER
         return AGAIN
@@ -131,6 +130,7 @@ class Goals:
             tries=goal.tries + 1,
             note=goal.note if goal.overdue else "",
             strays=strays,
+            blocked=False,
         )
         ctx.ledger.write(goal)
         self._latest.pop(goal.device, None)
@@ -190,12 +190,13 @@ class Goals:
             status=conclusion.status,
             note="" if conclusion.evidence else conclusion.note,
             evidence=Evidence(kind="observed", at=now, detail=seen) if conclusion.evidence else None,
-            strays=() if goal.once else sight.contrary_strays(goal.state, now),
+            strays=() if goal.once else sight.strays if goal.until else sight.contrary_strays(goal.state, now),
             doubt=None,
             overdue=False,
+            blocked=False,
         )
         is_alone = len(self._claims.on(goal.device)) == 1
-        if not is_alone:
+        if not is_alone and (conclusion.evidence or sight.source != "retained"):
             self._arbiter.retire_ends(goal, now)
         if goal.is_owed or (goal.is_bare and is_alone):
             goal = replace(goal, active=False)
@@ -220,8 +221,13 @@ class Goals:
         self._news_of(presence.device)
 
     def _link_changed(self, names: list[str], up: bool) -> None:
-        for name in (*self._claims.devices(), *names):
+        self._wake_all()
+        for name in names:
             self._news_of(name)
+
+    def _wake_all(self) -> None:
+        for name in self._claims.devices():
+            self.wake(name)
 
     def _news_of(self, name: str) -> None:
         if name in self._claims or name in self._latest or self._ctx.house.policy(name).max_on:

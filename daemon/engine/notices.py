@@ -6,13 +6,15 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from daemon.core.marks import Alert
-from daemon.core.records import Run
+from daemon.core.records import Action
+from daemon.core.status import CARRIED_OUT
 from daemon.core.steps import Notify
 from daemon.core.time import NEVER, Instant
 from daemon.engine.admit import Admission
 from daemon.engine.context import Context
 from daemon.engine.planning.actions import add_letter, address
 from daemon.engine.planning.draft import Draft
+from daemon.engine.queue import AGAIN
 from daemon.engine.runs import Runs
 from devices.contract import Note, Refused
 from devices.spelling import DAY, MINUTE, spoken
@@ -22,6 +24,7 @@ log = logging.getLogger(__name__)
 GATHER_S = 2.0
 APART_S = 30.0
 REMIND_AFTER_S = DAY
+RETRY_AFTER_S = 15 * MINUTE
 LINES = 12
 ALERTS = "alerts"
 
@@ -31,11 +34,11 @@ class Notices:
         self._ctx, self._admission, self._runs = ctx, admission, runs
         self._last_sent = -NEVER
         self._due: Instant | None = None
-        notices = (entry.run for entry in ctx.ledger.entries.values() if entry.run.is_notice)
-        self._on_its_way = next((run.number for run in notices if run.cause == ALERTS), None)
+        self._retry_at = -NEVER
+        self._carrier: int | None = None  # of the latest summary
         self._downtime = ctx.clock.downtime()
         ctx.ledger.listen(Alert, lambda _: ctx.queue.wake(self.reconcile))
-        ctx.ledger.listen(Run, self._run_written)
+        ctx.ledger.listen(Action, self._action_written)
         ctx.queue.wake(self.reconcile)
 
     def send(self, cause: str, notes: Mapping[str, Note], lifetime: float = DAY, turn: int = 0) -> int | None:
@@ -65,28 +68,56 @@ class Notices:
     def reconcile(self, _: None) -> Instant:
         """While one summary is on its way the next one gathers, so an outage ends in one message."""
         ctx, now = self._ctx, self._ctx.clock.now()
+        if self._is_on_its_way():
+            return NEVER
         alerts = list(ctx.ledger.marks(Alert).values())
-        first_due = min(map(self._due_at, alerts), default=NEVER)
-        if first_due > now or self._on_its_way:
+        if (first_due := min(map(self._due_at, alerts), default=NEVER)) > now:
             self._due = None
-            return NEVER if self._on_its_way else first_due
+            return first_due
         self._due = self._due or max(now + GATHER_S, self._last_sent + APART_S)
         if now < self._due:
             return self._due
-        due = [alert for alert in alerts if self._due_at(alert) <= now]
-        note = Note(self._summary(due))
+        due = [alert for alert in alerts if alert.told_at is None or self._due_at(alert) <= now]
         turn = int(all(alert.told_at for alert in due))  # a reminder tries another way
-        self._on_its_way = self.send(ALERTS, dict.fromkeys(ctx.house.alerts, note), 7 * DAY, turn)
+        self.withdraw(self._carrier)  # whoever has not had the last one by now gets this one instead
+        self._carrier = self.send(ALERTS, dict.fromkeys(ctx.house.alerts, Note(self._summary(due))), 7 * DAY, turn)
         self._last_sent, self._due, self._downtime = now, None, None
         for alert in due:
-            if alert.lasting:
-                ctx.ledger.write(replace(alert, told_at=now))
+            if self._carrier:
+                ctx.ledger.write(replace(alert, carrier=self._carrier))
             else:
-                ctx.ledger.erase(alert)
-        return now + REMIND_AFTER_S
+                self._told(alert)  # the log is all there is
+        return AGAIN
+
+    def _is_on_its_way(self) -> bool:
+        """An alert is told once it has reached somebody. If it reached nobody, it is kept for another try."""
+        ledger = self._ctx.ledger
+        if not (carried := [alert for alert in ledger.marks(Alert).values() if alert.carrier]):
+            return False
+        self._carrier = carried[0].carrier
+        entry = ledger.entry(self._carrier)
+        letters = entry.intents if entry else []
+        has_arrived = any(letter.status in CARRIED_OUT for letter in letters)
+        if not has_arrived and any(letter.is_open for letter in letters):
+            return True
+        self._retry_at = -NEVER if has_arrived else self._ctx.clock.now() + RETRY_AFTER_S
+        for alert in carried:
+            if has_arrived:
+                self._told(alert)
+            else:
+                ledger.write(replace(alert, carrier=None))
+        return False
+
+    def _told(self, alert: Alert) -> None:
+        if alert.lasting:
+            self._ctx.ledger.write(replace(alert, told_at=self._ctx.clock.now(), carrier=None))
+        else:
+            self._ctx.ledger.erase(alert)
 
     def _due_at(self, alert: Alert) -> Instant:
-        return -NEVER if alert.told_at is None else self._ctx.clock.time.latest(alert.told_at) + REMIND_AFTER_S
+        if alert.told_at is None:
+            return self._retry_at if alert.at <= self._last_sent else -NEVER
+        return max(self._retry_at, self._ctx.clock.time.latest(alert.told_at) + REMIND_AFTER_S)
 
     def _summary(self, alerts: list[Alert]) -> str:
         lines = [
@@ -102,7 +133,6 @@ class Notices:
             lines.insert(0, f"settled is back after about {spoken(self._downtime)}.")
         return "\n".join(lines)
 
-    def _run_written(self, run: Run) -> None:
-        if run.number == self._on_its_way and run.stage != "going":
-            self._on_its_way = None
+    def _action_written(self, action: Action) -> None:
+        if action.run == self._carrier:
             self._ctx.queue.wake(self.reconcile)

@@ -9,6 +9,7 @@ from daemon.core.status import CARRIED_OUT
 from daemon.core.time import NEVER, Instant
 from daemon.engine.context import Context
 from daemon.engine.planning.goals import guard_for
+from daemon.engine.queue import AGAIN
 
 ABSENT_FOR_S = 30.0
 GUARDED_FOR_S = 600.0
@@ -34,11 +35,16 @@ class Obstacles:
         """When to look again, if a pause or a guard forbids the send."""
         outranks_pause = goal.is_owed or (goal.safe and goal.priority > 0)
         if not outranks_pause and (paused_until := self._ctx.paused_until(goal.device)):
-            self._note(goal, "the device is paused")
-            return paused_until
+            return min(self.block(goal, "the device is paused"), paused_until)
         if objection := self.failing_guard(managed, goal):
-            return self._wait(goal, objection, GUARDED_FOR_S, now)
+            return self._wait(goal, objection, GUARDED_FOR_S, now) if goal.blocked else self.block(goal, objection)
         return None
+
+    def block(self, goal: Goal, why: str) -> Instant:
+        if goal.blocked:
+            return NEVER
+        self._ctx.ledger.write(replace(goal, blocked=True, note=goal.note if goal.attempts else why))
+        return AGAIN
 
     def failing_guard(self, managed: Managed, goal: Goal) -> str | None:
         for guard in (goal.guard, guard_for(managed, goal.state)):

@@ -5,7 +5,7 @@ from collections import defaultdict
 import msgspec
 
 from daemon.config.steps import ConfirmTable
-from daemon.core.records import Action, Goal, Permit, Run
+from daemon.core.records import Action, Goal, Intent, Permit, Run
 from daemon.core.steps import Confirm, Step
 from daemon.engine.context import Context
 from devices.contract import Refused
@@ -21,6 +21,12 @@ def is_met(permit: Permit | None) -> bool:
 
 def default_window(intent: Goal | Action) -> float:
     return BRIEF_WINDOW_S if isinstance(intent, Goal) or intent.request.brief else LONG_WINDOW_S
+
+
+def unwaived(ctx: Context, end: Goal) -> Permit:
+    """What a risky end needs once its waiver or approval can no longer be trusted."""
+    confirm = ctx.house.policy(end.device).confirm
+    return Permit(reason=end.risk or "", people=(confirm and confirm.by) or ctx.house.alerts, window=BRIEF_WINDOW_S)
 
 
 class Permits:
@@ -56,6 +62,11 @@ class Permits:
         people = next((table.by for table in tables if table.by), self._ctx.house.alerts)
         return Permit(reason=reason, people=people, window=window + delay)
 
+    def for_step(self, confirm: Confirm) -> Permit:
+        """Of a step that has no effect of its own to judge."""
+        people, window = confirm.by or self._ctx.house.alerts, confirm.expires or LONG_WINDOW_S
+        return Permit(reason="the config asks for it", people=people, window=window)
+
     def unmet(self, intent: Goal | Action) -> Permit | None:
         """What a person must still grant. A changed config can add to that, but never take from it."""
         if not is_met(intent.permit):
@@ -66,8 +77,8 @@ class Permits:
         permit = self.required(entry.run, intent)
         return None if is_met(permit) else permit
 
-    def answerers(self, intent: Goal | Action) -> tuple[str, ...]:
-        policy = self._policy(intent)
+    def answerers(self, intent: Intent) -> tuple[str, ...]:
+        policy = self._policy(intent) if isinstance(intent, Goal | Action) else None
         return (intent.permit and intent.permit.people) or (policy and policy.by) or self._ctx.house.alerts
 
     def _policy(self, intent: Goal | Action) -> ConfirmTable | None:

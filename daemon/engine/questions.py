@@ -5,7 +5,7 @@ import logging
 from msgspec.structs import replace
 
 from daemon.core import answers
-from daemon.core.records import Action, Caller, Choice, Goal, Intent, Question, run_number
+from daemon.core.records import Action, Caller, Choice, Goal, Intent, Question, Wait, run_number
 from daemon.core.time import NEVER, Instant
 from daemon.engine import asking
 from daemon.engine.admit import Conflict
@@ -34,7 +34,7 @@ class Questions:
         self._told_too_late: dict[str, None] = {}
         for entry in ctx.ledger.entries.values():
             self.open |= {(it.run, it.intent): it for it in entry.questions if it.closed is None}
-        ctx.ledger.follow((Goal, Action, Choice), self._intent_written)
+        ctx.ledger.follow((Goal, Action, Choice, Wait), self._intent_written)
 
     def reconcile(self, place: tuple[int, int]) -> Instant:
         ctx, question = self._ctx, self.open.get(place)
@@ -53,6 +53,8 @@ class Questions:
         if question.kind != kind:
             self._close(replace(question, closed="withdrawn"), intent)
             return AGAIN
+        if ctx.house.alerts and ctx.house.people.keys().isdisjoint(question.people):
+            question = self._keep(replace(question, people=ctx.house.alerts, asked_at=None))
         if question.kind == "permission" and ctx.clock.may_yet_learn(question.at):
             return ctx.clock.patience_ends
         if self._expire_if_due(question, intent):

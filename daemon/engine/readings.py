@@ -50,6 +50,23 @@ class Readings:
     def within_reach(self, device: Device) -> bool:
         return device.link in self.links_up and self.sights[device.name].online is not False
 
+    def is_first_look(self, name: str) -> bool:
+        """Just after a device comes within reach, a report may only be its answer to our asking."""
+        device = self._house.devices[name]
+        return not self.within_reach(device) or self._clock.now() < self.sights[name].back + 3 * REFRESH_WITHIN_S
+
+    def has_just_happened(self, was_known: bool) -> bool:
+        """Whether the watcher now running was woken by an event, rather than by finding out how things are."""
+        if self.news is None:
+            return was_known
+        return self.news.source == "live" and (was_known or not self.is_first_look(self.news.device))
+
+    def wake_watchers(self) -> None:
+        """Those that still watch say so again, and the rest are forgotten."""
+        while self._watchers:
+            for job in self._watchers.popitem()[1]:
+                self._queue.wake(*job)
+
     def known(self, name: str) -> State | None:
         device = self._house.devices.get(name)
         return self.sights[name].state if device and self.within_reach(device) else None
@@ -92,7 +109,7 @@ class Readings:
             sight.lose(now)
         sight.online = presence.online
         if returned and device and device.link in self.links_up:
-            sight.regain(device.kind, now)
+            sight.regain(device.kind, now, was_away=True)
             sight.at_wall_switch = kinds.KINDS[device.kind].wall_switch
             self._queue.spawn(self._ask_the_silent([device.name]))
         for listener in self.on_presence:
@@ -119,7 +136,7 @@ class Readings:
                 sight.lose(now)
                 sight.online = None
             elif sight.online is not False:
-                sight.regain(self._house.devices[name].kind, now)
+                sight.regain(self._house.devices[name].kind, now, was_away=False)
         if up:
             self._queue.spawn(self._ask_the_silent(names))
         for listener in self.on_link:

@@ -6,12 +6,12 @@ from msgspec.structs import replace
 
 from daemon.core import goals, kinds, progress
 from daemon.core.answers import closed
-from daemon.core.marks import Edge, LastValue, LinkHeard, Occurred, Outage, Restored
+from daemon.core.marks import LinkHeard, Occurred, Outage, Restored
 from daemon.core.records import Action, Attempt, Choice, Entry, Goal, Intent, Stray, Wait
 from daemon.core.status import CARRIED_OUT
 from daemon.core.time import NEVER, Instant
 from daemon.engine.context import STARTING_S, Context
-from daemon.engine.permits import default_window
+from daemon.engine.permits import unwaived
 from devices.contract import Refused
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ def pick_up(ctx: Context) -> None:
                 ledger.write(replace(entry.run, gap=(clock.last_alive, clock.started)))
             elif downtime is None or downtime > entry.run.patience:
                 ledger.write(replace(entry.run, late="outage"))
-    for restored in list(ledger.marks(Restored).values()):
+    if restored := ledger.marks(Restored).get(Restored().key):
         _distrust(ctx)
         ledger.erase(restored)
 
@@ -50,11 +50,10 @@ def _recall_device(ctx: Context, goal: Goal) -> None:
     if not (device := ctx.house.devices.get(goal.device)):
         return
     window, sight = kinds.KINDS[device.kind].stray_s, ctx.readings.sights[goal.device]
-    sent = [attempt for attempt in goal.attempts if attempt.outcome != "not_executed"]
-    # Even the attempt that was borne out may have found the state so, and be on its way still.
-    unconfirmed = sent[:-1] if goal.status in CARRIED_OUT and (goal.safe or goal.is_owed) else sent
-    own = [goal.state for attempt in unconfirmed if attempt.at + window > (ctx.clock.last_alive or 0)]
-    for states in ([stray.state for stray in goal.strays], own):
+    alive = ctx.clock.last_alive or 0
+    noted = [it.state for it in goal.strays if it.until > alive or not (goal.active and goal.status in CARRIED_OUT)]
+    sent = [] if goal.status in CARRIED_OUT else [it for it in goal.attempts if it.outcome != "not_executed"]
+    for states in (noted, [goal.state for attempt in sent if attempt.at + window > alive]):
         known = [stray.state for stray in sight.strays]  # one goal's strays are another's own attempts
         for state in states:
             if state in known:
@@ -79,18 +78,18 @@ def _distrust(ctx: Context) -> None:
         if entry.run.stage in ("queued", "going") and not entry.run.standing:
             ledger.write(replace(entry.run, stage="stopped", halted="cancelled", halted_by="the restore"))
         for intent in list(entry.intents):
-            if intent.is_open and (voided := _voided(intent, entry, now)):
+            if intent.is_open and (voided := _voided(ctx, intent, entry, now)):
                 ledger.write(voided)
-    for kind in (Occurred, Edge, LastValue):
-        for mark in list(ledger.marks(kind).values()):
-            ledger.erase(mark)
+    for mark in list(ledger.marks(Occurred).values()):
+        ledger.erase(mark)
+    ledger.write(*(Restored(key=f"rule {name}") for name, rule in ctx.house.rules.items() if rule.when))
     for name in ctx.house.links:
         ledger.write(LinkHeard(key=name, at=min(ctx.clock.last_alive or now, ctx.clock.now() - 86400)))
     ctx.alerts.tell("restored", "The journal was restored from a backup. Unfinished runs were stopped.")
     ctx.queue.wake(_report_unsafe_devices, ctx)
 
 
-def _voided(intent: Intent, entry: Entry, now: Instant) -> Intent | None:
+def _voided(ctx: Context, intent: Intent, entry: Entry, now: Instant) -> Intent | None:
     if isinstance(intent, Action) and not (entry.run.is_notice or intent.contract == "read"):
         maybe = Attempt(at=now, ended=now, reason="it may have been sent after the backup", detail=RESTORED)
         status = "partial" if intent.status == "partial" else "in_doubt"
@@ -98,8 +97,7 @@ def _voided(intent: Intent, entry: Entry, now: Instant) -> Intent | None:
     if not isinstance(intent, Goal):
         return closed(intent, "cancelled", RESTORED)
     if intent.risk and intent.is_owed and intent.permit and not intent.may_have_happened:
-        unwaived = replace(intent.permit, waived_by=None, granted_by=None, until=None, window=default_window(intent))
-        return replace(intent, status="pending", permit=unwaived, expires=None)
+        return replace(intent, status="pending", permit=unwaived(ctx, intent), expires=None)
     if intent.is_owed or intent.doubt or (intent.role == "standing" and not intent.once) or not intent.active:
         return None
     return goals.ended(replace(intent, until=now), now, "expired", RESTORED)

@@ -62,7 +62,7 @@ class Runs:
         for intent in list(entry.intents):
             if isinstance(intent, Goal):
                 gives_way = as_ == "cancelled" or intent.since is None
-                if intent.active and not intent.is_owed and not intent.doubt and gives_way:
+                if intent.active and not intent.is_owed and gives_way:
                     self._ctx.ledger.write(goals.ended(replace(intent, until=now), now, as_, note))
             elif isinstance(intent, Action) and intent.is_open and intent.status != "held":
                 self._ctx.ledger.write(replace(intent, cancelled=True))
@@ -75,9 +75,9 @@ class Runs:
             self.halt(entry, "cancelled", "its `while` ending")
         now = self._ctx.clock.now()
         for intent in list(entry.intents):
-            if isinstance(intent, Goal) and intent.role == "standing" and intent.active and not intent.doubt:
+            if isinstance(intent, Goal) and intent.role == "standing" and intent.active:
                 self._ctx.ledger.write(goals.ended(intent, now, "cancelled", "its `while` ended first"))
-        self._ctx.ledger.write(replace(entry.run, standing=False))
+        self._ctx.ledger.write(replace(entry.run, standing=False, released=True))
 
     def make_way(self, newer: Run) -> None:
         """`restart`: earlier runs of the rule go no further. Their goals give way only to newer goals."""
@@ -100,7 +100,7 @@ class Runs:
         draft = Draft(ctx, run, run.step, len(entry.intents))
         try:
             with ctx.expressions:  # so that a reading which comes in late wakes the run
-                is_first = run.condition and not entry.intents
+                is_first = run.condition and run.step == 0
                 if is_first and not templates.evaluate(run.condition or "", ctx.expressions.scope(run.variables)):
                     draft.mark("denied", f"run {run.rule}", "its `if` is false")
                 intents = draft.intents or self._planner.plan(planned, run.step, len(entry.intents), done)

@@ -68,6 +68,9 @@ class Upkeep:
         stale = [number for number, at in oldest if clock.time.latest(at) < keep_from and number < ledger.last_number]
         if stale:
             ledger.prune(stale)
+        elif clock.now() > clock.started + TICK_S:
+            self._ctx.readings.wake_watchers()
+            self._ctx.alerts.forget_past_faults()
         for outage in list(ledger.marks(Outage).values()):
             if clock.time.latest(outage.ended) < keep_from:
                 ledger.erase(outage)

@@ -5,25 +5,29 @@ from msgspec.structs import replace
 from daemon.core.records import Evidence, Wait
 from daemon.core.time import NEVER, Instant
 from daemon.engine.context import Context
+from daemon.engine.queue import AGAIN
 
 
 class Waits:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
-        self._was_known: dict[str, None] = {}
+        self._was_known: dict[tuple[int, int], None] = {}
         ctx.ledger.follow((Wait,), self._wake)
 
     def reconcile(self, place: tuple[int, int]) -> Instant:
         ctx = self._ctx
         wait = ctx.ledger.live(*place)
         if not isinstance(wait, Wait) or not wait.is_open:
+            self._was_known.pop(place, None)
+            return NEVER
+        if wait.status == "held":
             return NEVER
         now, time, run = ctx.clock.now(), ctx.clock.time, ctx.ledger.entries[wait.run].run
         if ctx.clock.may_yet_learn(wait.at):
             return ctx.clock.patience_ends
         updated = self._follow(wait) if wait.until_true else wait
         met_at = NEVER
-        if updated.true_since is not None and updated.id in self._was_known:
+        if updated.true_since is not None and place in self._was_known:
             met_at = time.latest(updated.true_since) + wait.steady_for
         ends_at = NEVER if wait.until is None else time.latest(wait.until, wait.at)
         if now >= met_at:
@@ -35,21 +39,18 @@ class Waits:
             updated = replace(updated, status="done", late_by=late_by)
         if updated is not wait:
             ctx.ledger.write(updated)
-        if updated.is_open:
-            return min(met_at, ends_at)
-        self._was_known.pop(wait.id, None)
-        return NEVER
+        return min(met_at, ends_at) if updated.is_open else AGAIN
 
     def _follow(self, wait: Wait) -> Wait:
         """A gap in what we know starts the count again: nobody saw it hold."""
-        ctx = self._ctx
+        ctx, place = self._ctx, (wait.run, wait.index)
         truth = ctx.expressions.watch(wait.until_true or "", ctx.ledger.entries[wait.run].run.variables)
-        lost_sight = truth is None and wait.id in self._was_known
+        lost_sight = truth is None and place in self._was_known
         is_after_restart = wait.true_since is not None and wait.true_since < ctx.clock.started
         if truth is None:
-            self._was_known.pop(wait.id, None)
+            self._was_known.pop(place, None)
         else:
-            self._was_known[wait.id] = None
+            self._was_known[place] = None
         true_since = (None if is_after_restart else wait.true_since) or ctx.clock.now() if truth else None
         interrupted = wait.interrupted or lost_sight or not ctx.clock.time.is_this_boot(wait.at)
         if (true_since, interrupted) == (wait.true_since, wait.interrupted):

@@ -104,7 +104,7 @@ class Disk:
         try:
             self._writer.execute("BEGIN IMMEDIATE")
             rows.apply(self._writer, batch)
-        except sqlite3.Error as error:
+        except Exception as error:
             done(self._failed(error))
             return
         self._jobs.put((asyncio.get_running_loop(), done))
@@ -137,7 +137,7 @@ class Disk:
                 with suppress(RuntimeError):  # the loop has closed
                     loop.call_soon_threadsafe(done, self._failure)
 
-    def _failed(self, error: sqlite3.Error) -> WriteFailed:
+    def _failed(self, error: Exception) -> WriteFailed:
         with suppress(sqlite3.Error):
             self._writer.rollback()
         # After an I/O error the commit may yet reappear, so only the disk knows what is true.

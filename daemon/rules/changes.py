@@ -45,7 +45,8 @@ class ChangeTriggers:
         for name, (previous, value) in fired.items():
             variables = {"device": device, "value": value, "previous": previous, "payload": state}
             cause = f"{device} changed to {quoted(value)}"
-            self._firing.fire(name, Occasion(cause=cause, variables=variables, depth=depth))
+            found_so = before is None and not reading.momentary and self._ctx.readings.is_first_look(device)
+            self._firing.fire(name, Occasion(cause=cause, variables=variables, depth=depth, unprompted=found_so))
 
     def _note(self, reading: Reading, state: State, attr: str) -> tuple[Json, Json] | None:
         """The old value and the new, if this reading is news."""

@@ -36,7 +36,7 @@ class ConditionTriggers:
         was_known = key in self._was_known
         if truth is None:
             self._was_known.pop(key, None)
-            return NEVER
+            return self._report_if_due(name, trigger, edge)
         self._was_known[key] = None
         if not truth:
             if edge:
@@ -55,9 +55,18 @@ class ConditionTriggers:
             cause=trigger.expression + (f" for {spoken(steady_for)}" if steady_for else ""),
             variables={},
             depth=self._firing.depth_after(news.device) if news else 0,
-            unprompted=not (is_event or steady_for),
+            unprompted=not (steady_for or ctx.readings.has_just_happened(was_known)),
         )
         self._firing.fire(name, occasion)
+        return NEVER
+
+    def _report_if_due(self, name: str, trigger: IsTrigger, edge: Edge | None) -> Instant:
+        ctx = self._ctx
+        if edge is None or edge.fired or ctx.is_starting():
+            return NEVER
+        if ctx.clock.now() < (due := ctx.clock.time.latest(edge.since) + (trigger.steady_for or 0)):
+            return due
+        ctx.alerts.tell(f"unsure {name}", f"Rule {name} is due, and waits for a reading: {ctx.expressions.why_unknown}")
         return NEVER
 
     def _check_silence(self, key: str) -> Instant:

@@ -4,7 +4,9 @@ import asyncio
 import logging
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from daemon.core.marks import Restored
 from daemon.core.records import Action, Goal
 from daemon.core.time import Instant
 from daemon.engine.admit import Admission, Declined, Occasion
@@ -35,8 +37,16 @@ class Firing:
         if occasion.depth >= MAX_DEPTH:
             self.report_loop(name)
             return
+        # What a rule fires on first after a restore, it may have acted on before.
+        restored = self._ctx.ledger.marks(Restored).get(f"rule {name}")
         try:
-            self._admission.trigger(name, occasion)
+            admitted = self._admission.trigger(
+                name, replace(occasion, unprompted=True) if restored and not occasion.scheduled else occasion
+            )
+            if not admitted.is_new:
+                log.info("rule %s has run for this already (%s), as %s", name, occasion.cause, admitted.entry.run.id)
+            if restored:
+                self._ctx.ledger.erase(restored)
         except Declined as declined:
             log.debug("%s", declined)
             if occasion.scheduled:

@@ -6,6 +6,7 @@ from daemon.config import params
 from daemon.config.house import NotYet, is_glob
 from daemon.config.rules import Rule
 from daemon.core import goals, kinds
+from daemon.core.marks import Alert
 from daemon.core.records import Entry, Goal
 from daemon.core.steps import Set, Step
 from daemon.core.time import NEVER, Instant
@@ -25,6 +26,8 @@ class StandingRules:
         self._ctx, self._admission, self._runs, self._firing = ctx, admission, runs, firing
         entries = ctx.ledger.entries.values()
         self._standing = {entry.run.rule or "": entry.run.number for entry in entries if entry.run.standing}
+        for key in [key for key in ctx.ledger.marks(Alert) if key.startswith("unknown ")]:
+            self.wake(key.removeprefix("unknown "))
         self._resting_until: dict[str, Instant] = {}
         self._was_known: dict[str, None] = {}
         for name in (*self._standing, *(name for name, rule in ctx.house.rules.items() if rule.holds_while)):
@@ -39,6 +42,7 @@ class StandingRules:
         resting_until = ctx.paused_until(name) or self._resting_until.get(name, 0)
         if rule is None or rule.holds_while is None or ctx.clock.now() < resting_until:
             self._release(name, entry)
+            ctx.alerts.forget(f"unknown {name}")
             return resting_until if ctx.clock.now() < resting_until else NEVER
         variables = {"params": params.bind(rule.params, {})}
         was_known = name in self._was_known
@@ -62,7 +66,7 @@ class StandingRules:
             self._firing.report_loop(name)
             self._resting_until[name] = ctx.clock.now() + LOOP_PAUSE_S
             return self._resting_until[name]
-        is_replay = news.source != "live" if news else not was_known
+        is_replay = not ctx.readings.has_just_happened(was_known)
         self._standing[name] = self._admission.stand(name, steps, variables, depth, is_replay).run.number
         return NEVER
 

@@ -120,7 +120,8 @@ def _ends_to_come(live: list[Goal]) -> list[Goal]:
 
 
 def health(app: App, ready: bool) -> Health:
-    faults = list(app.ctx.alerts.faults)
+    is_overdue = any(key.startswith("device ") for key in app.ctx.ledger.marks(Alert))
+    faults = [*app.ctx.alerts.faults, *["devices"] * is_overdue]
     if app.ctx.ledger.failure or "the journal" in faults:
         return Health("failing", faults)
     return Health("starting" if not ready else "degraded" if faults else "ok", faults)

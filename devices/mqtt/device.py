@@ -201,4 +201,5 @@ class GenericDevice(MqttDevice):
                 state[name] = value
         if self._states and "state" in state:
             state["state"] = self._states.get(str(state["state"]).strip().lower(), state["state"])
-        yield Reading(self.name, state, "retained" if replayed else "live")
+        is_press = self.kind == "sensor" and bool(state.get("action")) and not replayed
+        yield Reading(self.name, state, "retained" if replayed else "live", is_press)

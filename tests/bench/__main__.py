@@ -28,6 +28,7 @@ PARTS = {  # each is a module here, with the scripts that install what it needs
     "soak": [],
     "history": [],
     "home-assistant": [HOME_ASSISTANT],
+    "agent": [],
     "paths": [".ci/setup.d/ntfy.sh"],
 }
 

@@ -2,9 +2,12 @@
 
 import asyncio
 import heapq
+import warnings
 from collections import Counter, defaultdict, deque
 from itertools import count
 from random import Random
+
+warnings.filterwarnings("ignore", "coroutine .* was never awaited", module=__name__)  # a crash drops them
 
 
 class Crash(SystemExit):

@@ -111,17 +111,14 @@ def _span(draft: Draft, step: AddEvent) -> tuple[datetime | date | None, datetim
     almanac, length = draft.ctx.house.almanac, draft.length(step.duration)
     start = almanac.moment(draft.text(step.start))
     end: datetime | date
-    try:
-        if step.end is not None:
-            end = almanac.moment(draft.text(step.end))
-        elif isinstance(start, datetime):
-            end = almanac.local(start.timestamp() + (HOUR if length is None else length))
-        elif (length or DAY) % DAY:
-            raise Refused("an entry with a date and no time lasts whole days; give `start` a time")
-        else:
-            end = start + timedelta(seconds=length or DAY)
-    except (OverflowError, OSError):
-        raise Refused("the entry ends too far in the future") from None
+    if step.end is not None:
+        end = almanac.moment(draft.text(step.end))
+    elif isinstance(start, datetime):
+        end = almanac.local(start.timestamp() + (HOUR if length is None else length))
+    elif (length or DAY) % DAY:
+        raise Refused("an entry with a date and no time lasts whole days; give `start` a time")
+    else:
+        end = start + timedelta(seconds=length or DAY)
     if type(end) is not type(start) or end <= start:
         raise Refused("`end` must come after `start`, and have a time only if `start` has one")
     return start, end

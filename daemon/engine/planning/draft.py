@@ -97,7 +97,10 @@ class Draft:
         if not is_moment(source):
             return None, self.expression(source)
         clock = self.ctx.clock
-        return clock.at_wall(self.ctx.house.almanac.coming(self.text(source), clock.wall())), None
+        if clock.is_waiting:
+            raise templates.Unread("the clock is not synchronised yet; say how long with `for`, or wait a little")
+        wall = clock.wall()
+        return self.now + (self.ctx.house.almanac.coming(self.text(source), wall) - wall), None
 
     def check_allowed(self, name: str) -> None:
         """Leave to ask for a rule covers its steps."""

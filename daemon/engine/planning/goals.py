@@ -37,7 +37,7 @@ def plan_set(draft: Draft, step: Set, claims: Claims, permits: Permits) -> None:
         try:
             state = kinds.wanted(managed.device.kind, to)
             before = claims.owed_state(name) or kinds.restorable(
-                managed.device.kind, draft.ctx.readings.known(name), state
+                managed.device.kind, draft.ctx.readings.sights[name].state, state
             )
             end = _end_state(managed, state, then, before, is_timed) if is_timed or draft.run.standing else None
             if state != managed.safe and not draft.may_move_things():

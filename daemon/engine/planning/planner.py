@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from daemon.core import kinds, steps
-from daemon.core.records import Action, Goal, Intent, Run, Wait
+from daemon.core.records import Action, Choice, Goal, Intent, Run, Wait
 from daemon.engine.claims import Claims
 from daemon.engine.context import Context
 from daemon.engine.permits import Permits
@@ -46,6 +46,8 @@ class Planner:
         for place, intent in enumerate(draft.intents):
             if isinstance(intent, Action):
                 draft.intents[place] = replace(intent, permit=self._permits.required(draft.run, intent))
+            elif isinstance(intent, Wait | Choice) and step.confirm and step.confirm.needed:
+                draft.intents[place] = replace(intent, status="held", permit=self._permits.for_step(step.confirm))
 
     def _reason_to_skip(self, draft: Draft, step: steps.Step) -> str | None:
         if step.condition is not None:
