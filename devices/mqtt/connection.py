@@ -12,10 +12,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
+from msgspec import Struct
 from paho.mqtt import client as paho
-from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.packettypes import PacketTypes
-from paho.mqtt.properties import Properties
+from paho.mqtt.properties import Properties, VariableByteIntegers
 from paho.mqtt.reasoncodes import ReasonCode
 from pydantic import field_validator, model_validator
 
@@ -79,8 +80,36 @@ class BrokerSettings(Settings):
         return context
 
 
+class Incoming(Struct, gc=False):
+    topic: str
+    payload: bytes
+    qos: int
+    retain: bool
+    mid: int
+    dup: bool
+
+
+class _Client(paho.Client):
+    """paho builds a lock and a table of every MQTT 5 property for each message: a quarter of our work on one.
+
+    This overrides a private method, which is why pyproject.toml holds paho to one minor version.
+    """
+
+    receive: Callable[[Incoming], None]
+
+    def _handle_publish(self) -> MQTTErrorCode:
+        flags, packet = self._in_packet["command"], self._in_packet["packet"]
+        qos, at = flags >> 1 & 3, 2 + int.from_bytes(packet[:2])
+        topic, packet_id = packet[2:at].decode(errors="replace"), int.from_bytes(packet[at : at + 2]) if qos else 0
+        at += 2 if qos else 0
+        if self._protocol == paho.MQTTv5:
+            at += sum(VariableByteIntegers.decode(packet[at : at + 4])) if packet[at] else 1  # type: ignore[no-untyped-call]
+        self.receive(Incoming(topic, bytes(packet[at:]), qos, bool(flags & 1), packet_id, bool(flags & 8)))
+        return MQTTErrorCode.MQTT_ERR_SUCCESS
+
+
 class Connection:
-    def __init__(self, settings: BrokerSettings, client_id: str, receive: Callable[[paho.MQTTMessage], None]) -> None:
+    def __init__(self, settings: BrokerSettings, client_id: str, receive: Callable[[Incoming], None]) -> None:
         self._settings = settings
         self._receive = receive
         self._v5 = settings.protocol == "5"
@@ -89,7 +118,7 @@ class Connection:
         self._heard = time.monotonic()
         self._more = False
         self._ended: asyncio.Future[LinkError] = self._loop.create_future()
-        self._client = paho.Client(
+        self._client = _Client(
             CallbackAPIVersion.VERSION2,
             client_id,
             clean_session=None if self._v5 else False,
@@ -190,7 +219,7 @@ class Connection:
         if not isinstance(sock := client.socket(), socket.socket):
             raise LinkError("the broker closed the connection")
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        client.on_message = self._on_message
+        client.receive = self._on_message
         client.on_connect = lambda _c, _u, flags, reason, _p: self._replied(0, (flags, reason))
         client.on_subscribe = lambda _c, _u, packet_id, reasons, _p: self._replied(packet_id, reasons)
         client.on_disconnect = lambda _c, _u, _f, reason, _p: self._end(f"lost the broker ({reason})")
@@ -234,7 +263,7 @@ class Connection:
         if self._client.want_write() and not self._ended.done():
             self._loop.add_writer(sock, self._write, sock, True)
 
-    def _on_message(self, _client: paho.Client, _userdata: None, message: paho.MQTTMessage) -> None:
+    def _on_message(self, message: Incoming) -> None:
         self._more = True
         self._receive(message)
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable
 from zlib import crc32
 
 from msgspec import Struct
-from paho.mqtt.client import MQTTMessage
 
 from devices.contract import (
     Cursor,
@@ -24,7 +23,7 @@ from devices.contract import (
     Up,
 )
 from devices.mqtt import topics
-from devices.mqtt.connection import BrokerSettings, Connection
+from devices.mqtt.connection import BrokerSettings, Connection, Incoming
 from devices.spelling import quoted
 
 log = logging.getLogger(__name__)
@@ -142,7 +141,7 @@ class MqttLink:
                     break
         self._marker = b""
 
-    def _receive(self, message: MQTTMessage) -> None:
+    def _receive(self, message: Incoming) -> None:
         connection, packet_id, committed = self._connection, message.mid, None
         try:
             committed = self._dispatch(message)
@@ -156,8 +155,8 @@ class MqttLink:
         else:
             committed.add_done_callback(lambda _: connection.acknowledge(packet_id))
 
-    def _dispatch(self, message: MQTTMessage) -> asyncio.Future[None] | None:
-        topic, payload = message.topic, bytes(message.payload)
+    def _dispatch(self, message: Incoming) -> asyncio.Future[None] | None:
+        topic, payload = message.topic, message.payload
         if topic == self._marker_topic:
             if payload == self._marker:
                 self._marker = b""

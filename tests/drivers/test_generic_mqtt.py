@@ -1,8 +1,10 @@
+import subprocess
+
 import pytest
 
 from devices.contract import Executed, LinkError, Message, NotExecuted, Presence, Reading, Refused
 from tests.support.hub import BareHub
-from tests.support.servers import eventually, free_port, mosquitto
+from tests.support.servers import eventually, free_port, mosquitto, program
 
 TOPICS = {"state_topic": "house/lamp", "command_topic": "house/lamp/set"}
 
@@ -48,6 +50,16 @@ async def test_what_the_broker_queued_is_backlog_and_what_follows_is_not(hub, pe
         peer.publish("in/a", "live", qos=1)
         await eventually(lambda: len(hub.emitted(Message)) == 51)
     assert [message.backlog for message in hub.emitted(Message)] == [True] * 50 + [False]
+
+
+async def test_a_message_with_properties_arrives_whole(hub, broker):
+    hub.section("mqtt").listen("in/+")
+    async with hub.connected():
+        argv = ["-V", "5", "-p", str(broker.port), "-h", "127.0.0.1", "-t", "in/küche", "-q", "1", "-m", "on"]
+        for note in ("short", "long" * 99):
+            subprocess.run([program("mosquitto_pub"), *argv, "-D", "publish", "user-property", "a", note], check=True)
+        await eventually(lambda: len(hub.emitted(Message)) == 2)
+    assert [(message.topic, message.payload) for message in hub.emitted(Message)] == [("in/küche", b"on")] * 2
 
 
 async def test_overlapping_filters_deliver_once(hub, peer):
