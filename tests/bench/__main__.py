@@ -29,6 +29,7 @@ PARTS = {  # each is a module here, with the scripts that install what it needs
     "history": [],
     "home-assistant": [HOME_ASSISTANT],
     "agent": [],
+    "page": [],
     "paths": [".ci/setup.d/ntfy.sh"],
 }
 

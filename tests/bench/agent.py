@@ -1,13 +1,11 @@
 """What the agent's loop adds to each step: from one reply of an instant model to its next request."""
 
-import tempfile
 import time
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
 from tests.bench.report import Targets, p99
-from tests.bench.stage import Stage
 from tests.support.daemon import Daemon, toml
 from tests.support.model import ModelServer, call, say
 from tests.support.peer import Peer
@@ -69,8 +67,3 @@ def run(stage):
                 table.show("the daemon's CPU time in it", (cpu_ms(daemon) - before) / len(samples), "ms")
             table.show("setting a light without the agent, median", median(direct(daemon, len(samples))), "ms")
     yield table
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        print(*run(Stage(Path(folder), quick=False, wrap=[])))

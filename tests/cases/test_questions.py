@@ -220,3 +220,15 @@ def test_an_outage_of_every_channel_ends_in_one_summary(sim, door):
     ours = [push for push in sim.phones.inbox if push.address.startswith("ana")]
     assert 1 <= len(ours) <= 3
     assert any("more; see" in push.text for push in ours)
+
+
+def test_the_heartbeat_goes_out_only_while_nothing_is_broken(sim):
+    pings = []
+    sim.shop.serve = lambda request: pings.append(request.url) or (200, {})
+    sim.configure({"home": {"heartbeat": "https://watchdog.example/ping"}}).start(5.5 * MINUTE)
+    sim.broker.stop()
+    sim.run(HOUR)
+    assert len(pings) == 5
+    sim.broker.start()
+    sim.run(2 * MINUTE)
+    assert len(pings) == 7

@@ -10,7 +10,7 @@ import pytest
 from tests.support.daemon import ANA, Daemon, toml
 from tests.support.firmware import Plain
 from tests.support.peer import Peer
-from tests.support.servers import mosquitto, program, wait_for
+from tests.support.servers import free_port, mosquitto, program, wait_for
 
 RULES = """
 [rules.water]
@@ -107,8 +107,7 @@ def test_tls_and_a_login(tmp_path):
         check=True, capture_output=True,
     )  # fmt: skip
     subprocess.run([program("mosquitto_passwd"), "-c", "-b", passwords, "settled", "hunter2"], check=True)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     settings = f"password_file {passwords}\nlistener {port} 127.0.0.1\ncertfile {certificate}\nkeyfile {key}"
     login = {"url": f"mqtts://127.0.0.1:{port}", "username": "settled", "password": "hunter2"}
     with (
@@ -151,8 +150,7 @@ def test_junk_neither_stops_it_nor_moves_anything(daemon, peer, valve):
 )
 def test_a_bad_request_is_refused_with_its_cause(tmp_path, body, status, cause):
     table = {"driver": "mqtt", "command_topic": "valve/set"}
-    with socket.create_server(("127.0.0.1", 0)) as closed:
-        url = f"mqtt://127.0.0.1:{closed.getsockname()[1]}"
+    url = f"mqtt://127.0.0.1:{free_port()}"
     with Daemon(tmp_path, toml("mqtt", {"url": url}) + toml("devices.valve", table)) as daemon:
         response = daemon.http.post("/v1/runs", content=body, headers={"Authorization": f"Bearer {ANA}"})
         assert (response.status_code, daemon.get("/v1/runs")) == (status, [])

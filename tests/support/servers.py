@@ -7,12 +7,15 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
+from itertools import cycle, islice
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".tools"
+PORTS_A_PROCESS = 500
 
 
 def program(name):
@@ -22,10 +25,22 @@ def program(name):
     return found or pytest.skip(f"{name} is not installed; .ci/run installs it")
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+def _ports():
+    """A block that is this process's alone, below the range from which the kernel hands ports out."""
+    with socket.socket(socket.AF_UNIX) as claim:
+        for first in range(12_000, 32_000, PORTS_A_PROCESS):
+            try:
+                claim.bind(f"\0settled-test-ports-{first}")
+            except OSError:
+                continue
+            yield from cycle(range(first, first + PORTS_A_PROCESS))
+
+
+def free_port(ports=_ports()):  # noqa: B008 (one block for the whole process)
+    for port in islice(ports, PORTS_A_PROCESS):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("no port is free")
 
 
 def wait_for(condition, timeout=20):
