@@ -9,7 +9,7 @@ from daemon.core.records import Action, Evidence
 from daemon.core.recovery import Ask, Clear, Conclude, LookUp, Send, Sleep
 from daemon.core.status import CARRIED_OUT
 from daemon.core.time import NEVER, Instant
-from daemon.engine.attempt import Flight, Sender, attempted, with_outcome
+from daemon.engine.attempt import SEND_WITHIN_S, Flight, Sender, attempted, with_outcome
 from daemon.engine.context import Context
 from daemon.engine.limits import Limits
 from daemon.engine.lookups import Lookups, with_finding
@@ -19,7 +19,6 @@ from daemon.engine.planning.draft import Draft
 from daemon.engine.queue import AGAIN
 from devices.contract import Executed, Found, InDoubt, NotExecuted, Outcome, Refused
 
-SEND_WITHIN_S = 30.0  # for a receiver that states no timeout of its own
 GRACE_S = 0.25  # so that the driver's own timeout, which knows more, comes first
 SLOW_AFTER_S = 600.0
 

@@ -17,6 +17,7 @@ from devices.contract import Executed, InDoubt, NotExecuted, Outcome, Request
 
 log = logging.getLogger(__name__)
 
+SEND_WITHIN_S = 30.0  # for a receiver that states no timeout of its own
 END_WAITS_S = 0.1  # an end was written with its start, so a slow disk need not hold it up
 MAX_ATTEMPTS_KEPT = 30
 

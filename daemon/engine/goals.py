@@ -14,7 +14,7 @@ from daemon.core.status import CARRIED_OUT
 from daemon.core.time import NEVER, Instant
 from daemon.engine.admit import Admission
 from daemon.engine.arbiter import Arbiter
-from daemon.engine.attempt import Flight, Sender, Urgency, attempted, with_outcome
+from daemon.engine.attempt import SEND_WITHIN_S, Flight, Sender, Urgency, attempted, with_outcome
 from daemon.engine.caps import Caps
 from daemon.engine.claims import Claims
 from daemon.engine.context import Context
@@ -26,8 +26,7 @@ from daemon.engine.readings import ANY_DEVICE
 from daemon.journal.ledger import WriteFailed
 from devices.contract import NotExecuted, Outcome, Presence, Reading, State
 
-SEND_WITHIN_S = 30.0
-UNREAD_S = 60.0
+UNREAD_S = 60.0  # the longest that a flood of input excuses a missing answer
 PROMPTLY_S = 0.5
 
 
@@ -56,9 +55,9 @@ class Goals:
             self._caps.keep(managed, now)
         wake = self._arbiter.review(name, now)
         live = self._claims.on(name)
+        reachable = managed if managed and ctx.readings.within_reach(managed.device) else None
         for goal in live:
-            may_show = goal.doubt and managed and ctx.readings.within_reach(managed.device)
-            if may_show and managed and self._pursue(managed, goal, now) == AGAIN:
+            if goal.doubt and reachable and self._pursue(reachable, goal, now) == AGAIN:
                 return AGAIN
         top = goals.winner(live, now, ctx.clock.time)
         self._obstacles.keep_track(name, top)
@@ -68,9 +67,7 @@ class Goals:
             self._arbiter.retire_ends(top, now)
         if managed is None:
             ctx.readings.watch(ANY_DEVICE)
-        if managed is None or not ctx.readings.within_reach(managed.device):
-            return min(wake, self._obstacles.out_of_reach(top, now))
-        return min(wake, self._pursue(managed, top, now))
+        return min(wake, self._pursue(reachable, top, now) if reachable else self._obstacles.out_of_reach(top, now))
 
     def _pursue(self, managed: Managed, goal: Goal, now: Instant) -> Instant:
         ctx = self._ctx

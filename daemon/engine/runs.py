@@ -17,6 +17,8 @@ from daemon.engine.readings import ANY_DEVICE
 from devices import templates
 from devices.contract import Refused
 
+TELL_AFTER_S = 60.0
+
 
 class Runs:
     def __init__(self, ctx: Context, planner: Planner) -> None:
@@ -106,8 +108,7 @@ class Runs:
                 intents = draft.intents or self._planner.plan(planned, run.step, len(entry.intents), done)
         except Refused as refusal:
             if ctx.is_too_early(refusal):
-                self._planless_since.setdefault(run.number, ctx.clock.now())
-                ctx.readings.watch(ANY_DEVICE)
+                self._await_news(run, refusal)
                 return []
             draft.mark("failed", outline(run.steps[run.step]), str(refusal))
             intents = draft.intents
@@ -115,6 +116,15 @@ class Runs:
         self._planless_since.pop(run.number, None)
         ctx.ledger.write(*intents)
         return [intent for intent in intents if progress.counts(intent)]
+
+    def _await_news(self, run: Run, refusal: Refused) -> None:
+        ctx = self._ctx
+        ctx.readings.watch(ANY_DEVICE)
+        tell_at = self._planless_since.setdefault(run.number, ctx.clock.now()) + TELL_AFTER_S
+        if ctx.clock.now() < tell_at:
+            ctx.queue.also_at(tell_at)
+        elif not ctx.clock.is_waiting:
+            ctx.alerts.tell(f"waits {run.by}", f"A run of {run.by} cannot go on yet ({run.id}): {refusal}")
 
     def _after_step(self, entry: Entry, run: Run, intents: list[Intent]) -> Run:
         step, last = run.steps[run.step], intents[-1]

@@ -274,3 +274,12 @@ def test_an_empty_key_is_no_key_and_each_press_of_a_button_counts(sim):
         button.become({"action": "single", "id": id})
         sim.run(5)
     assert len(sim.runs()) == 4
+
+
+def test_a_run_whose_device_is_yet_to_be_discovered_waits_and_says_so(sim):
+    sim.configure(
+        '[zigbee2mqtt]\n[rules.leak]\nwhen = { mqtt = "leak" }\nsteps = [{ set = "main", to = "off" }]'
+    ).start()
+    sim.broker.publish("leak", "wet")
+    sim.run(2 * MINUTE)
+    assert ([run.status for run in sim.runs()], len(sim.phones.texts("cannot go on yet"))) == (["running"], 1)

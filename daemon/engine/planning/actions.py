@@ -37,7 +37,7 @@ def plan_do(draft: Draft, step: Do) -> None:
         raise about(f"cannot do {step.action}", refusal) from None
 
     details = ", ".join(f"{name} {_shown(value)}" for name, value in values.items())
-    text = f"{step.action}: {details}" if details else step.action
+    text = f"{step.action} with {details}" if details else step.action
     if draft.run.late == "trigger" or (request.brief and not draft.may_move_things()):
         draft.too_late(text)
         return

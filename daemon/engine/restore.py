@@ -1,0 +1,62 @@
+"""The first start from a backup. Anything unfinished may have happened since, and any permission been used."""
+
+from msgspec.structs import replace
+
+from daemon.core import goals, kinds
+from daemon.core.answers import closed
+from daemon.core.marks import LinkHeard, Occurred, Restored
+from daemon.core.records import Action, Attempt, Entry, Goal, Intent
+from daemon.core.time import NEVER, Instant
+from daemon.engine.context import STARTING_S, Context
+from daemon.engine.permits import unwaived
+from devices.spelling import DAY
+
+RESTORED = "the journal was restored from a backup"
+
+
+def distrust(ctx: Context) -> None:
+    ledger, now = ctx.ledger, ctx.clock.now()
+    for entry in list(ledger.entries.values()):
+        if entry.run.stage in ("queued", "going") and not entry.run.standing:
+            ledger.write(replace(entry.run, stage="stopped", halted="cancelled", halted_by="the restore"))
+        for intent in list(entry.intents):
+            if intent.is_open and (voided := _voided(ctx, intent, entry, now)):
+                ledger.write(voided)
+    for mark in list(ledger.marks(Occurred).values()):
+        ledger.erase(mark)
+    ledger.write(*(Restored(key=f"rule {name}") for name, rule in ctx.house.rules.items() if rule.when))
+    for name in ctx.house.links:  # whatever is queued for us is stale
+        ledger.write(LinkHeard(key=name, at=min(ctx.clock.last_alive or now, now - DAY)))
+    ctx.alerts.tell("restored", "The journal was restored from a backup. Unfinished runs were stopped.")
+    ctx.queue.wake(_report_unsafe_devices, ctx)
+
+
+def _voided(ctx: Context, intent: Intent, entry: Entry, now: Instant) -> Intent | None:
+    if isinstance(intent, Action) and not (entry.run.is_notice or intent.contract == "read"):
+        maybe = Attempt(at=now, ended=now, reason="it may have been sent after the backup", detail=RESTORED)
+        status = "partial" if intent.status == "partial" else "in_doubt"
+        return replace(intent, status=status, attempts=(*intent.attempts, maybe), cancelled=True, look=None)
+    if not isinstance(intent, Goal):
+        return closed(intent, "cancelled", RESTORED)
+    if intent.risk and intent.is_owed and intent.permit and not intent.may_have_happened:
+        return replace(intent, status="pending", permit=unwaived(ctx, intent), expires=None)
+    if intent.is_owed or intent.doubt or (intent.role == "standing" and not intent.once) or not intent.active:
+        return None
+    return goals.ended(replace(intent, until=now), now, "expired", RESTORED)
+
+
+def _report_unsafe_devices(ctx: Context) -> Instant:
+    if ctx.clock.now() < ctx.clock.started + STARTING_S:
+        return ctx.clock.started + STARTING_S
+    unsafe = [
+        name
+        for name in ctx.house.devices
+        if (state := ctx.readings.known(name))
+        and (safe := ctx.house.managed(name).safe)
+        and not kinds.agrees(safe, state)
+    ]
+    if unsafe:
+        ctx.alerts.tell(
+            "restored devices", f"After the restore, these are not in their safe state: {', '.join(unsafe)}."
+        )
+    return NEVER
