@@ -28,6 +28,7 @@ KEEPALIVE_S = 15
 REPLY_WITHIN_S = 10
 SESSION_EXPIRY_S = 7 * 86400
 RECEIVE_MAXIMUM = 8192  # past this many unacknowledged messages the broker queues, and then drops
+MAX_PACKET_BYTES = 32 * 1024 * 1024  # a large Zigbee network's list of devices has to fit
 PACKETS_PER_TURN = 128
 UNCLAIMED_EXPIRY_S = 10  # an action must not wait at the broker for a receiver that is away
 _PASSING_REFUSALS = ("Server unavailable", "Server busy", "Quota exceeded", "Connection rate exceeded")
@@ -204,7 +205,10 @@ class Connection:
             client.connect(*address)
             return
         session = self._properties(
-            PacketTypes.CONNECT, SessionExpiryInterval=SESSION_EXPIRY_S, ReceiveMaximum=RECEIVE_MAXIMUM
+            PacketTypes.CONNECT,
+            SessionExpiryInterval=SESSION_EXPIRY_S,
+            ReceiveMaximum=RECEIVE_MAXIMUM,
+            MaximumPacketSize=MAX_PACKET_BYTES,
         )
         client.connect(*address, clean_start=False, properties=session)
 
