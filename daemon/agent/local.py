@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from msgspec.structs import replace
 
 from daemon.agent.home import Listed, Started, ToolError
-from daemon.config.house import matches
+from daemon.config.house import NoSuch, matches
 from daemon.core.records import Caller
 from daemon.desk import Desk, RunRequest, checked
 from daemon.engine.planning.draft import Forbidden
@@ -49,10 +49,10 @@ class Local:
 
     async def device(self, name: str) -> house.DeviceView | None:
         is_visible = name in self._ctx.house.devices and self._may_use(name)
-        return house.device_view(self._desk.app, name) if is_visible else None
+        return house.device_view(self._desk.app, self._caller, name) if is_visible else None
 
     async def start(self, request: dict[str, Json], key: str | None) -> Started:
-        with _as_tool_error():
+        with self._as_tool_error():
             for pattern in (step["set"] for step in request.get("steps", ()) if "set" in step):
                 if not all(map(self._may_use, self._ctx.house.select(pattern))):
                     raise Forbidden("that pattern takes in devices that are not allowed; name them one by one")
@@ -60,7 +60,7 @@ class Local:
         return Started(run_view(self._ctx, admitted.entry), admitted.is_new)
 
     async def run(self, id: str, wait: float = 0) -> RunView:
-        with _as_tool_error():
+        with self._as_tool_error():
             entry = self._desk.app.controls.find(self._caller, id)
         return run_view(self._ctx, await self._desk.outcome(entry, wait) if wait else entry)
 
@@ -72,11 +72,12 @@ class Local:
             self._verdicts[name] = all(matches(name, allow) for allow in self._allows)
         return self._verdicts[name]
 
-
-@contextmanager
-def _as_tool_error() -> Iterator[None]:
-    try:
-        yield
-    except Refused as refusal:
-        _, what = problem(refusal)
-        raise ToolError(what.error, what.message, what.available or ()) from None
+    @contextmanager
+    def _as_tool_error(self) -> Iterator[None]:
+        try:
+            yield
+        except Refused as refusal:
+            if isinstance(refusal, NoSuch):
+                refusal = NoSuch(refusal.what, refusal.name, filter(self._may_use, refusal.known))
+            _, what = problem(refusal)
+            raise ToolError(what.error, what.message, what.available or ()) from None

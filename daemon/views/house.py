@@ -99,7 +99,8 @@ def visible(app: App, caller: Caller, names: list[str]) -> list[str]:
     return names if allow is None else [name for name in names if matches(name, allow)]
 
 
-def device_view(app: App, name: str) -> DeviceView:
+def device_view(app: App, caller: Caller, name: str) -> DeviceView:
+    """A client is told why only of its own runs: a rule's cause can give away what it may not read."""
     ctx, live = app.ctx, app.claims.on(name)
     managed, sight = ctx.house.managed(name), ctx.readings.sights[name]
     reachable, paused = ctx.readings.within_reach(managed.device), bool(ctx.paused_until(name))
@@ -108,8 +109,10 @@ def device_view(app: App, name: str) -> DeviceView:
     )
     if top := goals.winner(live, ctx.clock.now(), ctx.clock.time) if live else None:
         run = ctx.ledger.entries[top.run].run
-        view.wanted, view.status, view.run, view.until = top.state, top.status, run.id, when(ctx, top.until)
-        view.why = run.cause if run.by.role == "settled" else f"{run.by}: {run.cause}"
+        view.wanted, view.status, view.until = top.state, top.status, when(ctx, top.until)
+        if caller.role != "client" or run.by == caller:
+            view.run = run.id
+            view.why = run.cause if run.by.role == "settled" else f"{run.by}: {run.cause}"
     if end := min(_ends_to_come(live), key=lambda end: end.not_before or 0, default=None):
         view.then, view.until = end.state, when(ctx, end.not_before)
     return view

@@ -107,15 +107,16 @@ async def undo_run(call: Call) -> RunView:
 
 async def list_devices(call: Call) -> list[house.DeviceView]:
     """Each device's wanted and observed state. A client sees those that it may use."""
-    names = [name for name in call.desk.ctx.house.devices if matches(name, [call.query.match])]
-    return [house.device_view(call.desk.app, name) for name in house.visible(call.desk.app, call.caller, names)]
+    app, caller = call.desk.app, call.caller
+    names = [name for name in app.ctx.house.devices if matches(name, [call.query.match])]
+    return [house.device_view(app, caller, name) for name in house.visible(app, caller, names)]
 
 
 async def get_device(call: Call) -> house.DeviceView:
     """One device."""
     if call.id not in call.desk.ctx.house.devices or not house.visible(call.desk.app, call.caller, [call.id]):
         raise NotFound(f"there is no device {quoted(call.id)}; GET /v1/devices lists them")
-    return house.device_view(call.desk.app, call.id)
+    return house.device_view(call.desk.app, call.caller, call.id)
 
 
 async def list_questions(call: Call) -> list[QuestionView]:

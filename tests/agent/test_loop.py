@@ -204,6 +204,29 @@ def test_a_clients_chat_has_only_what_both_it_and_the_agent_may_use(home):
     assert [each["id"] for each in home.daemon.get("/v1/chats", token=GUEST)] == [turn["id"]]
 
 
+def test_a_pattern_that_matches_nothing_names_no_device_outside_allow(home):
+    for asker, offered in (({}, "light.kitchen"), ({"token": GUEST}, "light.porch")):
+        turn = home.chat(call("set_state", device="switch.heat*x", state="on"), DONE, **asker)
+        [result] = home.model.results
+        assert result["error"] == "unknown_name" and offered in result["available"]
+        assert "switch.heater" not in json.dumps([result, turn])
+
+
+def test_a_client_is_not_told_about_the_runs_of_others_on_its_device(home):
+    def porch(**asker):
+        device = home.daemon.get("/v1/devices/light.porch", **asker)
+        assert device in home.daemon.get("/v1/devices", **asker)
+        return device["wanted"], device["why"], device["run"]
+
+    step = {"set": "light.porch", "to": "on", "for": "1h"}
+    anas = home.daemon.ask(step, wait=20)
+    assert porch() == ({"state": "on"}, "ana: a request", anas["id"])
+    assert porch(token=GUEST) == ({"state": "on"}, None, None)
+    own = home.daemon.ask(step, token=GUEST, wait=20)
+    assert porch(token=GUEST) == ({"state": "on"}, "client guest: a request", own["id"])
+    home.daemon.ask({"set": "light.porch", "to": "off"}, wait=20)
+
+
 _values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=3), inner, max_size=2),

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from daemon.app import App
 from daemon.core import kinds
+from daemon.core.records import Caller
 from daemon.views.house import DeviceView, device_view
 from daemon.web.page import words
 
@@ -40,8 +41,8 @@ class Row(Struct):
     levels: list[str]
 
 
-def row(app: App, name: str) -> Row:
-    view = device_view(app, name)
+def row(app: App, person: Caller, name: str) -> Row:
+    view = device_view(app, person, name)
     traits, seen = kinds.KINDS[view.kind], view.observed or {}
     choices = list(dict.fromkeys(traits.words.values()))
     # A lamp that is off may not mention its brightness, but a garage that gives no position has none.

@@ -69,7 +69,7 @@ def home(desk: Desk, person: Caller, query: Query) -> Values:
     sheet = _search([name for name in house.devices if keeps is None or keeps(desk.app, name)], query)
     return {
         "sheet": sheet,
-        "rows": [devices.row(desk.app, name) for name in sheet.names],
+        "rows": [devices.row(desk.app, person, name) for name in sheet.names],
         "is_large": len(house.devices) > ROWS_A_PAGE,
         "channels": list(house.channels),
         "recent": desk.history(person, None, RECENT_RUNS),
