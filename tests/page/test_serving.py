@@ -105,3 +105,11 @@ def test_pages_that_have_closed_leave_room_for_others(settled):
 
         for _ in range(MAX_PAGES + 10):
             assert is_told()
+
+
+def test_a_thermostat_that_reports_nonsense_does_not_break_the_page(settled, house):
+    with visiting(settled.url, settled.token) as ana:
+        assert "20.5°" in ana.get("/").text
+        house.by_hand("climate.thermostat", temperature=10**400)
+        wait_for(lambda: settled.get("/v1/devices/climate.thermostat")["observed"]["temperature"] != 20)
+        assert "Thermostat" in ana.get("/").raise_for_status().text

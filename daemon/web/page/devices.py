@@ -12,6 +12,7 @@ from daemon.views.house import DeviceView, device_view
 from daemon.web.page import words
 
 DEGREES_A_TAP = 0.5
+MOST_DEGREES = 1000  # a device may report any number, even one too large for a float
 _AT_REST = (None, "off", "closed", "locked", "standby", "idle", "disarmed")
 
 FILTERS: dict[str, Callable[[App, str], object]] = {
@@ -67,6 +68,7 @@ def _buttons(view: DeviceView, choices: list[str]) -> list[Button]:
     seen = view.observed or {}
     if choices and all(word in words.BUTTONS for word in choices):
         return [Button(words.BUTTONS[word], word, view.reachable and seen.get("state") == word) for word in choices]
-    if "temperature" in kinds.KINDS[view.kind].fields and isinstance(now := seen.get("temperature"), int | float):
+    now = seen.get("temperature")
+    if "temperature" in kinds.KINDS[view.kind].fields and isinstance(now, int | float) and abs(now) < MOST_DEGREES:
         return [Button(f"{to:g}°", f"{to:g}") for to in (now - DEGREES_A_TAP, now + DEGREES_A_TAP)]
     return []
