@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Annotated, Literal, Self
 
 from jinja2 import nodes
@@ -66,9 +67,12 @@ def names_in(value: Json) -> set[str]:
     if isinstance(value, dict | list | tuple):
         items = value.values() if isinstance(value, dict) else value
         return {name for item in items for name in names_in(item)}
-    if not templates.is_template(value):
-        return set()
-    return {node.name for node in templates.parse(value).find_all(nodes.Name)}
+    return set(_names_in_template(value)) if templates.is_template(value) else set()
+
+
+@lru_cache(maxsize=4096)
+def _names_in_template(source: str) -> tuple[str, ...]:
+    return tuple(node.name for node in templates.parse(source).find_all(nodes.Name))
 
 
 def check_names(used: set[str], *others: str) -> None:

@@ -174,12 +174,8 @@ def _after_send(
     if how.optimistic and proven is None:
         return Conclude("unverified", "it was sent, but this device does not report its state")
     waited = now >= sight.sent_at + how.answer_s
-    if agrees and sight.online and (waited or not sight.contrary_strays(goal.state, now)):
-        return Conclude("done", "it was in this state already, and is online", "observed")
-    # A replay of a safe state may be stale. That is worth a few tries, and if it is owed, every try.
-    must_insist = goal.is_owed or (goal.safe and (goal.priority > 0 or not goal.is_bare or goal.tries < QUICK_TRIES))
-    if agrees and waited and not goal.once and (sight.source == "live" or not must_insist):
-        return Conclude("unverified", "it did not answer, though it last reported this state")
+    if agrees and (conclusion := _on_its_last_word(goal, sight, waited, now)):
+        return conclusion
     if sight.word == kinds.JAMMED and (answered or waited):
         if goal.once or goal.tries > 1:
             return Conclude("failed", "it reports that it is jammed")
@@ -201,6 +197,27 @@ def _after_send(
     if ask_at > travelled:
         return Sleep(due)
     return Refresh() if now >= ask_at else Sleep(min(due, ask_at))
+
+
+def _on_its_last_word(goal: Goal, sight: Sight, waited: bool, now: Instant) -> Conclude | None:
+    """It has not answered, but it last reported this state.
+
+    That may be stale if it is a replay, or if we have sent it something else since. A safe state is then
+    worth a few more tries, and one that must not be lost is worth every try, unless the device is online.
+    """
+    is_replay = sight.source != "live"
+    has_insisted = waited and goal.tries >= QUICK_TRIES
+    if sight.online:
+        if not goal.once and ((goal.safe and sight.outdated) or (goal.is_owed and (is_replay or sight.outdated))):
+            holds = has_insisted
+        else:
+            holds = waited or not sight.contrary_strays(goal.state, now)
+        return Conclude("done", "it was in this state already, and is online", "observed") if holds else None
+    if (goal.safe or goal.is_owed) and (is_replay or sight.outdated):
+        holds = has_insisted and goal.is_bare and goal.priority <= 0 and not sight.outdated
+    else:
+        holds = waited and not goal.once
+    return Conclude("unverified", "it did not answer, though it last reported this state") if holds else None
 
 
 def _after_success(goal: Goal, sight: Sight, how: Handling, agrees: bool, time: Timeline) -> Move:

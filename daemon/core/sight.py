@@ -32,6 +32,7 @@ class Sight(Struct, gc=False):
     sent_at: Instant = 0
     asked_at: Instant = 0
     unanswered: int = 0
+    outdated: bool = False  # since its last report, we have sent it something else
     strays: tuple[Stray, ...] = ()
 
     @property
@@ -70,6 +71,7 @@ class Sight(Struct, gc=False):
                 self.at_wall_switch and self.word == "on"
             )
             self.cause, self.at_wall_switch = "ours" if ours else "hand" if by_hand else "return", False
+        self.outdated = self.outdated and not (live or moved)
         if live:
             if self.unanswered > 1:
                 self.back = now
@@ -78,7 +80,8 @@ class Sight(Struct, gc=False):
     def expect(self, stray: Stray, now: Instant) -> None:
         self.strays = (*(other for other in self.strays[-MAX_STRAYS:] if other.until > now), stray)
 
-    def dispatch(self, goal: str, now: Instant) -> None:
+    def dispatch(self, goal: str, state: State, now: Instant) -> None:
+        self.outdated = self.outdated or not kinds.agrees(state, self.state or {})
         self.sent, self.sent_at = goal, now
         self.unanswered += 1
 
@@ -94,7 +97,7 @@ class Sight(Struct, gc=False):
             self.state, self.source, self.strays = (self.state or {}) | state, "echo", ()
         elif self.unanswered and self.strays and self.strays[-1].state == state:
             self._answered(now)
-        self.unanswered = 0
+        self.unanswered, self.outdated = 0, False
 
     def _answered(self, now: Instant) -> None:
         """The latest command found the device in its state already, unless it is yet to arrive."""

@@ -72,6 +72,8 @@ class Goals:
     def _pursue(self, managed: Managed, goal: Goal, now: Instant) -> Instant:
         ctx = self._ctx
         sight, sending = ctx.readings.sights[goal.device], goal.id in self._sender.flights
+        if sending:
+            ctx.queue.also_at(now + managed.how.answer_s / 2)  # a prompt landing counts on this timer
         if sending and self._sender.is_grounded(goal.id):
             waits_for_disk = ctx.ledger.failure and not (goal.safe or goal.is_owed)
             return self._obstacles.block(goal, "the journal cannot be written") if waits_for_disk else NEVER
@@ -153,7 +155,7 @@ class Goals:
             return "the device was out of reach"
         if objection := self._obstacles.failing_guard(managed, goal):
             return objection
-        ctx.readings.sights[goal.device].dispatch(goal.id, now)
+        ctx.readings.sights[goal.device].dispatch(goal.id, goal.state, now)
         return None
 
     def _landed(self, managed: Managed, sent: Goal, outcome: Outcome) -> None:

@@ -283,3 +283,24 @@ def test_a_run_whose_device_is_yet_to_be_discovered_waits_and_says_so(sim):
     sim.broker.publish("leak", "wet")
     sim.run(2 * MINUTE)
     assert ([run.status for run in sim.runs()], len(sim.phones.texts("cannot go on yet"))) == (["running"], 1)
+
+
+@pytest.mark.parametrize("has_will", [False, True])
+def test_an_end_is_not_paid_by_a_reading_from_before_its_start(sim, has_will):
+    lamp = sim.gadget("lamp", "light", has_will=has_will, answers_queries=False)
+    sim.start()
+    lamp.report()
+    sim.faults.script("report", *["lost"] * 6)
+    sim.ask({"set": "lamp", "to": "on", "for": "1m"}, wait=59)
+    sim.faults.script("command", "lost")
+    sim.run(MINUTE)
+    assert lamp.word == "OFF"
+
+
+def test_news_while_a_command_waits_for_the_disk_does_not_stop_its_retries(sim):
+    plug = sim.gadget("plug", **PLAIN)
+    sim.start().store.lag = 0.05
+    sim.faults.script("command", "lost")
+    sim.world.later(0.02, plug.report)
+    sim.ask({"set": "plug", "to": "on"}, wait=5)
+    assert plug.word == "ON"
