@@ -1,9 +1,7 @@
 """The commands that change something."""
 
-import json
 import sys
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import typer
@@ -56,7 +54,7 @@ def do(
     catalog = daemon.get("/v1/catalog")
     actions, rules = ({each["name"]: each["params"] for each in catalog[group]} for group in ("actions", "rules"))
     declared = (rules | actions).get(action, {})
-    values = typed_pairs(params or [], [name for name, param in declared.items() if param["type"] == "str"])
+    values = typed_pairs(params or [], {name: param["type"] for name, param in declared.items()})
     is_rule = action in rules and action not in actions
     body = {"rule": action, "with": values} if is_rule else {"steps": [{"do": action, "with": values}]}
     _start(daemon, body, key, wait, dry_run, as_json)
@@ -124,9 +122,11 @@ def unpause(context: typer.Context, name: str, dry_run: DryRun = False) -> None:
     text.say(f"{name} {'would be' if dry_run else 'is'} no longer paused.")
 
 
-def typed_pairs(words: list[str], texts: Collection[str]) -> dict[str, Any]:
-    """NAME=VALUE words. A value is JSON where it parses, unless its name is among `texts`."""
-    return {name: value if name in texts else _typed(value) for name, value in map(_pair, words)}
+def typed_pairs(words: list[str], types: Mapping[str, str]) -> dict[str, Any]:
+    """NAME=VALUE words, each read as the type that is declared for its name."""
+    from daemon.typed import value_of
+
+    return {name: value_of(value, types.get(name)) for name, value in map(_pair, words)}
 
 
 def _pair(word: str) -> tuple[str, str]:
@@ -136,21 +136,17 @@ def _pair(word: str) -> tuple[str, str]:
     return name, value
 
 
-def _typed(value: str) -> Any:
-    with suppress(ValueError, RecursionError):
-        return json.loads(value.lower() if value.lower() in ("true", "false") else value, parse_constant=str)
-    return value
-
-
 def _state(words: list[str]) -> Any:
+    from daemon.typed import value_of
+
     if option := next((word for word in words if word.startswith("--")), None):
         raise Failure(f"there is no option {option}; see `settled set --help`")
     if len(words) == 1 and ("=" not in words[0] or words[0].startswith("{")):
-        return _typed(words[0])
+        return value_of(words[0])
     pairs = [_pair(word) if "=" in word else ("state", word) for word in words]
     if len(dict(pairs)) < len(pairs):
         raise Failure(f'{" ".join(words)!r} is more than one state; put a length such as "10 min" in quotes')
-    return {name: _typed(value) for name, value in pairs}
+    return {name: value_of(value) for name, value in pairs}
 
 
 def _would(daemon: Place, id: str, verb: str, dry_run: bool) -> bool:

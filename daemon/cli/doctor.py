@@ -75,8 +75,7 @@ def _send_twice(daemon: Place, name: str, pairs: list[str], yes: bool, dry_run: 
 
     with refusals():
         trial = Trial(load(daemon.config), name)
-        texts = [key for key, param in trial.action.policy.params.items() if param.type == "str"]
-        given = typed_pairs(pairs, texts)
+        given = typed_pairs(pairs, {key: param.type for key, param in trial.action.policy.params.items()})
         request = asyncio.run(trial.prepare(given))
     warning = (
         f"WARNING: this really does {name} ({request.summary}), twice, with the key {trial.key}.\n"

@@ -1,6 +1,5 @@
 """What the page's forms do. Each goes through the desk, as a call of the API would."""
 
-import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from hashlib import sha256
@@ -9,13 +8,12 @@ import msgspec
 from msgspec import Struct
 
 from daemon.config.house import named
-from daemon.config.params import Param
 from daemon.core.records import Caller, Entry
 from daemon.desk import Desk, RunRequest, checked
 from daemon.engine.admit import Admitted
 from daemon.engine.asking import label
+from daemon.typed import value_of
 from daemon.web.page import words
-from devices import payloads
 from devices.contract import Json, Refused
 from devices.spelling import seconds, spoken
 
@@ -63,7 +61,9 @@ async def set_device(act: Act) -> Result:
 
 async def run_rule(act: Act) -> Result:
     declared = named("rule", act["name"], act.desk.ctx.house.rules).params
-    given = {name: _typed(text, named("parameter", name, declared)) for name, text in act.fields("with.").items()}
+    given = {
+        name: value_of(text, named("parameter", name, declared).type) for name, text in act.fields("with.").items()
+    }
     return await act.start({"rule": act["name"], "with": given})
 
 
@@ -103,12 +103,6 @@ async def resume(act: Act) -> Result:
 async def undo(act: Act) -> Result:
     admitted = await act.desk.change(lambda: act.desk.app.controls.undo(act.person, act["id"]))
     return Result((await act.report(admitted)).say, f"run?id={admitted.entry.run.id}")
-
-
-def _typed(text: str, param: Param) -> Json:
-    if param.type == "list":
-        return re.split(r"\s*,\s*", text.strip())
-    return text if param.type in ("str", "duration") else payloads.parse(text.encode(errors="replace"))
 
 
 VERBS: dict[str, Callable[[Act], Awaitable[Result]]] = {
