@@ -8,11 +8,12 @@ import typer
 
 from daemon.cli import text
 from daemon.cli.client import AsJson, DryRun, Failure, Place, place
+from daemon.core.status import CARRIED_OUT, STUCK
 
 commands = typer.Typer()
 
 UNFINISHED_EXIT = 3
-_EXITS = dict.fromkeys(("done", "unverified"), 0) | dict.fromkeys(("running", "held", "in_doubt"), UNFINISHED_EXIT)
+_EXITS = dict.fromkeys(CARRIED_OUT, 0) | dict.fromkeys(("running", *STUCK), UNFINISHED_EXIT)
 
 RunId = Annotated[str, typer.Argument(metavar="ID", help="A run's id or number.")]
 Pairs = Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE]...", show_default=False)]

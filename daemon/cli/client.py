@@ -51,7 +51,7 @@ class Place:
         query = {name: value for name, value in (query or {}).items() if value is not None}
         connection = HTTPConnection("settled")
         connection.sock = self._connect(timeout or REPLY_WITHIN_S + query.get("wait", 0))
-        headers = {"Idempotency-Key": quote(key)} if key else {}
+        headers = {"Idempotency-Key": quote(key, errors="surrogateescape")} if key else {}
         try:
             connection.request(method, f"{quote(path)}?{urlencode(query)}", body and json.dumps(body), headers)
             response = connection.getresponse()

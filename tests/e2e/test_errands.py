@@ -110,6 +110,24 @@ def test_do_asks_at_a_terminal(tmp_path, shop):
     assert (done.returncode, [(order["item"], order["quantity"]) for order in shop.orders]) == (0, [("007", 3)])
 
 
+def test_an_order_that_is_partly_there_exits_as_open_not_as_failed(tmp_path, shop):
+    lookup = {
+        "url": f"{shop.url}/orders?reference={{{{ id }}}}",
+        "found": "response.json.orders",
+        "partial": "response.json.orders[0].status == 'partial'",
+    }
+    shop.script("half_batch")
+    with Daemon(tmp_path, order_config(shop, confirm=False, lookup=lookup)) as daemon:
+        done = daemon.cli("do", "order", "item=pellets", "quantity=4")
+    assert (done.returncode, "is partial" in done.stdout) == (3, True)
+
+
+def test_a_key_need_not_be_utf_8(tmp_path, shop):
+    with Daemon(tmp_path, order_config(shop, confirm=False)) as daemon:
+        codes = [daemon.cli("do", "order", "item=tea", "--key", os.fsdecode(b"caf\xe9")).returncode for _ in range(2)]
+    assert (codes, len(shop.orders)) == ([0, 0], 1)
+
+
 def test_telegram_takes_over_from_a_revoked_slack_and_checks_the_sender(tmp_path, shop):
     with slack.SlackApi() as work, telegram.TelegramApi() as bot:
         config = (
