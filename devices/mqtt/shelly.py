@@ -99,6 +99,6 @@ class ShellyDevice(Firmware):
 
     def _reading(self, status: dict[str, Json], replayed: bool) -> Reading:
         state = {_OUR_NAMES.get(key, key): value for key, value in status.items() if key != "id"}
-        if state.get("state") == "stopped":  # part of the way
+        if state.get("state") == "stopped" and state.get("position"):  # with none, it may well be shut
             state["state"] = "open"
         return Reading(self.name, state, self.source("state" if "state" in state else "meter", replayed))

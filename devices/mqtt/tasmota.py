@@ -36,6 +36,7 @@ class TasmotaDevice(Firmware):
         self._relay = settings.relay
         # A lone relay is plain POWER, unless SetOption26 is on.
         self._power_keys = ["POWER1", "POWER"] if self._relay == 1 else [f"POWER{self._relay}"]
+        self._shares_cancel = False  # a cancel goes by prefix: relay 1's also takes the timers of 10 to 19
         self.broker.watch(f"{stat}/+", self._read_state)
         self.broker.watch(f"{tele}/STATE", self._read_state)
         self.broker.watch(f"{tele}/SENSOR", self._read_sensors)
@@ -47,7 +48,8 @@ class TasmotaDevice(Firmware):
         power, timer = f"POWER{self._relay}", f"TimedPower{self._relay}"
         commands: dict[str, Json] = {}
         if "state" in state and not switches_on(state):
-            commands = {power: "OFF", timer: ""}  # an empty TimedPower cancels; POWER alone does not
+            # An empty TimedPower cancels; POWER alone does not. A timer left behind can only switch off.
+            commands = {power: "OFF"} if self._shares_cancel else {power: "OFF", timer: ""}
         else:
             if "color" in state:
                 commands["Color2"] = state["color"]  # unlike Color, it keeps the dimmer
@@ -77,6 +79,7 @@ class TasmotaDevice(Firmware):
             reported = {subject: reported}
         if isinstance(sensors := reported.get("StatusSNS"), dict):
             yield Reading(self.name, _measurements(sensors), self.source("sensors", replayed))
+        self._shares_cancel |= f"POWER{self._relay}0" in reported
         state = next(({"state": reported[key]} for key in self._power_keys if key in reported), {})
         if self.kind == "light":
             state |= _light(reported)

@@ -26,6 +26,17 @@ async def test_tasmota_relays_do_not_speak_for_each_other(bench, peer):
     assert [bench.evidence(name)["state"] for name in ("first", "tap")] == ["OFF", "ON"]
 
 
+async def test_tasmota_switching_relay_1_off_leaves_relay_10_its_timer(bench, peer):
+    with Tasmota(peer, "garden", relay=1) as lawn, Tasmota(peer, "garden", relay=10) as beds:
+        lawn.on = True
+        bench.add("lawn", lawn.table)
+        bench.add("beds", beds.table)
+        async with bench.running():
+            await bench.set("beds", ON, off_after=600)
+            await bench.set("lawn", {"state": "off"})
+    assert (lawn.on, beds.on, beds.timer_s) == (False, True, 600)
+
+
 async def test_tasmota_without_timed_power_still_switches_on(bench, peer, caplog):
     with Tasmota(peer, has_timed_power=False) as plug:
         bench.add("plug", plug.table)
@@ -88,6 +99,15 @@ async def test_shelly_cover(bench, peer):
     calls = [(frame["method"], frame["params"]) for frame in peer.payloads("s/rpc")[1:]]
     assert calls == [("Cover.GoToPosition", {"id": 0, "pos": 30}), ("Cover.Close", {"id": 0})]
     assert bench.evidence("blind") == {"state": "open", "position": 30}
+
+
+@pytest.mark.parametrize("position", [{}, {"current_pos": None}, {"current_pos": 0}])
+async def test_a_shelly_cover_that_is_only_stopped_is_not_open(bench, peer, position):
+    bench.add("blind", {"driver": "shelly"}, topic="s", kind="cover")
+    async with bench.running():
+        peer.publish("s/status/cover:0", {"id": 0, "state": "stopped"} | position)
+        await bench.settle()
+    assert bench.evidence("blind")["state"] == "stopped"
 
 
 async def test_esphome_in_the_wanted_state_is_silent_but_known_and_online(bench, peer):

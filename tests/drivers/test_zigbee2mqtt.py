@@ -284,6 +284,19 @@ async def test_firmware_that_ignores_the_timer_still_switches_on(bench, bridge):
     assert bench.evidence("plug")["state"] == "on"
 
 
+@pytest.mark.parametrize("transition", [0, 1.5])
+async def test_a_timed_on_does_not_prove_itself_where_lights_fade(bench, bridge, transition):
+    bridge.transition = transition
+    bridge.start()
+    bulb, plug = bridge.add("bulb", zigbee.light(), **BULB), bridge.add("plug", zigbee.switch(), state="OFF")
+    bulb.stuck = True
+    async with bench.running():
+        await bench.set("bulb", ON, off_after=60)
+        await bench.set("plug", ON, off_after=60)
+    assert {state for _, state in seen(bench, "bulb", "state", *EVIDENCE)} == {"off"}
+    assert plug.timer_s == 60
+
+
 async def test_a_countdown_is_used_where_the_device_has_one(bench, bridge):
     countdown = expose("countdown", unit="s", value_max=43200)
     plug = bridge.add("plug", zigbee.switch(), countdown, state="OFF", countdown=0)

@@ -57,7 +57,7 @@ class Network:
             if len(self._nodes) >= MAX_NODES:
                 raise Refused(f"there are more than {MAX_NODES} names under {self.base_topic}")
             node = self._nodes[friendly_name] = Node(self._broker, f"{self.base_topic}/{friendly_name}")
-            node.optimistic = self._is_optimistic(friendly_name)
+            self._apply_options(friendly_name, node)
         return self._nodes[friendly_name]
 
     def catch_up(self, node: Node) -> Iterator[Event]:
@@ -103,7 +103,7 @@ class Network:
         elif subject == "info":
             self._config = decode(payload, _Info).config
             for name, node in self._nodes.items():
-                node.optimistic = self._is_optimistic(name)
+                self._apply_options(name, node)
             self._note_start(replayed)
         elif subject == "devices":
             self._note_start(replayed)
@@ -159,9 +159,11 @@ class Network:
             online = self._online is not False and node.available is not False
             yield from (Presence(member.name, online) for member in node.members)
 
-    def _is_optimistic(self, friendly_name: str) -> bool:
+    def _apply_options(self, friendly_name: str, node: Node) -> None:
         own = next((d for d in self._config.devices.values() if d.get("friendly_name") == friendly_name), {})
-        return (self._config.device_options | own).get("optimistic") is not False
+        options = self._config.device_options | own
+        node.optimistic = options.get("optimistic") is not False
+        node.fades = options.get("transition") not in (None, "")
 
     def _serves_home_assistant(self) -> bool:
         option = self._config.homeassistant

@@ -29,6 +29,7 @@ class Node:
         self.topic = topic
         self.members: list[Member] = []
         self.optimistic = True
+        self.fades = False  # the bridge has a `transition` option for it
         self.available: bool | None = None
         self.cache: dict[str, Json] = {}
         self.heard_at = float("-inf")

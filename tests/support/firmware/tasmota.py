@@ -2,7 +2,10 @@ from tests.support.firmware.base import Relay
 
 
 class Tasmota(Relay):
-    """One relay. TimedPower outlives a later POWER, and firmware without it calls it unknown."""
+    """One relay. TimedPower outlives a later POWER, and firmware without it calls it unknown.
+
+    Relays with one topic are one board, on which an empty TimedPower1 cancels for relays 10 to 19 too.
+    """
 
     def __init__(self, peer, topic="plug", relay=None, has_timed_power=True, light=False):
         super().__init__(peer)
@@ -39,6 +42,8 @@ class Tasmota(Relay):
             else:
                 self.obey(True)
                 self.report()
+        elif command == f"TimedPower{self.index // 10}" and payload == "":
+            self.timer_s = None
         elif command == "STATE" or command in self.light:
             self.light |= {command: payload} if command in self.light else {}
             self.peer.publish(self.state_topic, {"UptimeSec": 900, self.power: self._word()} | self.light)

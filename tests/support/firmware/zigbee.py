@@ -57,6 +57,7 @@ class Zigbee:
         self.state_topic = f"{bridge.base}/{name}"
         self.table = {"driver": "zigbee2mqtt", "topic": self.state_topic}
         self._linkquality = 0
+        self._late_echo = None  # of a second command, still on the air when the first is queried
 
     @property
     def on(self):
@@ -111,6 +112,9 @@ class Zigbee:
         elif "position" in self.truth:
             self.heading_for = command.get("position", 100 * (command.get("state") == "OPEN"))
             self._echo({"position": self.heading_for})
+        elif "on_time" in command and "brightness" in self.truth and self.bridge.transition is not None:
+            self._late_echo = {"state": "ON"}  # sent as a move to a level, which has no timer
+            self.truth |= {} if self.stuck else {"state": "ON"}
         elif "on_time" in command:
             if self.has_timer:
                 self.timer_s = max(self.timer_s or 0, command["on_time"])
@@ -124,6 +128,9 @@ class Zigbee:
                 self.publish({key: self.truth[key] for key in command})
 
     def get(self, keys):
+        if self._late_echo:
+            self._echo(self._late_echo)
+            self._late_echo = None
         features = [feature for each in self.exposes for feature in each.get("features", [each])]
         for key in keys:
             if key in self.truth and any(f["property"] == key and f["access"] & 4 for f in features):
@@ -143,6 +150,7 @@ class Zigbee2Mqtt:
     def __init__(self, peer, base="zigbee2mqtt", optimistic=True, availability=False, retain=False):
         self.peer, self.base = peer, base
         self.optimistic, self.availability, self.retain = optimistic, availability, retain
+        self.transition = None  # the option for all devices; `start` announces it
         self.devices, self.other_entries, self.running, self.lock = {}, [], False, threading.RLock()
         peer.on(f"{base}/#", self._receive)
 
@@ -156,6 +164,7 @@ class Zigbee2Mqtt:
         self.running = True
         self.say("bridge/state", {"state": "online"})
         options = {} if self.optimistic else {"optimistic": False}
+        options |= {} if self.transition is None else {"transition": self.transition}
         self.say("bridge/info", {"config": {"device_options": options, "homeassistant": {"enabled": True}}})
         self.list_devices()
         self.republish()
