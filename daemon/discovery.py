@@ -17,6 +17,7 @@ from daemon.core.time import NEVER, Instant
 from daemon.engine.admit import Declined, Occasion
 from daemon.journal.ledger import WriteFailed
 from daemon.views.house import health
+from daemon.views.runs import DOUBTFUL
 from devices.contract import Json, Refused
 from devices.home_assistant.discovery import DiscoverySettings, OwnEntities
 from devices.spelling import nearest, quoted
@@ -32,7 +33,6 @@ MENDED_WITHIN_S = 30.0  # a part that mends before anybody was told of it leaves
 
 _PRESS = "its button in Home Assistant"
 _SWITCH = Caller(role="settled", name="its switch in Home Assistant")
-_DOUBTFUL = ("in_doubt", "partial")
 
 
 def start(app: App) -> None:
@@ -72,7 +72,7 @@ class _Display:
         return min([NEVER if status == "ok" else now + MENDED_WITHIN_S, *pauses.values()])
 
     def _intent_written(self, intent: Goal | Action) -> None:
-        if (intent.status in _DOUBTFUL) != (intent.id in self._in_doubt):
+        if (intent.status in DOUBTFUL) != (intent.id in self._in_doubt):
             self._in_doubt ^= {intent.id}
             self._wake()
 

@@ -14,7 +14,7 @@ from daemon.core.marks import Alert, Pause
 from daemon.core.records import Caller, Goal
 from daemon.core.status import Status
 from daemon.core.time import NEVER
-from daemon.views.runs import when
+from daemon.views.runs import DOUBTFUL, when
 from devices.contract import Contract, Json, Kind, State
 from devices.spelling import spoken
 
@@ -142,7 +142,7 @@ def status_view(app: App, ready: bool) -> StatusView:
         faults=dict(ctx.alerts.faults),
         alerts=[alert.text for alert in ctx.ledger.marks(Alert).values() if not alert.key.startswith("part ")],
         questions=len(app.questions.open),
-        in_doubt=sum(intent.status in ("in_doubt", "partial") for intent in intents),
+        in_doubt=sum(intent.status in DOUBTFUL for intent in intents),
         open_runs=sum(entry.run.open for entry in ctx.ledger.entries.values()),
         paused=[PauseView(pause.key, pause.by, when(ctx, pause.until)) for pause in pauses],
         coming=coming(app),

@@ -11,6 +11,7 @@ from daemon.core.marks import Outage
 from daemon.core.records import Action, Goal, Intent, Marker, Question
 from daemon.core.time import Instant
 from daemon.engine.context import Context
+from daemon.views.runs import DOUBTFUL
 
 RUNS_AT_ONCE = 100
 PAUSE_S = 0.001  # between two portions, so that the house and the journal's thread come first
@@ -71,7 +72,7 @@ class _Tally:
         if not isinstance(intent, Goal | Action):
             return
         self.counts["skipped"] += status == "expired"
-        self.counts["in_doubt"] += status in ("in_doubt", "partial")
+        self.counts["in_doubt"] += status in DOUBTFUL
         self.counts["retried"] += len(intent.attempts) > 1
         if status in ("done", "unverified", "undone"):
             self.counts["completed"] += 1

@@ -10,6 +10,7 @@ from starlette.responses import Response
 from daemon.core.records import Action, Goal, Run
 from daemon.desk import Desk
 from daemon.views.house import health
+from daemon.views.runs import DOUBTFUL
 
 if TYPE_CHECKING:
     from prometheus_client import Metric
@@ -63,7 +64,7 @@ class Metrics:
         yield family("devices", "Devices known", len(ctx.house.devices))
         yield family("devices_out_of_reach", "Devices that cannot be reached", away)
         yield family("ends_overdue", "Ends that are due and not yet verified", overdue)
-        yield family("steps_in_doubt", "Steps in doubt", sum(it.status in ("in_doubt", "partial") for it in live))
+        yield family("steps_in_doubt", "Steps in doubt", sum(it.status in DOUBTFUL for it in live))
         yield family("questions_open", "Questions that wait for a person", len(app.questions.open))
         yield family("oldest_question_seconds", "How long the oldest has waited", now - oldest)
         yield family("journal_writable", "0 while commits fail", ledger.failure is None)
