@@ -13,11 +13,11 @@ from daemon.config.rules import Rule, SilentTrigger
 from daemon.core import kinds, steps
 from daemon.core.marks import Alert, Pause
 from daemon.core.records import Action, Caller, Goal, Question
+from daemon.core.status import DOUBTFUL
 from daemon.core.time import NEVER, Instant
 from daemon.engine.admit import Declined, Occasion
 from daemon.journal.ledger import WriteFailed
 from daemon.views.house import health
-from daemon.views.runs import DOUBTFUL
 from devices.contract import Json, Refused
 from devices.home_assistant.discovery import DiscoverySettings, OwnEntities
 from devices.spelling import nearest, quoted

@@ -205,6 +205,7 @@ class Device(Protocol):
     kind: Kind
     link: str
     entrance: bool  # a cover that is, or may be, a door, gate or garage
+    answers: bool  # `refresh` brings a reading
     optimistic: bool  # its readings only repeat our commands, or it has none
 
     def prepare(self, id: str, state: State, off_after: float | None) -> Request:

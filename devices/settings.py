@@ -64,7 +64,7 @@ def _web_url(url: str) -> str:
     parts = urlsplit(url.strip())
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise Refused("give a full URL, starting with http:// or https://")
-    if parts.username:
+    if "@" in parts.netloc:
         raise Refused("keep the login out of the URL; give it as a key of its own")
     return url.strip()
 

@@ -2,7 +2,7 @@
 
 from daemon.core.records import Caller, Record
 from daemon.core.time import Boot, Instant
-from devices.contract import Json
+from devices.contract import Json, State
 
 
 class Alert(Record, frozen=True):
@@ -30,6 +30,13 @@ class LinkHeard(Record, frozen=True):
     key: str
     at: Instant  # nothing in this link's backlog is older
     acknowledged: Instant = 0  # no delivery before this can come again
+
+
+class Unaccounted(Record, frozen=True):
+    """The commands to a device that no reading has accounted for, and that an end hangs on."""
+
+    key: str
+    states: tuple[State, ...]
 
 
 class Pause(Record, frozen=True):
@@ -94,4 +101,18 @@ class Turn(Record, frozen=True):
     reply_by: str | None = None  # the channel, while a reply is owed
 
 
-Mark = Boot | Alert | Outage | LinkCursor | LinkHeard | Pause | Spent | Edge | LastValue | Occurred | Restored | Turn
+Mark = (
+    Boot
+    | Alert
+    | Outage
+    | LinkCursor
+    | LinkHeard
+    | Unaccounted
+    | Pause
+    | Spent
+    | Edge
+    | LastValue
+    | Occurred
+    | Restored
+    | Turn
+)

@@ -144,14 +144,6 @@ class _Intent(Record, frozen=True, kw_only=True, tag=str.lower, tag_field="inten
         return any(attempt.outcome != "not_executed" for attempt in self.attempts[self.cleared :])
 
 
-class Stray(Record, frozen=True):
-    """A command of ours that no reading has accounted for. It may still land."""
-
-    state: State
-    until: Instant
-    strict: bool = False  # an end hangs on it, so only a change into its state accounts for it
-
-
 class Goal(_Intent, frozen=True):
     """A claim on a device's state. Ends and caps are owed; the other roles are starts."""
 
@@ -176,7 +168,7 @@ class Goal(_Intent, frozen=True):
     displaced: bool = False  # another goal has had the device since this one was carried out
     overdue: bool = False
     blocked: bool = False  # by a pause, a guard or the disk
-    strays: tuple[Stray, ...] = ()
+    watchful: bool = False  # it is over, but a contrary command of ours may still land
 
     @property
     def is_owed(self) -> bool:
@@ -189,7 +181,7 @@ class Goal(_Intent, frozen=True):
 
     @property
     def is_open(self) -> bool:
-        return self.active or bool(self.strays)
+        return self.active or self.watchful
 
 
 class Look(Record, frozen=True):

@@ -21,6 +21,7 @@ BLIND_LOOKS = 8  # failures of a look-up in a row, before a person is asked inst
 KEY_MARGIN = 0.01  # of the window, so that a request in flight cannot outlive the key
 MOST_SENDS = {"one_shot": 4, "keyed": 20, "idempotent": 20, "read": 20}
 MOST_DUPLICATES = 3
+INTERRUPTED = "settled stopped before it had a reply"
 
 
 class Send(Struct, frozen=True):
@@ -201,9 +202,9 @@ def _retry_at(action: Action, time: Timeline) -> Instant:
 
 
 def _sends(action: Action) -> int:
-    """The attempts of the present effort that reached the receiver."""
+    """The attempts of the present effort that the receiver has failed to answer."""
     recent = action.attempts[-action.tries :] if action.tries else ()
-    return sum(attempt.outcome != "not_executed" for attempt in recent)
+    return sum(attempt.outcome != "not_executed" and attempt.detail != INTERRUPTED for attempt in recent)
 
 
 def _expiry(action: Action, time: Timeline) -> Instant:

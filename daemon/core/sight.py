@@ -7,13 +7,20 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from daemon.core import kinds
-from daemon.core.records import Stray
 from daemon.core.time import NEVER, SPAN, Instant
 from devices.contract import Kind, Source, State
 
 MAX_STRAYS = 32
 ANSWERING_S = 5.0
 BOOTING_S = 300.0
+
+
+class Stray(Struct, frozen=True, gc=False):
+    """A command of ours that no reading has accounted for. It may still land."""
+
+    state: State
+    until: Instant
+    strict: bool = False  # an end hangs on it, so only a change into its state accounts for it
 
 
 class Sight(Struct, gc=False):
@@ -71,7 +78,7 @@ class Sight(Struct, gc=False):
                 self.at_wall_switch and self.word == "on"
             )
             self.cause, self.at_wall_switch = "ours" if ours else "hand" if by_hand else "return", False
-        self.outdated = self.outdated and not (live or moved)
+        self.outdated = self.outdated and not (live or (moved and old))
         if live:
             if self.unanswered > 1:
                 self.back = now
@@ -109,6 +116,12 @@ class Sight(Struct, gc=False):
         strays = [stray for stray in self.strays if stray.until > now]
         index = next((index for index, stray in enumerate(strays) if fits(stray)), None)
         self.strays = tuple(strays if index is None else strays[:index] + strays[index + 1 :])
+
+    def prolong(self, until: Instant | None) -> None:
+        """Watch for the strict strays until then, or with None, no longer."""
+        others = tuple(stray for stray in self.strays if not stray.strict)
+        strict = [replace(stray, until=until) for stray in self.strays if stray.strict] if until else []
+        self.strays = (*strict, *others)
 
     def contrary_strays(self, state: State, now: Instant) -> tuple[Stray, ...]:
         return tuple(stray for stray in self.strays if stray.until > now and stray.state != state)

@@ -24,7 +24,8 @@ TRANSITIONS: dict[Status, tuple[Status, ...]] = {
 }
 
 UNFINISHED = frozenset({"pending", "held", "sent", "in_doubt", "partial"})
-STUCK = frozenset({"held", "in_doubt", "partial"})
+DOUBTFUL = frozenset({"in_doubt", "partial"})
+STUCK = DOUBTFUL | {"held"}
 CARRIED_OUT = frozenset({"done", "unverified"})
 
 

@@ -40,7 +40,7 @@ class Actions:
         if action.id in self._sender.flights or action.id in self._lookups.under_way or action.status == "held":
             return NEVER
         if action.attempts and action.attempts[-1].ended is None:
-            self._landed(place, InDoubt("settled stopped before it had a reply"))
+            self._landed(place, InDoubt(recovery.INTERRUPTED))
             return AGAIN
         if ctx.clock.may_yet_learn(action.at) and not action.letter:
             return ctx.clock.patience_ends

@@ -10,8 +10,6 @@ from daemon.engine.claims import Claims
 from daemon.engine.context import Context
 from daemon.engine.permits import unwaived
 
-LAST_LOOK_S = 5.0
-
 
 class Arbiter:
     def __init__(self, ctx: Context, claims: Claims) -> None:
@@ -45,7 +43,7 @@ class Arbiter:
             if goal.id == top.id:
                 continue
             if not goal.active:
-                self._ctx.ledger.write(replace(goal, strays=()))  # `top` answers for them now
+                self._ctx.ledger.write(replace(goal, watchful=False))  # `top` answers for them now
             elif top.role == "cap" and goals.is_claiming(goal) and not goal.safe:
                 self._end(goal, now, "superseded", "the device reached its `max_on`")
             elif goal.status in CARRIED_OUT and not goal.displaced:
@@ -122,19 +120,12 @@ class Arbiter:
         return NEVER if end.not_before is None or goals.is_due(end, now, time) else time.earliest(end.not_before)
 
     def _watch_strays(self, goal: Goal, now: Instant) -> Instant:
-        """The watch ends with one last reading, in case a stray has landed and its report was lost."""
-        ctx, sight = self._ctx, self._ctx.readings.sights[goal.device]
-        pending, device = sight.contrary_strays(goal.state, now), ctx.house.devices.get(goal.device)
-        if not (pending and device):
-            ctx.ledger.write(replace(goal, strays=()))
-            return NEVER
-        ends = max(stray.until for stray in pending)
-        if now < ends - LAST_LOOK_S:
-            return ends - LAST_LOOK_S
-        if sight.asked_at < ends - LAST_LOOK_S:
-            sight.asked_at = now
-            ctx.readings.refresh([device])
-        return ends
+        ctx = self._ctx
+        pending = ctx.readings.sights[goal.device].contrary_strays(goal.state, now)
+        if pending and (goal.device in ctx.house.devices or None in ctx.house.inventories.values()):
+            return max(stray.until for stray in pending)
+        ctx.ledger.write(replace(goal, watchful=False))
+        return NEVER
 
     def _start_of(self, end: Goal) -> Goal:
         start = self._ctx.ledger.live(end.run, end.start or 0)

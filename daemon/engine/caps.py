@@ -35,7 +35,8 @@ class Caps:
             cause = f"{name} may be on for {spoken(max_on)} at most"
             self._admission.own("max_on", cause, Set(devices=(name,), to=safe), plan)
         elif cap and not cap.attempts and is_safe and not is_going_on:
+            is_seen = sight.is_evidence and not sight.outdated
             has_gone_off = sight.source == "live" and sight.moved > cap.at and not sight.unanswered
-            was_never_on = (sight.is_evidence or managed.how.optimistic) and not sight.contrary_strays(safe, now)
+            was_never_on = (is_seen or managed.how.optimistic) and not sight.contrary_strays(safe, now)
             if has_gone_off or was_never_on:
                 self._ctx.ledger.write(goals.ended(cap, now, "superseded", "it was back in its safe state in time"))

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from daemon.config.house import Managed
 from daemon.core import goals, kinds
 from daemon.core.goals import Refresh, Regain, Reopen, Yield
-from daemon.core.records import Evidence, Goal, Stray
+from daemon.core.records import Evidence, Goal
 from daemon.core.recovery import Ask, Conclude, Send, Sleep
-from daemon.core.sight import Sight
+from daemon.core.sight import Sight, Stray
 from daemon.core.status import CARRIED_OUT
 from daemon.core.time import NEVER, Instant
 from daemon.engine.admit import Admission
@@ -23,6 +23,7 @@ from daemon.engine.obstacles import Obstacles
 from daemon.engine.permits import Permits
 from daemon.engine.queue import AGAIN
 from daemon.engine.readings import ANY_DEVICE
+from daemon.engine.strays import Strays
 from daemon.journal.ledger import WriteFailed
 from devices.contract import NotExecuted, Outcome, Presence, Reading, State
 
@@ -33,7 +34,7 @@ PROMPTLY_S = 0.5
 class Goals:
     def __init__(self, ctx: Context, claims: Claims, sender: Sender, permits: Permits, admission: Admission) -> None:
         self._ctx, self._claims, self._sender, self._permits = ctx, claims, sender, permits
-        self._arbiter, self._obstacles = Arbiter(ctx, claims), Obstacles(ctx)
+        self._arbiter, self._obstacles, self._strays = Arbiter(ctx, claims), Obstacles(ctx), Strays(ctx)
         self._caps, self._hands = Caps(ctx, claims, admission), Hands(ctx, self._arbiter, admission)
         self._latest: dict[str, Goal] = {}  # by device: over, but watched in case it does not hold
         ctx.ledger.listen(Goal, self._goal_written)
@@ -51,6 +52,8 @@ class Goals:
     def reconcile(self, name: str) -> Instant:
         ctx, now = self._ctx, self._ctx.clock.now()
         managed = ctx.house.managed(name) if name in ctx.house.devices else None
+        if managed and name in self._strays.marks:
+            ctx.queue.also_at(self._strays.keep(managed.device, now))
         if managed and managed.policy.max_on:
             self._caps.keep(managed, now)
         wake = self._arbiter.review(name, now)
@@ -119,7 +122,6 @@ class Goals:
             return blocked_until
         if goal.tries >= goals.QUICK_TRIES:
             goal = self._obstacles.overdue(goal, f"{reason}, after {goal.tries} tries")
-        strays = sight.contrary_strays(goal.state, now)
         strict = not (goal.safe or goal.is_owed) and (not goal.is_bare or managed.policy.max_on is not None)
         sight.expect(Stray(state=goal.state, until=now + kinds.KINDS[managed.device.kind].stray_s, strict=strict), now)
         goal = replace(
@@ -128,13 +130,14 @@ class Goals:
             attempts=attempted(goal, reason, now),
             tries=goal.tries + 1,
             note=goal.note if goal.overdue else "",
-            strays=strays,
             blocked=False,
         )
         ctx.ledger.write(goal)
         self._latest.pop(goal.device, None)
         self._arbiter.displace_others(goal, now)
         self._caps.keep(managed, now)
+        if strict:
+            ctx.queue.also_at(self._strays.keep(managed.device, now))
         urgency: Urgency = None if goal.once else "end" if goal.is_owed else "safety" if goal.safe else None
         objection, landed = partial(self._take_off, managed, goal), partial(self._landed, managed, goal)
         self._sender.launch(
@@ -189,7 +192,7 @@ class Goals:
             status=conclusion.status,
             note="" if conclusion.evidence else conclusion.note,
             evidence=Evidence(kind="observed", at=now, detail=seen) if conclusion.evidence else None,
-            strays=() if goal.once else sight.strays if goal.until else sight.contrary_strays(goal.state, now),
+            watchful=not goal.once and bool(sight.contrary_strays(goal.state, now)),
             doubt=None,
             overdue=False,
             blocked=False,
@@ -207,7 +210,7 @@ class Goals:
 
     def _goal_written(self, goal: Goal) -> None:
         if goal.status in CARRIED_OUT and not goal.active and (goal.is_bare or goal.is_owed) and not goal.once:
-            if goal.strays or self._ctx.readings.sights[goal.device].sent == goal.id:
+            if goal.watchful or self._ctx.readings.sights[goal.device].sent == goal.id:
                 self._latest[goal.device] = goal
         elif (latest := self._latest.get(goal.device)) and latest.id == goal.id:
             del self._latest[goal.device]
@@ -229,5 +232,10 @@ class Goals:
             self.wake(name)
 
     def _news_of(self, name: str) -> None:
-        if name in self._claims or name in self._latest or self._ctx.house.policy(name).max_on:
+        if (
+            name in self._claims
+            or name in self._latest
+            or name in self._strays.marks
+            or self._ctx.house.policy(name).max_on
+        ):
             self.wake(name)

@@ -6,6 +6,7 @@ import msgspec
 
 from daemon.config.steps import ConfirmTable
 from daemon.core.records import Action, Goal, Intent, Permit, Run
+from daemon.core.status import DOUBTFUL
 from daemon.core.steps import Confirm, Step
 from daemon.engine.context import Context
 from devices.contract import Refused
@@ -116,7 +117,7 @@ class Permits:
             self.held[intent.id] = None
         elif self.held:
             self.held.pop(intent.id, None)
-        if intent.status in ("in_doubt", "partial") and _must_not_double(intent):
+        if intent.status in DOUBTFUL and _must_not_double(intent):
             fingerprint = self._fingerprints[intent.id] = _fingerprint(intent)
             self._doubted[fingerprint][intent.id] = None
         elif intent.id in self._fingerprints:

@@ -159,7 +159,8 @@ class Readings:
 
     def _is_worth_asking(self, device: Device) -> bool:
         sight = self.sights[device.name]
-        return not (device.optimistic or sight.sent or sight.source == "live" or (sight.online and sight.is_evidence))
+        is_known = sight.source == "live" or (sight.online and sight.is_evidence and not sight.outdated)
+        return not (device.optimistic or sight.sent or is_known)
 
     def _tell_watchers(self, name: str, news: Reading | None = None) -> None:
         """They run at once: the next reading may undo the change before the loop comes round."""

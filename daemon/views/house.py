@@ -12,9 +12,9 @@ from daemon.config.params import Params
 from daemon.core import goals, kinds
 from daemon.core.marks import Alert, Pause
 from daemon.core.records import Caller, Goal
-from daemon.core.status import Status
+from daemon.core.status import DOUBTFUL, Status
 from daemon.core.time import NEVER
-from daemon.views.runs import DOUBTFUL, when
+from daemon.views.runs import when
 from devices.contract import Contract, Json, Kind, State
 from devices.spelling import spoken
 

@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from daemon.core.marks import Outage
 from daemon.core.records import Action, Goal, Intent, Marker, Question
+from daemon.core.status import DOUBTFUL
 from daemon.core.time import Instant
 from daemon.engine.context import Context
-from daemon.views.runs import DOUBTFUL
 
 RUNS_AT_ONCE = 100
 PAUSE_S = 0.001  # between two portions, so that the house and the journal's thread come first

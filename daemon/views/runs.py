@@ -15,8 +15,6 @@ from daemon.engine.planning.planner import outline
 from daemon.engine.wording import describe
 from devices.contract import Json
 
-DOUBTFUL: tuple[Status, ...] = ("in_doubt", "partial")  # what every count of steps in doubt takes in
-
 
 class AttemptView(Struct):
     at: datetime

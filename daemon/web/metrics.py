@@ -8,9 +8,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from daemon.core.records import Action, Goal, Run
+from daemon.core.status import DOUBTFUL
 from daemon.desk import Desk
 from daemon.views.house import health
-from daemon.views.runs import DOUBTFUL
 
 if TYPE_CHECKING:
     from prometheus_client import Metric

@@ -47,6 +47,7 @@ class Entity:
     )  # fmt: skip
 
     link = "home_assistant"
+    answers = True
 
     def __init__(self, name: str, home: "HomeAssistant") -> None:
         self.name, self._home = name, home

@@ -57,7 +57,7 @@ class BrokerSettings(Settings):
         parts = urlsplit(url.strip())
         if parts.scheme not in ("mqtt", "mqtts") or not parts.hostname or parts.port == 0:
             raise Refused("give the broker as mqtt://HOST:PORT, or mqtts://HOST:PORT for TLS")
-        if parts.username:
+        if "@" in parts.netloc:
             raise Refused("keep the login out of the URL; use `username` and `password`")
         return url.strip()
 

@@ -41,6 +41,7 @@ class MqttDevice:
     """A request's address is its topic and its data the payload, unless it is made by `in_order`."""
 
     link = "mqtt"
+    answers = True
     optimistic = False
 
     def __init__(self, name: str, settings: DeviceSettings, hub: Hub) -> None:
@@ -155,6 +156,7 @@ class GenericDevice(MqttDevice):
         self.optimistic = settings.optimistic or settings.state_topic is None
         self._command_topic = settings.command_topic
         self._query = (settings.query_topic, settings.query_payload) if settings.query_topic else None
+        self.answers = settings.query_topic is not None
         self._plain = settings.format == "plain"
         self._fields = settings.fields
         self._commands = COMMAND_WORDS.get(self.kind, {})

@@ -184,7 +184,7 @@ def test_a_client_reaches_only_what_it_is_allowed(sim, door):
         {"rule": "other"},
         {"steps": [{"notify": "ana", "text": "x"}]},
     ):
-        with pytest.raises(Refused, match="may not"):
+        with pytest.raises(Refused, match=r"may not (?!.*gas)"):
             sim.request(body, by=CLIENT)
     assert sim.status(sim.ask({"set": "garden", "to": "on"}, by=CLIENT)) == "done"
 

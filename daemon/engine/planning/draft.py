@@ -102,8 +102,9 @@ class Draft:
         wall = clock.wall()
         return self.now + (self.ctx.house.almanac.coming(self.text(source), wall) - wall), None
 
-    def check_allowed(self, name: str) -> None:
+    def check_allowed(self, name: str, asked_as: str | None = None) -> None:
         """Leave to ask for a rule covers its steps."""
         allow = self.ctx.house.allowed(self.run.by)
         if allow is not None and self.run.rule is None and not matches(name, allow):
-            raise Forbidden(f"{self.run.by} may not use {quoted(name)}; its `allow` list in the config decides")
+            what = f"all of {quoted(asked_as)}" if asked_as else quoted(name)
+            raise Forbidden(f"{self.run.by} may not use {what}; its `allow` list in the config decides")

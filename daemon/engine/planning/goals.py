@@ -54,7 +54,7 @@ def plan_set(draft: Draft, step: Set, claims: Claims, permits: Permits) -> None:
 
 
 def _devices(draft: Draft, step: Set) -> list[str]:
-    names: dict[str, None] = {}
+    names: dict[str, str | None] = {}  # with the glob that found each
     for written in step.devices:
         filled = draft.fill(written)
         for pattern in map(str, filled if isinstance(filled, list) else [filled]):
@@ -64,11 +64,11 @@ def _devices(draft: Draft, step: Set) -> list[str]:
                 continue
             if not is_glob(pattern):
                 draft.check_allowed(pattern)  # before the look-up, which would name other devices
-            names |= dict.fromkeys(draft.ctx.house.select(pattern))
+            names |= dict.fromkeys(draft.ctx.house.select(pattern), pattern if is_glob(pattern) else None)
     if len(names) > MAX_DEVICES:
         raise Refused(f"one step can set at most {MAX_DEVICES} devices; split it")
-    for name in names:
-        draft.check_allowed(name)
+    for name, glob in names.items():
+        draft.check_allowed(name, glob)
     return [name for name in names if name not in draft.done]
 
 
