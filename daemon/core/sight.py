@@ -68,9 +68,10 @@ class Sight(Struct, gc=False):
         if not self.is_evidence:
             return
         ours = any(stray.until > now and kinds.agrees(stray.state, new) for stray in self.strays)
-        if live and moved and (continuous or self.unanswered):
+        is_answer = live and self.unanswered and self.strays and kinds.agrees(self.strays[-1].state, new)
+        if live and moved and (continuous or is_answer):
             self._strike(lambda stray: kinds.agrees(stray.state, new), now)
-        elif live and self.unanswered and self.strays and kinds.agrees(self.strays[-1].state, new):
+        elif is_answer:
             self._answered(now)
         if moved or not continuous:
             self.moved = now
