@@ -196,7 +196,9 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def respond(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        length = int(self.headers.get("Content-Length", 0))
+        if len(body := self.rfile.read(length)) < length:
+            return  # the client died in mid-request
         answer = self.server.shop.serve(Received(self.command, self.path, self.headers, body))
         if answer is None:
             return
