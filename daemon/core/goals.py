@@ -131,6 +131,10 @@ def next_move(
         return _after_success(goal, sight, how, agrees, time)
     if proven is not None:
         agrees = proven and (agrees or how.optimistic)
+    if goal.once and goal.may_have_happened and not (sight.online or proven):
+        # With no sign of life since the send, it may only be what we knew before it.
+        is_unanswered = sight.sent == goal.id and sight.unanswered > 0
+        agrees = agrees and not is_unanswered and (sight.source == "live" or goal.before != goal.state)
     if goal.doubt:
         recent = goal.attempts and now < time.earliest(goal.attempts[-1].at) + LATE_PROOF_S
         return Conclude("done", evidence="observed") if agrees and recent else REST
@@ -211,7 +215,7 @@ def _on_its_last_word(goal: Goal, sight: Sight, waited: bool, now: Instant) -> C
         if not goal.once and ((goal.safe and sight.outdated) or (goal.is_owed and (is_replay or sight.outdated))):
             holds = has_insisted
         else:
-            holds = waited or not sight.contrary_strays(goal.state, now)
+            holds = waited or not (sight.outdated or sight.contrary_strays(goal.state, now))
         return Conclude("done", "it was in this state already, and is online", "observed") if holds else None
     if (goal.safe or goal.is_owed) and (is_replay or sight.outdated):
         holds = has_insisted and goal.is_bare and goal.priority <= 0 and not sight.outdated

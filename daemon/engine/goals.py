@@ -44,6 +44,7 @@ class Goals:
         ctx.readings.on_link.append(self._link_changed)
         for name in claims.devices():
             for goal in claims.on(name):
+                ctx.readings.sights[name].outdated |= goal.status not in CARRIED_OUT and goal.may_have_happened
                 self._goal_written(goal)
 
     def wake(self, name: str) -> None:

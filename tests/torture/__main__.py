@@ -1,6 +1,7 @@
 """python -m tests.torture [--episodes N] [--cuts N]"""
 
 import argparse
+import gc
 import json
 import statistics
 import sys
@@ -18,6 +19,8 @@ WITH_ALL, SAME_TERMS = "settled, with every fault", "settled"
 
 
 def play_chunk(seeds):
+    gc.freeze()
+    gc.set_threshold(50_000)
     totals, rests = {name: Counter() for name in ("all", WITH_ALL, SAME_TERMS, *baselines.TRIES)}, []
     for seed in seeds:
         try:
