@@ -60,13 +60,23 @@ def _secret(value: object, info: ValidationInfo) -> SecretStr:
     return SecretStr(text)
 
 
-def _web_url(url: str) -> str:
+def server_url(url: str, schemes: tuple[str, ...], *, form_hint: str, login_hint: str) -> str:
+    """It must name a host and carry no login."""
     parts = urlsplit(url.strip())
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise Refused("give a full URL, starting with http:// or https://")
+    if parts.scheme not in schemes or not parts.hostname or parts.port == 0:
+        raise Refused(form_hint)
     if "@" in parts.netloc:
-        raise Refused("keep the login out of the URL; give it as a key of its own")
+        raise Refused(f"keep the login out of the URL; {login_hint}")
     return url.strip()
+
+
+def _web_url(url: str) -> str:
+    return server_url(
+        url,
+        ("http", "https"),
+        form_hint="give a full URL, starting with http:// or https://",
+        login_hint="give it as a key of its own",
+    )
 
 
 def as_list(value: object) -> object:

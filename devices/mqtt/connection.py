@@ -22,7 +22,7 @@ from pydantic import field_validator, model_validator
 
 from devices.contract import Executed, InDoubt, LinkError, NotExecuted, Outcome, Refused
 from devices.mqtt.topics import Topic
-from devices.settings import LocalPath, Secret, Settings
+from devices.settings import LocalPath, Secret, Settings, server_url
 
 KEEPALIVE_S = 15
 REPLY_WITHIN_S = 10
@@ -54,12 +54,12 @@ class BrokerSettings(Settings):
     @field_validator("url")
     @classmethod
     def _names_a_broker(cls, url: str) -> str:
-        parts = urlsplit(url.strip())
-        if parts.scheme not in ("mqtt", "mqtts") or not parts.hostname or parts.port == 0:
-            raise Refused("give the broker as mqtt://HOST:PORT, or mqtts://HOST:PORT for TLS")
-        if "@" in parts.netloc:
-            raise Refused("keep the login out of the URL; use `username` and `password`")
-        return url.strip()
+        return server_url(
+            url,
+            ("mqtt", "mqtts"),
+            form_hint="give the broker as mqtt://HOST:PORT, or mqtts://HOST:PORT for TLS",
+            login_hint="use `username` and `password`",
+        )
 
     @model_validator(mode="after")
     def _usable_together(self) -> Self:
