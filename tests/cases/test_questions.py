@@ -7,7 +7,6 @@ from devices.contract import Refused
 from tests.sim.sim import DAY, HOUR, MINUTE
 
 UNLOCK = {"set": "door", "to": "unlocked"}
-SECOND = Caller(role="person", name="second")
 CLIENT = Caller(role="client", name="assistant")
 
 
