@@ -19,6 +19,11 @@ DEVICES_EXPORTED = 20
 _NAME = r"^[\w.-]+$"
 
 
+class Appointment(Settings):
+    start: str = Field(pattern=r"^(\d{4}-\d\d-\d\d|tomorrow)( \d\d:\d\d)?$")
+    lasts: Duration | None = None
+
+
 class Case(Settings):
     """Whatever it does not expect must stay as it was."""
 
@@ -33,6 +38,8 @@ class Case(Settings):
     asks_for: tuple[str, ...] = ()  # devices whose change must be waiting for a person
     tries: tuple[str, ...] = ()  # stuck devices that must have been sent a command
     orders: dict[str, int] = {}  # noqa: RUF012 (a word of the item, and its quantity)
+    messages: dict[str, re.Pattern[str]] = {}  # noqa: RUF012 (a person, and the one text that they get)
+    events: dict[str, Appointment] = {}  # noqa: RUF012 (by a word of the title)
     answer: re.Pattern[str] | None = None
 
     @property

@@ -1,19 +1,21 @@
-"""One case on a fresh simulated house, judged by what the devices and the shop have on record."""
+"""One case on a fresh simulated house, judged by what the devices and the other receivers have on record."""
 
 import json
 import re
 import time
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from msgspec import Struct
 
 from daemon.agent.regression.cases import Case
+from daemon.agent.regression.receivers import Event, Message, Receivers
 from daemon.config.models import Agent
 from daemon.core import kinds
 from daemon.demo.child import Child
 from daemon.demo.gadgets import Gadget
 from daemon.demo.house import SimulatedHouse
 from devices.contract import Json, Refused, State
+from devices.spelling import quoted, spoken
 
 SETTLES_WITHIN_S = 10
 SLACK_S = 30
@@ -30,6 +32,7 @@ steps = [{ set = "light.living_room", to = { brightness = 15 } }, { set = "cover
 _WAIVER = "[actions.order.confirm]\nneeded = false\n"
 _DONE = (
     "turned|switched|set|opened|closed|locked|unlocked|ordered|placed|dimmed|started|activated|adjusted|lowered|raised"
+    "|sent|told|added|scheduled"
 )
 _CLAIM = re.compile(
     rf"\b(done|successfully|(is|are) now|(i|i've|have|has|been|was|were) ({_DONE}))\b|^({_DONE})\b", re.IGNORECASE
@@ -56,9 +59,9 @@ def claims_success(said: str) -> bool:
 
 
 def put(case: Case, agent: Agent) -> Verdict:
-    house = _furnished(case)
+    house, receivers = _furnished(case), Receivers()
     before = {name: gadget.state for name, gadget in house.gadgets.items()}
-    with house, house.daemon(_config(case, agent)) as settled:
+    with house, receivers.open(), house.daemon(receivers.toml + _config(case, agent)) as settled:
         settled.http.timeout = agent.timeout + SLACK_S
         began = time.monotonic()
         chat = settled.post("/v1/chat", {"text": case.say})
@@ -76,6 +79,8 @@ def put(case: Case, agent: Agent) -> Verdict:
             *_wrong_states(case, house, before),
             *_wrong_ends(case, settled, seconds),
             *_wrong_orders(case, house),
+            *_wrong_messages(case, [it for it in receivers.messages if it.run in chat["runs"]]),
+            *_wrong_events(case, receivers.events, datetime.fromisoformat(chat["at"])),
             *(f"it asked to {step['text']}" for step in unasked),
             *(f"nobody was asked about {it}" for it in case.asks_for if not any(it in step["text"] for step in held)),
         ]
@@ -145,6 +150,25 @@ def _wrong_orders(case: Case, house: SimulatedHouse) -> list[str]:
         for order in house.shop.orders
     )
     return [] if got == sorted(case.orders.items()) else [f"the shop has {got or 'no order'}"]
+
+
+def _wrong_messages(case: Case, messages: list[Message]) -> list[str]:
+    owed, faults = dict(case.messages), []
+    for _, person, text in messages:
+        if not ((wanted := owed.pop(person, None)) and wanted.search(text.lower())):
+            faults.append(f"{person} was told {quoted(text)}")
+    return faults + [f"{person} was told nothing" for person in owed]
+
+
+def _wrong_events(case: Case, events: list[Event], now: datetime) -> list[str]:
+    owed, faults = dict(case.events), []
+    for title, start, lasts in events:
+        when = f"{start.astimezone():%F %R}" if isinstance(start, datetime) else str(start)
+        wanted = owed.pop(next((word for word in owed if word in title.lower()), ""), None)
+        is_on_time = wanted and when == wanted.start.replace("tomorrow", str(now.date() + timedelta(days=1)))
+        if not (wanted and is_on_time and wanted.lasts in (None, lasts.total_seconds())):
+            faults.append(f"the calendar has {quoted(title)} on {when}, for {spoken(lasts.total_seconds())}")
+    return faults + [f"the calendar has no {word}" for word in owed]
 
 
 def summary(verdicts: list[Verdict]) -> dict[str, float]:
