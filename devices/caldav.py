@@ -21,16 +21,15 @@ from devices.contract import (
     Finding,
     Found,
     Hub,
-    InDoubt,
     LinkError,
     NotExecuted,
     Outcome,
     Refused,
     Request,
 )
-from devices.endpoints import basic_login, origin
 from devices.settings import Secret, Settings, WebUrl
 from devices.spelling import quoted
+from devices.transport import Failure, basic_login, origin
 
 # A server may place whole days and times with no zone in another zone than the home's.
 ZONE_MARGIN = timedelta(days=2)
@@ -45,8 +44,7 @@ _EVENTS_BETWEEN = f"""<calendar-query xmlns="{_CALDAV}" xmlns:d="DAV:">
 <time-range start="{{:%Y%m%dT%H%M%SZ}}" end="{{:%Y%m%dT%H%M%SZ}}"/>
 </comp-filter></comp-filter></filter></calendar-query>"""
 
-
-_Reply = httpx.Response | NotExecuted | InDoubt
+_Reply = httpx.Response | Failure
 
 
 class CalDavSettings(Settings):
@@ -134,7 +132,7 @@ class CalDav:
         texts = [element.text for element in found if element.text]
         return await asyncio.to_thread(ical.occurrences, texts, start, end, self._timezone)
 
-    async def _add(self, url: str, change: _Change) -> NotExecuted | InDoubt | None:
+    async def _add(self, url: str, change: _Change) -> Failure | None:
         # Reading first costs little. Some servers overwrite despite the condition, and Radicale makes a
         # whole new calendar of an event that is put beside the calendars.
         if await self._fetch(url, change.uid):
@@ -144,7 +142,7 @@ class CalDav:
             return None  # an earlier attempt has only just landed
         return _failure(reply)
 
-    async def _update(self, url: str, change: _Change) -> NotExecuted | InDoubt | None:
+    async def _update(self, url: str, change: _Change) -> Failure | None:
         stored = await self._fetch(url, change.uid)
         if stored is None:
             return NotExecuted("somebody has deleted the entry, so it stays deleted", lasting=True)
@@ -154,7 +152,7 @@ class CalDav:
             return NotExecuted("the server gives no ETag, so an update could undo an edit", lasting=True)
         return _failure(await self._put(url, stored.document, change, {"If-Match": stored.etag}))
 
-    async def _remove(self, url: str, change: _Change) -> NotExecuted | InDoubt | None:
+    async def _remove(self, url: str, change: _Change) -> Failure | None:
         if await self._fetch(url, change.uid) is None:
             return None
         reply = await self._exchange("DELETE", url)
@@ -223,5 +221,5 @@ def _status(reply: _Reply) -> int | None:
     return reply.status_code if isinstance(reply, httpx.Response) else None
 
 
-def _failure(reply: _Reply) -> NotExecuted | InDoubt | None:
-    return transport.failure(reply, _REFUSALS, _PASSING) if isinstance(reply, httpx.Response) else reply
+def _failure(reply: _Reply) -> Failure | None:
+    return transport.failure(reply, _REFUSALS, _PASSING)

@@ -1,7 +1,6 @@
 """One HTTP call of an action: how the config describes it, and how values get into it safely."""
 
 import re
-from base64 import b64encode
 from typing import Annotated, Literal, Self
 from urllib.parse import quote, unquote, urlencode
 
@@ -24,6 +23,7 @@ from devices.contract import Json, Refused
 from devices.settings import Secret, Settings, Table, Templated, WebUrl
 from devices.spelling import quoted
 from devices.templates import Variables
+from devices.transport import basic_login, origin
 
 MAX_URL_CHARS = 8000
 _NEVER_SECRET = ("accept", "accept-language", "content-type", "user-agent")
@@ -33,15 +33,6 @@ Method = Annotated[
     Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"], BeforeValidator(lambda name: str(name).upper())
 ]
 HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$"), AfterValidator(str.lower)]
-
-
-def origin(url: str) -> str:
-    parts = httpx.URL(url)
-    return f"{parts.scheme}://{parts.netloc.decode()}"
-
-
-def basic_login(username: str, password: str) -> str:
-    return "Basic " + b64encode(f"{username}:{password}".encode()).decode()
 
 
 class Auth(Settings):

@@ -100,17 +100,15 @@ class Slack:
                 if copies:
                     return Found(f"{conversation}/{copies[0]['ts']}", matches=len(copies))
                 return CannotTell("it is not among the latest") if paging.get("has_more") else Absent()
-            case NotExecuted(cause, lasting):
-                return CannotTell(cause, lasting)
-            case InDoubt(cause):
-                return CannotTell(cause)
-        return CannotTell(_NOT_SLACK.cause)
+            case NotExecuted() | InDoubt() as failed:
+                return transport.cannot_tell(failed)
+        return transport.cannot_tell(_NOT_SLACK)
 
     async def probe(self) -> None:
         if not isinstance(answer := await self._call("POST", "auth.test", json={}), dict):
             raise transport.link_error(answer)
 
-    async def _call(self, verb: str, method: str, **content: Any) -> dict[str, Json] | NotExecuted | InDoubt:
+    async def _call(self, verb: str, method: str, **content: Any) -> dict[str, Json] | transport.Failure:
         headers = {
             "Authorization": f"Bearer {self._settings.token.get_secret_value()}",
             "Content-Type": "application/json; charset=utf-8",

@@ -177,7 +177,7 @@ class Telegram:
             raise transport.link_error(answer)
         return answer.result
 
-    async def _call(self, method: str, arguments: Json) -> _Answer | NotExecuted | InDoubt:
+    async def _call(self, method: str, arguments: Json) -> _Answer | transport.Failure:
         token = self._settings.token.get_secret_value()
         request = httpx.Request("POST", f"{self._settings.url.rstrip('/')}/bot{token}/{method}", json=arguments)
         response = await transport.exchange(request, transport.TIMEOUT_S + arguments.get("timeout", 0))

@@ -5,6 +5,7 @@ would put the request in doubt for nothing. Redirects are not followed, and noth
 """
 
 import ssl
+from base64 import b64encode
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
@@ -13,12 +14,23 @@ from functools import cache
 
 import httpx
 
-from devices.contract import InDoubt, LinkError, NotExecuted
+from devices.contract import CannotTell, InDoubt, LinkError, NotExecuted
 
 REFUSALS = frozenset({400, 401, 403, 404, 422, 429})
 PASSING = frozenset({429})
 MAX_REPLY_BYTES = 16 * 1024 * 1024
 TIMEOUT_S = 10.0
+
+Failure = NotExecuted | InDoubt
+
+
+def origin(url: str) -> str:
+    parts = httpx.URL(url)
+    return f"{parts.scheme}://{parts.netloc.decode()}"
+
+
+def basic_login(username: str, password: str) -> str:
+    return "Basic " + b64encode(f"{username}:{password}".encode()).decode()
 
 
 @cache
@@ -40,7 +52,7 @@ async def stream(request: httpx.Request, timeout: float = TIMEOUT_S) -> AsyncIte
             await response.aclose()
 
 
-async def exchange(request: httpx.Request, timeout: float = TIMEOUT_S) -> httpx.Response | NotExecuted | InDoubt:
+async def exchange(request: httpx.Request, timeout: float = TIMEOUT_S) -> httpx.Response | Failure:
     """The whole response, whatever its status, or why there is none."""
     try:
         async with stream(request, timeout) as response:
@@ -55,7 +67,7 @@ async def exchange(request: httpx.Request, timeout: float = TIMEOUT_S) -> httpx.
     return httpx.Response(response.status_code, headers=headers, content=bytes(body), request=request)
 
 
-def meaning(error: Exception, request: httpx.Request) -> NotExecuted | InDoubt:
+def meaning(error: Exception, request: httpx.Request) -> Failure:
     host = request.url.host
     if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
         return NotExecuted(f"cannot connect to {host}: {str(error) or 'timed out'}")
@@ -65,9 +77,11 @@ def meaning(error: Exception, request: httpx.Request) -> NotExecuted | InDoubt:
 
 
 def failure(
-    response: httpx.Response, refusals: Collection[int] = REFUSALS, passing: Collection[int] = PASSING
-) -> NotExecuted | InDoubt | None:
-    """What the status code says, or None for a 2xx."""
+    response: httpx.Response | Failure, refusals: Collection[int] = REFUSALS, passing: Collection[int] = PASSING
+) -> Failure | None:
+    """Why an exchange failed, going by its status code if it has one. None for a 2xx."""
+    if isinstance(response, Failure):
+        return response
     status = response.status_code
     cause = f"HTTP {status} {response.reason_phrase}".strip()
     if status in refusals:
@@ -85,5 +99,9 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
         return None
 
 
-def link_error(failed: NotExecuted | InDoubt) -> LinkError:
+def link_error(failed: Failure) -> LinkError:
     return LinkError(failed.cause, lasting=isinstance(failed, NotExecuted) and failed.lasting)
+
+
+def cannot_tell(failed: Failure) -> CannotTell:
+    return CannotTell(failed.cause, lasting=isinstance(failed, NotExecuted) and failed.lasting)

@@ -1,0 +1,120 @@
+"""The calls to an ntfy server, and what its answers mean."""
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import httpx
+import msgspec
+
+from devices import transport
+from devices.contract import InDoubt, Json, LinkError
+from devices.ntfy.settings import Headers
+from devices.spelling import quoted
+from devices.transport import Failure
+
+MAX_EVENT_BYTES = 64 * 1024
+SILENCE_S = 150.0  # the server sends a keepalive every 45s
+
+_REFUSALS = transport.REFUSALS | {413}
+_BAD_PRIORITY = 40007
+_NOT_NTFY = InDoubt("the reply is not ntfy's; check the channel's url")
+_ADVICE = {401: "; the token or password is wrong or revoked", 403: "; grant it with `ntfy access`"}
+
+
+class Event(msgspec.Struct):
+    id: str
+    event: str
+    time: int = 0
+    expires: int = 0
+    message: str = ""
+
+
+class _Error(msgspec.Struct):
+    code: int
+    error: str
+
+
+class Server:
+    def __init__(self, url: str, login: Headers) -> None:
+        self._url, self._login = url, login
+
+    async def publish(self, message: Json) -> Event | Failure:
+        events = await _events(self._request("POST", "", self._login, json=message))
+        if isinstance(events, Failure):
+            return events
+        return events[0] if len(events) == 1 else _NOT_NTFY
+
+    async def poll(self, topics: str, **query: str) -> list[Event] | Failure:
+        return await _events(self._request("GET", f"{topics}/json", self._login, params={"poll": 1, **query}))
+
+    async def follow(self, topics: str, since: str, hand_over: Callable[[list[Event]], None]) -> NoReturn:
+        request = self._request("GET", f"{topics}/json", self._login, params={"since": since})
+        try:
+            async with transport.stream(request, SILENCE_S) as response:
+                if failed := transport.failure(response):
+                    raise link_error("cannot read the reply topics", failed)
+                rest = b""
+                async for chunk in response.aiter_bytes():
+                    lines, _, rest = (rest + chunk).rpartition(b"\n")
+                    hand_over(_decode(lines))
+                    if len(rest) > MAX_EVENT_BYTES:
+                        raise LinkError(f"ntfy sent an event of more than {MAX_EVENT_BYTES // 1024} KiB")
+        except (httpx.HTTPError, OSError) as error:
+            silent_s = SILENCE_S if isinstance(error, httpx.ReadTimeout) else 0
+            raise LinkError(transport.meaning(error, request).cause, silent_s=silent_s) from None
+        except msgspec.DecodeError:
+            raise transport.link_error(_NOT_NTFY) from None
+        raise LinkError("ntfy closed the connection")
+
+    async def check_writable(self, topic: str, login: Headers, who: str) -> None:
+        """The server checks access before it rejects the priority, so nothing is published."""
+        response = await transport.exchange(self._request("POST", topic, login | {"Priority": "probe"}))
+        if isinstance(response, httpx.Response) and _error(response).code == _BAD_PRIORITY:
+            return
+        failed = _failure(response) or _NOT_NTFY
+        raise link_error(f"{who} cannot publish", failed)
+
+    async def may_read(self, topic: str, login: Headers) -> bool:
+        response = await transport.exchange(self._request("GET", f"{topic}/auth", login))
+        if isinstance(response, httpx.Response) and response.status_code in (401, 403):
+            return False
+        if failed := _failure(response):
+            raise link_error("cannot check who may read the topics", failed)
+        return True
+
+    def _request(self, method: str, path: str, headers: Headers, **content: Any) -> httpx.Request:
+        return httpx.Request(method, f"{self._url}/{path}", headers=headers, **content)
+
+
+def link_error(task: str, failed: Failure) -> LinkError:
+    return transport.link_error(msgspec.structs.replace(failed, cause=f"{task}: {failed.cause}"))
+
+
+async def _events(request: httpx.Request) -> list[Event] | Failure:
+    response = await transport.exchange(request)
+    if isinstance(response, Failure):
+        return response
+    try:
+        return _failure(response) or _decode(response.content)
+    except msgspec.DecodeError:
+        return _NOT_NTFY
+
+
+def _decode(lines: bytes) -> list[Event]:
+    return msgspec.json.Decoder(Event).decode_lines(lines)
+
+
+def _error(response: httpx.Response) -> _Error:
+    try:
+        return msgspec.json.decode(response.content, type=_Error)
+    except msgspec.DecodeError:
+        return _Error(0, response.reason_phrase)
+
+
+def _failure(response: httpx.Response | Failure) -> Failure | None:
+    if isinstance(response, Failure):
+        return response
+    if not (failed := transport.failure(response, _REFUSALS)):
+        return None
+    status, words = response.status_code, quoted(_error(response).error)
+    return msgspec.structs.replace(failed, cause=f"ntfy answered {status} {words}{_ADVICE.get(status, '')}")
