@@ -6,7 +6,7 @@ The keys are kept by the daemon, so this holds across restarts of the MCP proces
 import time
 from collections import OrderedDict
 
-from daemon.agent.home import Order, Started, digest
+from daemon.agent.home import Order, Started, ToolError, digest
 from daemon.agent.remote import Remote
 from daemon.views.runs import RunView
 from devices.spelling import MINUTE
@@ -18,29 +18,35 @@ MAX_REMEMBERED = 1000
 class Repeats:
     def __init__(self, home: Remote) -> None:
         self._home = home
-        self._named: OrderedDict[str, str] = OrderedDict()  # runs whose key is a request_id, by the key they lack
+        self._latest: OrderedDict[str, str] = OrderedDict()  # by the key of a first call, which most of them lack
 
     async def place(self, order: Order, request_id: str | None) -> Started:
+        named = None if request_id is None else f"mcp-{digest(request_id)}"
+        if order.nature != "once":
+            return await self._home.start(order.request, named)
         period = int(time.time() // PERIOD_S)
         key, key_before = (f"mcp-{digest(order.request, each)}" for each in (period, period - 1))
-        if request_id is not None:
-            started = await self._home.start(order.request, f"mcp-{digest(request_id)}")
-            self._named[key] = started.run.id
-            if len(self._named) > MAX_REMEMBERED:
-                self._named.popitem(last=False)
-            return started
-        if order.nature != "once":
-            return await self._home.start(order.request, None)
-        if id := self._named.get(key) or self._named.get(key_before):
+        started = await (self._home.start(order.request, named) if named else self._unnamed(order, key, key_before))
+        self._latest[key] = started.run.id
+        if len(self._latest) > MAX_REMEMBERED:
+            self._latest.popitem(last=False)
+        return started
+
+    async def _unnamed(self, order: Order, key: str, key_before: str) -> Started:
+        if id := self._latest.get(key) or self._latest.get(key_before):
             return await self._again(order, await self._home.run(id))
         if first := await self._home.run_with(order.request, key_before):
             return await self._again(order, first)
         started = await self._home.start(order.request, key)
         return started if started.is_new else await self._again(order, started.run)
 
-    async def _again(self, order: Order, first: RunView) -> Started:
-        """Held once, however often it is asked. A request cannot hold a rule's steps, so a rule is not run."""
-        if first.status == "held" or "rule" in order.request:
-            return Started(first, is_new=False)
-        held = {"steps": [step | {"confirm": True} for step in order.request["steps"]]}
-        return await self._home.start(held, f"mcp-again-{first.id}")
+    async def _again(self, order: Order, earlier: RunView) -> Started:
+        """Each repeat is keyed by the run before it, so one at a time waits for a person."""
+        started = Started(earlier, is_new=False)
+        while not started.is_new and started.run.status != "held":
+            if "rule" in order.request:  # a request cannot have a rule's steps held
+                message = f"nothing was started: run {earlier.id} was identical; to run it again, give a request_id"
+                raise ToolError("conflict", message)
+            held = {"steps": [step | {"confirm": True} for step in order.request["steps"]]}
+            started = await self._home.start(held, f"mcp-again-{started.run.id}")
+        return started

@@ -107,11 +107,39 @@ async def test_without_one_a_repeat_soon_after_waits_for_a_person_across_restart
     assert len(home.shop.orders) == 3
 
 
-async def test_a_repeat_of_a_rule_or_of_a_held_action_is_the_first_run_but_a_read_is_made_again(home):
+async def test_a_repeat_after_an_answered_repeat_is_held_too(home):
+    for answer, status, orders in ((None, "done", 1), ("approve", "done", 2), ("deny", "denied", 2)):
+        async with afresh(home) as client:
+            run = (await result(client, "do_buy", item="eggs"))["run"]
+        if answer:
+            home.daemon.answer(home.daemon.question(), answer)
+        home.daemon.until({"id": run}, status)
+        assert len(home.shop.orders) == orders
+
+
+async def test_soon_after_counts_from_the_latest_call(home):
     async with afresh(home) as client:
-        for tool, arguments, runs in (("run_dusk", {}, 1), ("do_order", {"item": "coal"}, 1), ("do_stock", {}, 2)):
-            assert len({(await result(client, tool, **arguments))["run"] for _ in range(2)}) == runs
+        with patch("daemon.agent.repeats.time") as clock:
+            for minute in (9, 19.9, 20.1):
+                clock.time.return_value = minute * 60
+                await result(client, "do_buy", item="flour")
     assert len(home.shop.orders) == len(home.daemon.get("/v1/questions")) == 1
+
+
+async def test_a_repeat_of_a_rule_is_not_reported_as_done_and_goes_through_with_a_request_id(home):
+    async with afresh(home) as client:
+        assert (await result(client, "run_dusk"))["status"] == "done"
+        assert (await result(client, "run_dusk"))["error"] == "conflict"
+        assert len(home.shop.orders) == 1
+        assert (await result(client, "run_dusk", request_id="more candles"))["status"] == "done"
+    assert len(home.shop.orders) == 2
+
+
+async def test_a_repeat_of_a_held_action_is_the_first_run_but_a_read_is_made_again(home):
+    async with afresh(home) as client:
+        for tool, arguments, runs in (("do_order", {"item": "coal"}, 1), ("do_stock", {}, 2)):
+            assert len({(await result(client, tool, **arguments))["run"] for _ in range(2)}) == runs
+    assert len(home.daemon.get("/v1/questions")) == 1
 
 
 async def test_it_acts_only_with_a_clients_token(home):
