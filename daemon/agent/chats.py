@@ -10,6 +10,7 @@ import logging
 from msgspec.structs import replace
 
 from daemon.agent import account
+from daemon.agent.device_tools import mentioned
 from daemon.agent.home import digest
 from daemon.agent.local import Local, acting_for
 from daemon.agent.loop import Loop
@@ -117,7 +118,7 @@ class Chats:
         settings, ctx = self._settings, self._ctx
         home, model = Local(self._desk, acting_for(turn.by)), Model(settings)
         toolbox = Toolbox(home, await home.catalog())
-        prompt = Prompt(settings, toolbox, turn.text, str(turn.by), ctx.local(turn.at))
+        prompt = Prompt(settings, toolbox, turn, ctx.local(turn.at), mentioned(turn.text, await home.devices()))
         loop = Loop(model, toolbox, prompt, Orders(home, ctx.ledger, turn).place)
         last_word: str | Stop
         try:

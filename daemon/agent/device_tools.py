@@ -1,5 +1,7 @@
 """The tools that find, read and set devices."""
 
+from collections.abc import Iterable
+
 from daemon import almanac
 from daemon.agent import search
 from daemon.agent.account import clip
@@ -21,10 +23,10 @@ LABEL = "friendly_name"
 
 _TEXT = Param(type="str")
 _LEVELS = {
-    name: Param(type="str", description="#rrggbb") if name == "color" else Param(type="float")
+    name: Param(type="float", description=", ".join(kind for kind in KINDS if name in KINDS[kind].fields))
     for traits in KINDS.values()
     for name in traits.fields
-}
+} | {"color": Param(type="str", description="#rrggbb")}
 _SETTING = {
     "device": Param(type="str", description="a name, or a pattern such as light.*"),
     "state": Param(type="str", description="on, off, locked, unlocked, open, closed, heat..."),
@@ -52,7 +54,8 @@ class DeviceTools:
             ),
             Tool(
                 "read_device",
-                "All that is known of one device. Only reads. Error unknown_device: use a name from available.",
+                "The state and readings of one device or sensor. Only reads. "
+                "Error unknown_device: use a name from available.",
                 self._read,
                 {"device": _TEXT},
                 **looking,
@@ -81,11 +84,14 @@ class DeviceTools:
     async def _find(self, arguments: Arguments) -> dict[str, Json]:
         devices = {device.name: device for device in await self._home.devices()}
         names = _matching(arguments.get("query", ""), devices)
-        if wanted := arguments.get("state"):
-            names = [name for name in names if _is_in(devices[name], wanted)]
-        views = [await self._home.device(name) for name in names[:DEVICES_SHOWN]]
-        found: dict[str, Json] = {"devices": [_brief(view) for view in views if view]}
-        return found | ({"more": len(names) - DEVICES_SHOWN} if len(names) > DEVICES_SHOWN else {})
+        wanted = arguments.get("state")
+        chosen = [name for name in names if not wanted or _is_in(devices[name], wanted)]
+        if names and not chosen:  # a bare empty list reads as "there is no such device"
+            return {"devices": [], "in_another_state": await self._briefs(names)} | _more(names)
+        return {"devices": await self._briefs(chosen)} | _more(chosen)
+
+    async def _briefs(self, names: list[str]) -> list[Json]:
+        return [_brief(view) for name in names[:DEVICES_SHOWN] if (view := await self._home.device(name))]
 
     async def _read(self, arguments: Arguments) -> dict[str, Json]:
         view = await self._existing(arguments["device"])
@@ -128,8 +134,21 @@ class DeviceTools:
         raise ToolError("unknown_device", message, (_matching(name, devices) or list(devices))[:DEVICES_SHOWN])
 
 
+def mentioned(request: str, devices: Iterable[Listed]) -> list[str]:
+    """The devices that a request may be about. A small model guesses a name rather than search for it."""
+    return [name for name in search.mentioned(request, _texts(devices)) if len(name) <= VALUE_CHARS][:DEVICES_SHOWN]
+
+
 def _matching(query: str, devices: dict[str, Listed]) -> list[str]:
-    return search.best(query, {name: f"{name} {kind} {_label(seen)}".lower() for name, kind, seen in devices.values()})
+    return search.best(query, _texts(devices.values()))
+
+
+def _texts(devices: Iterable[Listed]) -> dict[str, str]:
+    return {name: f"{name} {kind} {_label(seen)}".lower() for name, kind, seen in devices}
+
+
+def _more(names: list[str]) -> dict[str, Json]:
+    return {"more": len(names) - DEVICES_SHOWN} if len(names) > DEVICES_SHOWN else {}
 
 
 def _label(observed: State | None) -> str:

@@ -9,6 +9,7 @@ from daemon.agent.model import Call, Stop
 from daemon.agent.tool import Tool
 from daemon.agent.toolbox import INSTRUCTIONS, Toolbox
 from daemon.config.models import Agent
+from daemon.core.marks import Turn
 from devices import payloads
 from devices.contract import Json
 
@@ -28,19 +29,20 @@ def _spec(tool: Tool) -> Json:
 
 
 class Prompt:
-    def __init__(self, settings: Agent, toolbox: Toolbox, text: str, asker: str, now: datetime) -> None:
+    def __init__(self, settings: Agent, toolbox: Toolbox, turn: Turn, now: datetime, devices: list[str]) -> None:
         self._toolbox = toolbox
         self._specs = {tool.name: _spec(tool) for tool in (*toolbox.basic, *toolbox.configured, toolbox.finder)}
         # What changes from chat to chat comes last, so that the server can reuse its work on the rest.
+        hint = f" Devices that may be meant: {payloads.encode(devices)}." if devices else ""
         self._opening = [
             {"role": "system", "content": f"{INSTRUCTIONS} When you have finished, answer in a sentence or two."},
-            {"role": "user", "content": f"{text}\n\n(From {asker}, {now:%A %Y-%m-%d %H:%M}.)"},
+            {"role": "user", "content": f"{turn.text}\n\n(From {turn.by}, {now:%A %Y-%m-%d %H:%M}.{hint})"},
         ]
         self._room = (settings.context - settings.max_tokens) * BYTES_PER_TOKEN - _size(self._opening)
         self._rounds: list[tuple[list[Json], list[Json]]] = []  # each in full, and cut down to its gist
         self._calls = 0
         if _size(self._specs) > self._room * TOOLS_SHARE:
-            toolbox.prefer(text)
+            toolbox.prefer(turn.text)
 
     def add(self, calls: list[Call], results: list[dict[str, Json]]) -> None:
         """Ids and arguments are our own: a server fails on the malformed ones that it gave us."""

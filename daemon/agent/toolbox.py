@@ -31,7 +31,7 @@ class Toolbox:
         self._home = home
         get_run = Tool(
             "get_run",
-            "How a run stands now; without one, the latest runs. Only reads.",
+            "How an earlier call turned out, by the run id in its result; without one, the latest runs. Only reads.",
             self._get_run,
             {"run": Param(type="str")},
             optional=("run",),
@@ -83,4 +83,11 @@ class Toolbox:
     async def _get_run(self, arguments: Arguments) -> dict[str, Json]:
         if "run" not in arguments:
             return {"runs": [f"{run.at:%d %b %H:%M} {account.line(run)}" for run in await self._home.runs(RUNS_SHOWN)]}
-        return account.standing(await self._home.run(arguments["run"]))
+        try:
+            return account.standing(await self._home.run(arguments["run"]))
+        except ToolError as error:
+            if error.code != "not_found":
+                raise
+        # The daemon's own advice is a command, which a model cannot run.
+        message = f"there is no run {quoted(arguments['run'])}; take one from available, or read_device for a device"
+        raise ToolError("not_found", message, [run.id for run in await self._home.runs(RUNS_SHOWN)])

@@ -1,6 +1,7 @@
 """The built-in loop against a scripted model. What happened is judged by the devices and the shops."""
 
 import json
+import re
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -33,6 +34,28 @@ def test_it_finds_a_device_sets_it_and_ends_with_the_journals_account(home):
     assert "work out what was wrong" not in json.dumps(home.model.requests)
 
 
+def test_the_prompt_names_the_allowed_devices_that_the_request_mentions(home):
+    def named(text):
+        home.chat(DONE, text=text)
+        return re.findall(r'"(\w+\.\w+)"', home.model.requests[0]["messages"][-1]["content"])
+
+    assert named("Put the heater on, and if it is dark do the same with that lamp by the porch") == ["light.porch"]
+    assert named("Bedroom lights off")[0] == "light.bedroom"
+
+
+def test_a_device_in_another_state_is_not_passed_off_as_missing(home):
+    home.chat(*(call("find_devices", query=it, state="unlocked") for it in ("front door", "sauna")), DONE)
+    door, sauna = home.model.results
+    assert (door["devices"], [it["now"] for it in door["in_another_state"]]) == ([], [{"state": "locked"}])
+    assert sauna == {"devices": []}
+
+
+def test_an_unknown_run_is_answered_with_the_latest_ones(home):
+    turn = home.chat(calls(PORCH_ON), call("get_run", run="porch"), DONE)
+    result = home.model.results[1]
+    assert result["available"][0] == turn["runs"][0] and "settled history" not in result["message"]
+
+
 def test_tools_follow_allow_and_none_answers_a_question(home):
     home.chat(DONE)
     tools = {it["function"]["name"]: it["function"]["description"] for it in home.model.requests[0]["tools"]}
@@ -43,6 +66,8 @@ def test_tools_follow_allow_and_none_answers_a_question(home):
     for words in ("acts again", "a person's yes", "can undo", "looked up", "Error failed"):
         assert words in tools["do_order"]
     assert "Cannot be undone" in tools["do_buy"]
+    levels = home.model.requests[0]["tools"][2]["function"]["parameters"]["properties"]
+    assert [levels[name]["description"] for name in ("percentage", "position")] == ["fan", "cover, valve"]
 
 
 @pytest.mark.parametrize(
