@@ -4,7 +4,7 @@ import pytest
 
 from devices.contract import Inventory, Message, Presence, Reading, Refused
 from devices.mqtt.zigbee2mqtt import exchange, network, node
-from tests.support.firmware import Zigbee2Mqtt, zigbee
+from tests.support.firmware import Zigbee2Mqtt, quiet, zigbee
 from tests.support.firmware.bench import EVIDENCE, MqttBench
 from tests.support.firmware.zigbee import PUBLISHED, SET_ONLY, expose
 from tests.support.hub import BareHub
@@ -205,6 +205,36 @@ async def test_a_cover_is_not_there_until_it_has_travelled(bench, bridge):
     assert {"state": "closed", "position": 0}.items() <= bench.evidence("blind").items()
 
 
+async def test_the_one_report_of_a_cover_that_cannot_be_asked_proves_its_arrival(bench, bridge):
+    blind = bridge.add("blind", zigbee.cover(SET_ONLY), state="OPEN", position=100)
+    async with bench.running():
+        blind.publish({})
+        await bench.settle()
+        await bench.set("blind", {"state": "closed"})
+        assert bench.evidence("blind")["state"] == "open"
+        blind.arrive()
+        await bench.settle()
+    assert {"state": "closed", "position": 0}.items() <= bench.evidence("blind").items()
+
+
+async def test_a_cover_that_has_given_no_position_is_not_closed_by_the_echo_of_the_word(bench, bridge):
+    blind = bridge.add("blind", zigbee.cover(SET_ONLY), state="OPEN", position=100)
+    blind.cache = {}
+    async with bench.running():
+        await bench.set("blind", {"state": "closed"})
+    assert seen(bench, "blind") == [("echo", "closed")]
+
+
+async def test_the_codes_that_open_a_door_are_in_no_reading(bench, bridge):
+    lock = bridge.add("door", zigbee.lock(), state="LOCK", lock_state="locked", min_pin_length=4)
+    async with bench.running():
+        lock.by_hand(last_used_pin_code="739154", users={"1": {"status": "enabled", "pin_code": "739154"}})
+        lock.press("unlock")
+        await bench.set("door", {"state": "unlocked"})
+    assert {"state": "unlocked", "min_pin_length": 4}.items() <= bench.evidence("door").items()
+    assert "739154" not in repr(bench.readings("door"))
+
+
 async def test_a_half_thrown_bolt_is_jammed(bench, bridge):
     lock = bridge.add("door", zigbee.lock(), state="UNLOCK", lock_state="unlocked")
     async with bench.running():
@@ -275,6 +305,21 @@ async def test_the_replay_for_home_assistant_is_cached_and_what_surrounds_it_is_
     assert seen(bench, "leak")[-1] == ("live", "on")
 
 
+async def test_the_replay_for_home_assistant_is_known_by_its_values_and_has_no_press(bench, bridge, peer, clock):
+    door = bridge.add("door", expose("contact", PUBLISHED), contact=True)
+    remote = bridge.add("remote", expose("action", PUBLISHED))
+    async with bench.running():
+        door.publish({}, elapsed=900)
+        peer.publish("homeassistant/status", "online")
+        await bench.forget()
+        clock(30)
+        remote.press("left")
+        door.publish({})  # any frame since its last report has moved the link quality
+        await bench.settle()
+    assert seen(bench, "door") == [("cached", "closed")]
+    assert seen(bench, "remote", "action") == [("live", "left")]
+
+
 async def test_firmware_that_ignores_the_timer_still_switches_on(bench, bridge):
     plug = bridge.add("plug", zigbee.switch(), state="OFF")
     plug.has_timer = False
@@ -295,6 +340,31 @@ async def test_a_timed_on_does_not_prove_itself_where_lights_fade(bench, bridge,
         await bench.set("plug", ON, off_after=60)
     assert {state for _, state in seen(bench, "bulb", "state", *EVIDENCE)} == {"off"}
     assert plug.timer_s == 60
+
+
+@pytest.mark.parametrize("stuck", [False, True])
+async def test_a_timed_on_is_not_proven_by_the_copy_that_last_seen_brings(bench, bridge, stuck):
+    bridge.last_seen = "ISO_8601"
+    bridge.start()
+    plug = bridge.add("plug", zigbee.switch(), state="OFF")
+    async with bench.running():
+        await bench.forget()
+        plug.stuck = stuck
+        await bench.set("plug", ON, off_after=60)
+    assert {state for _, state in seen(bench, "plug", "state", *EVIDENCE)} == {"off" if stuck else "on"}
+
+
+async def test_an_echo_that_a_timed_on_never_had_does_not_hide_a_person(bench, bridge):
+    plug = bridge.add("plug", zigbee.switch(), state="ON")
+    async with bench.running():
+        device = bench.devices["plug"]
+        device.send(device.prepare("id", ON, 60))
+        await quiet(bench.hub, bench.peer)  # it is on already, so the daemon asks nothing
+        bench.hub.events.clear()
+        plug.by_hand(False)
+        plug.by_hand(True)
+        await quiet(bench.hub, bench.peer)
+    assert seen(bench, "plug") == [("live", "off"), ("live", "on")]
 
 
 async def test_a_countdown_is_used_where_the_device_has_one(bench, bridge):

@@ -31,7 +31,7 @@ class ZigbeeDevice(MqttDevice):
             raise Refused(f"cannot set {self.name}: {refusal}") from None
         topic, timer = f"{self.node.topic}/set", self.part.timer
         if self.node.fades and "brightness" in settable and timer and timer.outlasts_on:
-            timer = None  # the bridge would drop on_time and echo the ON, which would pass for an answer
+            timer = None  # the bridge would drop on_time, and move to a level of its own choosing
         if not (timer and off_after and off_after <= timer.longest_s and switches_on(state)):
             return Request(topic, payloads.encode(body))
         # The timed command comes second: some firmware ignores it altogether, and brightness overrides it.

@@ -60,6 +60,12 @@ class Questions:
             self._asked_at = monotonic()
             self._publish(self._open)
 
+    def ask_again(self) -> None:
+        if key := self.open:
+            self._waiting.pop(key, None)
+            self._asked_at = monotonic()
+            self._publish(key)
+
     def forget(self) -> None:
         self._waiting, self._open = {}, None
 

@@ -44,14 +44,16 @@ class Feature(Struct, frozen=True):
             return _LOCK_STATES.get(str(value), value)
         return next((ours for ours, theirs in self.words if theirs == value), value)
 
-    def echo_of(self, command: dict[str, Json]) -> dict[str, Json]:
+    def echo_of(self, command: dict[str, Json], cache: dict[str, Json]) -> dict[str, Json]:
         """What an optimistic bridge may publish for this field on hearing the command."""
         if not self.echoed or self.sets is None or self.sets not in command:
             return {}
-        value = command[self.sets]
-        if self.words and self.reports[0].startswith("position"):
-            return {self.reports[0]: 100 if str(value).upper() == "OPEN" else 0}
-        return {self.sets: value}
+        value, truest = command[self.sets], self.reports[0]
+        if not (self.words and truest.startswith("position")):
+            return {self.sets: value}
+        # A cover's word is read only for want of a position. Only those that can be asked echo it as one.
+        word = {self.sets: value} if cache.get(truest) is None else {}
+        return word | ({truest: 100 if str(value).upper() == "OPEN" else 0} if self.asks else {})
 
     def write(self, body: dict[str, Json], value: Json) -> None:
         assert self.sets is not None

@@ -1,6 +1,7 @@
 """Everything under one base topic: routes each message, and knows when the bridge replays its cache."""
 
 import logging
+import re
 from collections.abc import Callable, Iterator
 from time import monotonic
 
@@ -23,6 +24,8 @@ STARTING_WITHIN_S = 60  # a start-up loads every extension between saying "onlin
 HOME_ASSISTANT_REPLAY_S = (29, 45)  # the bridge waits 30 s
 
 _NEVER = (0.0, float("-inf"))
+# Some locks publish the digits last typed. Readings are shown to clients and to the model.
+_SECRET = re.compile(r"(pin|admin|user|credential)_code|password|^users$")
 
 
 class _Config(msgspec.Struct):
@@ -87,6 +90,7 @@ class Network:
             yield from self._read_state(self.node(path), state, replayed)
 
     def _read_state(self, node: Node, state: dict[str, Json], replayed: bool) -> Iterator[Event]:
+        state = {key: value for key, value in state.items() if not _SECRET.search(key)}
         if replayed:
             yield from node.read_retained(state)
         # After a start the cache comes from a file and may be minutes old; otherwise we have seen it.

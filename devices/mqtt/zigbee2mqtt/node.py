@@ -67,8 +67,8 @@ class Node:
         self._questions.ask(feature.asks for feature in self._unproven() if feature.asks)
 
     def repeats(self, payload: dict[str, Json]) -> bool:
-        """Whether the payload holds nothing that we know to be new."""
-        return not self.cache or _lasting(payload) == self.cache
+        """Whether the payload holds nothing that we know to be new. The bridge never caches a press."""
+        return not payload.get("action") and (not self.cache or self._news(payload) <= _INCIDENTAL)
 
     def read_retained(self, payload: dict[str, Json]) -> list[Reading]:
         """The broker's copy is the last message, which may have been an echo."""
@@ -89,10 +89,11 @@ class Node:
         return list(readings) or [Reading(self.members[0].name if self.members else self.topic, {}, "cached")]
 
     def read_live(self, payload: dict[str, Json]) -> list[Reading]:
-        values = self._values(payload)
-        news = {key for key, value in payload.items() if self.cache.get(key) != value and value != ""}
+        values, news, was_asking = self._values(payload), self._news(payload), self._questions.open
         if echoed := self._echoes.take(payload):
             labels = self._label_echo(values, echoed)
+            if was_asking and news <= _INCIDENTAL:
+                self._questions.ask_again()  # it may as well have been the answer
         else:
             labels = self._label_report(values, news)
         repeated: Source = "retained" if self._sensors_doubted else "live"
@@ -105,13 +106,16 @@ class Node:
     def _expect_echo(self, command: bytes, ours: bool) -> None:
         body = payloads.parse(command)
         values = body if isinstance(body, dict) else {"state": body}
-        if not self.optimistic or any(key.startswith("on_time") for key in values):
+        if not self.optimistic:
             return
         expected: dict[str, Json] = {}
         for feature in self._features():
-            expected |= feature.echo_of(values)
+            expected |= feature.echo_of(values, self.cache)
+        # Only some converters echo on_time, and any bridge with `last_seen`. What looks like that echo
+        # may be a person's doing, so it is checked as a stranger's command is.
+        is_timed = any(key.startswith("on_time") for key in values)
         for key, value in expected.items():
-            self._echoes.expect(key, value, ours)
+            self._echoes.expect(key, value, ours and not is_timed)
 
     def _label_echo(self, values: dict[Feature, Json], echoed: dict[str, bool]) -> dict[Feature, Source]:
         features = self._changed(values) + [feature for feature in values if feature.sets in echoed]
@@ -153,6 +157,9 @@ class Node:
 
     def _values(self, payload: dict[str, Json]) -> dict[Feature, Json]:
         return {f: value for f in self._features() if (value := f.read(payload)) is not None}
+
+    def _news(self, payload: dict[str, Json]) -> set[str]:
+        return {key for key, value in payload.items() if self.cache.get(key) != value and value != ""}
 
     def _changed(self, values: dict[Feature, Json]) -> list[Feature]:
         return [feature for feature, value in values.items() if value != feature.read(self.cache)]

@@ -28,10 +28,10 @@ def lock():
     return {"type": "lock", "features": [state, expose("lock_state", PUBLISHED)]}
 
 
-def cover():
+def cover(access=ALL):
     return {
         "type": "cover",
-        "features": [expose("state", SET_ONLY), expose("position", value_min=0, value_max=100)],
+        "features": [expose("state", SET_ONLY), expose("position", access, value_min=0, value_max=100)],
     }
 
 
@@ -57,7 +57,7 @@ class Zigbee:
         self.state_topic = f"{bridge.base}/{name}"
         self.table = {"driver": "zigbee2mqtt", "topic": self.state_topic}
         self._linkquality = 0
-        self._late_echo = None  # of a second command, still on the air when the first is queried
+        self._late = None  # what a second command brings, being still on the air when the first is queried
 
     @property
     def on(self):
@@ -111,11 +111,12 @@ class Zigbee:
             self.by_hand(state="LOCK" if bolt == "locked" else "UNLOCK", lock_state=bolt)
         elif "position" in self.truth:
             self.heading_for = command.get("position", 100 * (command.get("state") == "OPEN"))
-            self._echo({"position": self.heading_for})
+            self._echo({"position": self.heading_for} if self._can_be_asked("position") else command)
         elif "on_time" in command and "brightness" in self.truth and self.bridge.transition is not None:
-            self._late_echo = {"state": "ON"}  # sent as a move to a level, which has no timer
+            self._late = {"state": "ON"}  # sent as a move to a level, which has no timer
             self.truth |= {} if self.stuck else {"state": "ON"}
         elif "on_time" in command:
+            self._late = {} if self.bridge.last_seen else None  # the acknowledgement has the cache published
             if self.has_timer:
                 self.timer_s = max(self.timer_s or 0, command["on_time"])
                 self.truth["state"] = self.truth["state"] if self.stuck else "ON"
@@ -128,14 +129,17 @@ class Zigbee:
                 self.publish({key: self.truth[key] for key in command})
 
     def get(self, keys):
-        if self._late_echo:
-            self._echo(self._late_echo)
-            self._late_echo = None
-        features = [feature for each in self.exposes for feature in each.get("features", [each])]
+        if self._late is not None:
+            self._echo(self._late)
+            self._late = None
         for key in keys:
-            if key in self.truth and any(f["property"] == key and f["access"] & 4 for f in features):
+            if key in self.truth and self._can_be_asked(key):
                 along = {"state": "lock_state", "color_temp": "color"}.get(key)
                 self.publish({name: self.truth[name] for name in (key, along) if name in self.truth})
+
+    def _can_be_asked(self, key):
+        features = [feature for each in self.exposes for feature in each.get("features", [each])]
+        return any(feature["property"] == key and feature["access"] & 4 for feature in features)
 
     def _echo(self, fields):
         if self.bridge.optimistic:
@@ -150,7 +154,7 @@ class Zigbee2Mqtt:
     def __init__(self, peer, base="zigbee2mqtt", optimistic=True, availability=False, retain=False):
         self.peer, self.base = peer, base
         self.optimistic, self.availability, self.retain = optimistic, availability, retain
-        self.transition = None  # the option for all devices; `start` announces it
+        self.transition, self.last_seen = None, None  # options for all devices; `start` announces them
         self.devices, self.other_entries, self.running, self.lock = {}, [], False, threading.RLock()
         peer.on(f"{base}/#", self._receive)
 
@@ -165,7 +169,8 @@ class Zigbee2Mqtt:
         self.say("bridge/state", {"state": "online"})
         options = {} if self.optimistic else {"optimistic": False}
         options |= {} if self.transition is None else {"transition": self.transition}
-        self.say("bridge/info", {"config": {"device_options": options, "homeassistant": {"enabled": True}}})
+        config = {"advanced": {"last_seen": self.last_seen or "disable"}, "homeassistant": {"enabled": True}}
+        self.say("bridge/info", {"config": config | {"device_options": options}})
         self.list_devices()
         self.republish()
         return self
