@@ -49,6 +49,7 @@ class EsphomeSettings(DeviceSettings):
 
 class EsphomeDevice(Firmware):
     Settings = EsphomeSettings
+    answers = False
 
     def __init__(self, name: str, settings: EsphomeSettings, hub: Hub) -> None:
         super().__init__(name, settings, hub, f"{settings.topic}/status")
@@ -93,7 +94,8 @@ class EsphomeDevice(Firmware):
                 value = payload.decode(errors="replace")  # an option is text, even if it is "1"
             elif str(value).lower() in _NO_VALUE:
                 value = None
-            state = {"state": value}
+            # With `mqtt_json_state_payload`, a cover reports its state and its position in one object.
+            state = value if self._component == "cover" and isinstance(value, dict) else {"state": value}
         yield Reading(self.name, state, self.source(topic, replayed))
 
     def _read_position(self, topic: str, payload: bytes, replayed: bool) -> Iterator[Event]:

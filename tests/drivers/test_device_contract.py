@@ -315,6 +315,15 @@ async def test_the_first_report_after_a_return_is_not_an_event(rig):
 
 
 @only(MQTT_RIGS)
+async def test_a_device_says_truly_whether_it_answers(rig):
+    bench, _ = rig
+    async with bench.running():
+        await bench.forget()
+        await bench.refresh()
+    assert bool(reports(bench)) == bench.devices["plug"].answers
+
+
+@only(MQTT_RIGS)
 async def test_nothing_is_retained_or_kept_for_a_later_connection(rig, peer):
     bench, plug = rig
     device = bench.devices["plug"]

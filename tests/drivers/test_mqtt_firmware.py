@@ -8,7 +8,7 @@ from tests.support.firmware import Esphome, Shelly, Tasmota
 from tests.support.firmware.bench import MqttBench
 from tests.support.hub import BareHub
 
-ON = {"state": "on"}
+ON, OFF = {"state": "on"}, {"state": "off"}
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ async def test_tasmota_switching_relay_1_off_leaves_relay_10_its_timer(bench, pe
         bench.add("beds", beds.table)
         async with bench.running():
             await bench.set("beds", ON, off_after=600)
-            await bench.set("lawn", {"state": "off"})
+            await bench.set("lawn", OFF)
     assert (lawn.on, beds.on, beds.timer_s) == (False, True, 600)
 
 
@@ -80,6 +80,29 @@ async def test_shelly_is_read_back_with_its_timer_even_if_nothing_changed(bench,
     assert bench.readings("plug")[-1] == Reading("plug", {"power": 7.5})
 
 
+@pytest.mark.parametrize(("keeps_timer", "auto_on_s"), [(False, None), (False, 30), (True, None)])
+async def test_a_shelly_is_proven_off_only_once_the_timer_of_its_on_is_gone(bench, peer, keeps_timer, auto_on_s):
+    with Shelly(peer) as plug:
+        plug.keeps_timer, plug.auto_on_s = keeps_timer, auto_on_s
+        bench.add("plug", plug.table)
+        async with bench.running():
+            await bench.set("plug", ON, off_after=600)
+            await bench.set("plug", OFF)
+    assert (plug.on, bench.evidence("plug")["state"]) == (False, keeps_timer)
+
+
+async def test_a_shelly_switched_off_by_hand_is_asked_if_it_does_not_mention_its_timer(bench, peer):
+    with Shelly(peer) as plug:
+        bench.add("plug", plug.table)
+        async with bench.running():
+            await bench.set("plug", ON, off_after=600)
+            await bench.forget()
+            plug.on, plug.timer_s = False, None
+            plug.notify({"output": False})
+            await bench.settle()
+    assert {(reading.source, reading.state["state"]) for reading in bench.readings("plug")} == {("live", False)}
+
+
 async def test_shelly_names_a_channel_that_is_not_there(bench, peer, caplog):
     with Shelly(peer) as plug:
         bench.add("plug", plug.table, channel=1)
@@ -121,6 +144,7 @@ async def test_esphome_in_the_wanted_state_is_silent_but_known_and_online(bench,
 
 
 LAMP = {"state": "ON", "brightness": 153, "color": {"r": 255, "g": 136, "b": 0}}
+AJAR = {"state": "open", "position": 31}
 AMBER = {"brightness": 60, "color": "#ff8800"}
 
 
@@ -131,6 +155,7 @@ AMBER = {"brightness": 60, "color": "#ff8800"}
         ("lock", {"state": "locked"}, "", "LOCK", "JAMMED", {"state": "JAMMED"}),
         ("valve", {"state": "closed"}, "", "CLOSE", "closing", {"state": "closing"}),
         ("cover", {"position": 30}, "/position", 30, "31", {"position": 31}),
+        ("cover", {"state": "open"}, "", "OPEN", AJAR, AJAR),  # with mqtt_json_state_payload
         ("number", {"state": 2.5}, "", 2.5, "nan", {"state": None}),
         ("select", {"state": "eco"}, "", "eco", "1", {"state": "1"}),
     ],
