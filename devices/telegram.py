@@ -38,7 +38,6 @@ from devices.spelling import quoted
 MAX_TEXT_UNITS = 4096  # of UTF-16
 MAX_OPEN_THREADS = 1000
 MAX_COURTESIES = 100
-UPDATES_PER_POLL = 100
 POLL_S = 50
 
 _REFUSALS = transport.REFUSALS | {409}
@@ -122,9 +121,11 @@ class Telegram:
 
         An offset discards every update below it, and ids restart after a quiet week. So one is sent
         only to confirm the batch that was just committed, and never kept.
+
+        A poll soon after a reconnect is cut to one update, so only an empty one ends the backlog.
         """
         handled, caught_up = cursor or [], False
-        query = {"limit": UPDATES_PER_POLL, "allowed_updates": ["message", "callback_query"]}
+        query = {"allowed_updates": ["message", "callback_query"]}
         confirm: dict[str, int] = {}
         while True:
             updates = await self._result("getUpdates", query | confirm | {"timeout": POLL_S if caught_up else 0})
@@ -133,9 +134,10 @@ class Telegram:
             ids = [update["update_id"] for update in updates]
             fresh = [update for update in updates if update["update_id"] not in handled]
             commits = [emit(event) for update in fresh if (event := self._event(update))]
-            if ids != handled:
-                commits.append(emit(Cursor(handled := ids)))
-            if not caught_up and len(updates) < UPDATES_PER_POLL:
+            unconfirmed = ids + [id for id in handled if ids and id > ids[-1]]
+            if unconfirmed != handled:
+                commits.append(emit(Cursor(handled := unconfirmed)))
+            if not caught_up and not updates:
                 caught_up = True
                 emit(Up())
             for commit in commits:

@@ -66,7 +66,7 @@ async def test_nothing_is_confirmed_until_it_is_on_disk(api, hub, channel):
     api.tap(api.messages[0], "Approve")
     commit, events = asyncio.Future(), []
     link = asyncio.create_task(channel.run(lambda event: events.append(event) or commit, None))
-    await eventually(lambda: Up() in events)
+    await eventually(lambda: events)
     await tell(channel, Note("a round trip, in which the link could have gone on"))
     assert len(api.called("getUpdates")) == 1 and not api.called("answerCallbackQuery")
     link.cancel()
@@ -76,17 +76,20 @@ async def test_nothing_is_confirmed_until_it_is_on_disk(api, hub, channel):
         assert hub.emitted(Reply) == [Reply("bot", "yes.1", [str(ANA)])]
 
 
-async def test_what_was_committed_but_not_confirmed_is_not_emitted_again(api, hub, channel):
+@pytest.mark.parametrize("hurried", [False, True])
+async def test_what_was_committed_but_not_confirmed_is_not_emitted_again(api, hub, channel, hurried):
+    api.hurried = hurried
     api.write("one")
+    api.write("two")
     api.fail("getUpdates", None, after_effect=True)
     api.fail("getUpdates")
     with pytest.raises(LinkError) as broken:
         await hub.run("channels.bot")
     assert api.updates and not broken.value.lasting
-    api.write("two")
+    api.write("three")
     async with hub.connected():
         await eventually(lambda: not api.updates)
-    assert texts(hub) == ["one", "two"]
+    assert texts(hub) == ["one", "two", "three"]
 
 
 async def test_ids_may_restart_lower_while_connected_or_not(api, hub, channel):
@@ -109,6 +112,19 @@ async def test_a_backlog_of_several_polls_comes_before_up(api, hub, channel):
         assert texts(hub) == [str(number) for number in range(250)]
         assert hub.events[-1] == Up()
     assert len({chat.id for chat in hub.emitted(Chat)}) == 250
+
+
+async def test_a_poll_cut_short_after_a_quick_reconnect_is_not_the_end_of_the_backlog(api, hub, channel):
+    api.hurried = True
+    for text in ("one", "two", "three"):
+        api.write(text)
+    api.fail("getUpdates", after_effect=True)
+    with pytest.raises(LinkError):
+        await hub.run("channels.bot")
+    async with hub.connected():
+        await eventually(lambda: not api.updates)
+    before_up = hub.events[: hub.events.index(Up())]
+    assert [event.text for event in before_up if isinstance(event, Chat)] == ["one", "two", "three"]
 
 
 async def test_only_a_persons_own_text_in_a_private_chat_is_a_chat(api, hub, channel):

@@ -31,8 +31,9 @@ class TelegramApi(StandIn):
         self.updates = []  # not confirmed yet
         self.next_update_id = 5000  # set it to restart the ids
         self.webhook = False
+        self.hurried = False  # as if each poll came within half a second of the last
         self._ids = itertools.count(1)
-        self._poller = None
+        self._poller = self._last_offset = None
 
     def tap(self, message, label, sender=None):
         """Returns the id of the callback query."""
@@ -73,6 +74,9 @@ class TelegramApi(StandIn):
     def _get_updates(self, offset=0, limit=100, timeout=0, allowed_updates=()):
         if self.webhook:
             return error(409, "Conflict: can't use getUpdates method while webhook is active")
+        if self.hurried and offset == self._last_offset:
+            limit = 1  # how Telegram slows a client that seems to be looping
+        self._last_offset = offset
         this = self._poller = object()
         self.updates = [update for update in self.updates if update["update_id"] >= offset]
         self.changed.notify_all()
