@@ -193,7 +193,7 @@ class CalDav:
     async def _exchange(
         self, method: str, url: str, headers: dict[str, str] | None = None, body: bytes | None = None
     ) -> _Reply:
-        request = httpx.Request(method, url, headers={"User-Agent": "settled"} | (headers or {}), content=body)
+        request = httpx.Request(method, url, headers=headers, content=body)
         username, password = self._settings.username, self._settings.password
         if username and origin(url) == origin(self._url):  # an older request may name another server
             secret = password.get_secret_value() if password else ""

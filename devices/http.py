@@ -80,11 +80,10 @@ class HttpAction(CallAction):
 
     def _read(self, response: httpx.Response) -> Reply:
         status, body = response.status_code, readable(response.content)
-        described = f"HTTP {status} {response.reason_phrase}".strip()
         return Reply(
             status,
             response.is_success,
-            described + complaint(_error_in(body["json"]), self._secret_texts()),
+            transport.status_line(status) + complaint(_error_in(body["json"]), self._secret_texts()),
             body | {"status": status, "headers": _AnyCaseHeaders(response.headers)},
             transport.retry_after(response.headers),
         )

@@ -43,10 +43,14 @@ async def stream(request: httpx.Request, timeout: float = TIMEOUT_S) -> AsyncIte
     """The response with its body unread. `timeout` is the longest silence. Raises httpx's errors."""
     # Connecting gives up first, so that an unreachable host is known to be "not executed".
     request.extensions["timeout"] = httpx.Timeout(timeout, connect=min(timeout / 2, TIMEOUT_S)).as_dict()
+    request.headers.setdefault("User-Agent", "settled")
     async with httpx.AsyncHTTPTransport(verify=_tls()) as transport:
         response = await transport.handle_async_request(request)
         response.request = request
         try:
+            # httpx unpacks each chunk whole, and every layer can make it a thousand times larger.
+            if "," in response.headers.get("content-encoding", ""):
+                raise httpx.DecodingError("the reply is compressed more than once")
             yield response
         finally:
             await response.aclose()
@@ -58,9 +62,9 @@ async def exchange(request: httpx.Request, timeout: float = TIMEOUT_S) -> httpx.
         async with stream(request, timeout) as response:
             body = bytearray()
             async for chunk in response.aiter_bytes():
-                body += chunk
-                if len(body) > MAX_REPLY_BYTES:
+                if len(body) + len(chunk) > MAX_REPLY_BYTES:
                     return InDoubt(f"the reply is larger than {MAX_REPLY_BYTES >> 20} MiB")
+                body += chunk
     except (httpx.HTTPError, OSError) as error:
         return meaning(error, request)
     headers = [header for header in response.headers.raw if header[0].lower() != b"content-encoding"]
@@ -73,6 +77,8 @@ def meaning(error: Exception, request: httpx.Request) -> Failure:
         return NotExecuted(f"cannot connect to {host}: {str(error) or 'timed out'}")
     if isinstance(error, httpx.TimeoutException):
         return InDoubt(f"{host} did not reply in time")
+    if isinstance(error, httpx.DecodingError):
+        return InDoubt(f"the reply from {host} cannot be unpacked")
     return InDoubt(f"the connection to {host} broke before its reply ({type(error).__name__})")
 
 
@@ -83,10 +89,14 @@ def failure(
     if isinstance(response, Failure):
         return response
     status = response.status_code
-    cause = f"HTTP {status} {response.reason_phrase}".strip()
+    cause = status_line(status)
     if status in refusals:
         return NotExecuted(cause, lasting=status not in passing, retry_after=retry_after(response.headers))
     return None if response.is_success else InDoubt(cause)
+
+
+def status_line(status: int) -> str:
+    return f"HTTP {status} {httpx.codes.get_reason_phrase(status)}".strip()
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

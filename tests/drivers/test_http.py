@@ -1,11 +1,14 @@
 import asyncio
+import gzip
 import json
+import tracemalloc
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 from pydantic import ValidationError
 
 from devices.contract import Absent, CannotTell, Executed, Found, InDoubt, NotExecuted, Refused
+from tests.support import stand_in
 from tests.support.actions import prepared
 from tests.support.hub import BareHub
 from tests.support.servers import eventually
@@ -314,6 +317,28 @@ async def test_a_secret_url_and_query_reach_the_receiver_and_nothing_else(shop, 
     assert not any(secret in repr((request, outcome)) for secret in ("hush1234", "5678"))
     assert gist(await http(url=f"{shop.url}/orders", auth={"bearer": "x"}).send(request))[0] is NotExecuted
     assert len(shop.requests) == 1
+
+
+async def answered_with(answer):
+    with stand_in.StandIn() as service:
+        service.fail("orders", answer)
+        return (await place(http(url=f"{service.url}/orders", success="response.json.ok")))[1]
+
+
+async def test_a_compressed_reply_is_read():
+    answer = stand_in.Answer(200, gzip.compress(b'{"ok": true}'), {"Content-Encoding": "gzip"})
+    assert await answered_with(answer) == Executed(receipt=True)
+
+
+async def test_a_reply_that_was_compressed_twice_is_not_unpacked_whatever_its_size():
+    size = 64 << 20
+    answer = stand_in.Answer(200, gzip.compress(gzip.compress(bytes(size), 1)), {"Content-Encoding": "gzip, gzip"})
+    tracemalloc.start()
+    try:
+        outcome, (_, peak) = await answered_with(answer), tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert isinstance(outcome, InDoubt) and peak < size
 
 
 async def test_a_value_stays_text_wherever_it_lands(shop):
