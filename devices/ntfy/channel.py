@@ -48,6 +48,7 @@ class Ntfy:
         self._addresses: set[str] = set()
         self._private = False  # the server was seen to keep strangers out of every topic
         self._keeps_messages = True
+        self._only_polled = False  # the last attempt to connect got its backlog, but no stream
         hub.connect(f"channels.{name}", self)
 
     def check_address(self, address: str) -> None:
@@ -66,7 +67,7 @@ class Ntfy:
             "priority": 5 if note.urgent else 4 if note.buttons else 3,
             "tags": [_as_name(id)],
             "sequence_id": _as_name(note.thread or id),
-            "actions": [{"label": fit(button.label, MAX_LABEL_CHARS), "body": button.token} for button in note.buttons],
+            "actions": [{"label": _label(button.label), "body": button.token} for button in note.buttons],
         }
         return Request(address, message, can_look=True)
 
@@ -114,6 +115,7 @@ class Ntfy:
             nonlocal since
             for event in events:
                 if event.event == "open":
+                    self._only_polled = False
                     emit(Up())
                 elif event.event == "message" and _BUTTON_TOKEN.fullmatch(event.message):
                     emit(Reply(self.name, event.message))
@@ -122,11 +124,15 @@ class Ntfy:
         if not self._addresses:
             emit(Up())
             await asyncio.Future()
-        # A stream does not mark the end of its backlog, so that is polled for first.
         topics = ",".join(self._reply_topics())
-        if isinstance(backlog := await self._server.poll(topics, since=since), Failure):
-            raise link_error("cannot read the reply topics", backlog)
-        hand_over(backlog)
+        # A stream does not mark the end of its backlog, so that is polled for first. But not twice in a row:
+        # under the rate limit, the polls would take every request that the server grants.
+        skip_poll, self._only_polled = self._only_polled, False
+        if not skip_poll:
+            if isinstance(backlog := await self._server.poll(topics, since=since), Failure):
+                raise link_error("cannot read the reply topics", backlog)
+            hand_over(backlog)
+            self._only_polled = True
         await self._server.follow(topics, since, hand_over)
 
     def _reply_topics(self) -> list[str]:
@@ -150,6 +156,11 @@ class Ntfy:
                     lasting=True,
                 )
         self._private = True
+
+
+def _label(text: str) -> str:
+    """The server passes buttons through a header, and decodes whatever looks like "=?utf-8?q?…?=" in it."""
+    return fit(text.replace("=?", "=\N{WORD JOINER}?"), MAX_LABEL_CHARS)
 
 
 def _as_name(text: str) -> str:

@@ -68,7 +68,8 @@ class Server:
 
     async def check_writable(self, topic: str, login: Headers, who: str) -> None:
         """The server checks access before it rejects the priority, so nothing is published."""
-        response = await transport.exchange(self._request("POST", topic, login | {"Priority": "probe"}))
+        # Not "Priority", which is also a header of HTTP's own that proxies set.
+        response = await transport.exchange(self._request("POST", topic, login | {"X-Priority": "probe"}))
         if isinstance(response, httpx.Response) and _error(response).code == _BAD_PRIORITY:
             return
         failed = _failure(response) or _NOT_NTFY

@@ -1,5 +1,6 @@
 import asyncio
 import random
+from contextlib import suppress
 
 import httpx
 import msgspec
@@ -23,6 +24,7 @@ from devices.contract import (
 from devices.notes import CUT_MARK
 from tests.support.hub import BareHub
 from tests.support.ntfy import ANA, NtfyServer, Phone
+from tests.support.radicale import LossyProxy
 from tests.support.servers import eventually
 
 OTHER = "other-5e0c7a19d3b8f246"
@@ -149,6 +151,21 @@ async def test_text_arrives_as_typed_or_is_cut_visibly(server):
     assert half == "half ?"
 
 
+async def test_a_label_is_not_decoded_as_a_mail_header(server):
+    _, channel = start(server.url)
+    labels = ["=?utf-8?q?Deny?=", "a=?utf-8?q?=22?="]
+    await tell(channel, Note("Which?", buttons=tuple(Button(label, "t.1") for label in labels)))
+    shown = [button["label"] for message in Phone(server.url).messages() for button in message["actions"]]
+    assert [label.replace("\N{WORD JOINER}", "") for label in shown] == labels
+
+
+async def test_the_probe_publishes_nothing_behind_a_proxy_that_sets_the_http_priority(server):
+    with LossyProxy(server.url, Priority="u=3") as proxy:
+        await start(proxy.url)[1].probe()
+    assert Phone(server.url).messages() == []
+    assert {headers["User-Agent"] for _, headers in proxy.requests} == {"settled"}
+
+
 async def test_a_later_note_replaces_the_buttons(server):
     _, channel = start(server.url)
     await tell(channel, msgspec.structs.replace(QUESTION, thread="question:1/é"))
@@ -186,6 +203,23 @@ async def test_the_rate_limit_is_a_passing_refusal(tmp_path):
         with pytest.raises(LinkError, match="429") as error:
             await hub.run("channels.phones")
         assert not error.value.lasting
+
+
+async def test_the_link_comes_back_on_a_ration_of_one_request_at_a_time(tmp_path):
+    with NtfyServer(tmp_path, visitor_request_limit_burst=1, visitor_request_limit_replenish="1s") as server:
+        hub, _ = start(server.url)
+
+        async def keep_trying():
+            while True:
+                with suppress(LinkError):
+                    await hub.run("channels.phones")
+                await asyncio.sleep(1)  # like the daemon, as long as one more request takes to be granted
+
+        link = asyncio.create_task(keep_trying())
+        try:
+            assert await eventually(lambda: hub.events) == [Up()]
+        finally:
+            link.cancel()
 
 
 async def test_with_logins_buttons_carry_only_the_write_only_token(locked):

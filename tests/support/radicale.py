@@ -73,10 +73,11 @@ class FamilyCalendar:
 
 class LossyProxy:
     """Stands before a server. `script` takes one fault for each of the next PUTs and DELETEs:
-    "lost_before", "lost_after", None, or a function to call before the request is passed on."""
+    "lost_before", "lost_after", None, or a function to call before the request is passed on.
+    `headers` replace the client's own."""
 
-    def __init__(self, upstream):
-        self.upstream, self.requests, self.faults = upstream, [], deque()
+    def __init__(self, upstream, **headers):
+        self.upstream, self.headers, self.requests, self.faults = upstream, headers, [], deque()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Forwarder)
         self._server.proxy = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -104,17 +105,19 @@ class _Forwarder(BaseHTTPRequestHandler):
         if callable(fault):
             fault()
         request = httpx.Request(self.command, proxy.upstream + self.path, headers=self.headers.items(), content=body)
+        request.headers.update(proxy.headers)
         with httpx.HTTPTransport(verify=False) as transport:
             response = transport.handle_request(request)
             content = b"".join(response.iter_raw())
         if fault != "lost_after":
             self.send_response_only(response.status_code)
+            response.headers.pop("Transfer-Encoding", None)  # the chunks are joined already
             for header in response.headers.items():
                 self.send_header(*header)
             self.end_headers()
             self.wfile.write(content)
 
-    do_GET = do_PUT = do_DELETE = do_PROPFIND = do_REPORT = forward
+    do_GET = do_POST = do_PUT = do_DELETE = do_PROPFIND = do_REPORT = forward
 
     def log_message(self, *_):
         pass
