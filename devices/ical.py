@@ -128,5 +128,8 @@ def _escaped(text: str) -> Any:
 
 
 def _plain(text: str) -> str:
-    """iCalendar has one kind of line break, and no other control character but the tab."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f]", "", "\n".join(text.splitlines())).strip()
+    """iCalendar has one kind of line break, and no other control character but the tab.
+
+    A server lists events in XML, and one U+FFFE or U+FFFF there makes the whole list unreadable.
+    """
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f\ufffe\uffff]", "", "\n".join(text.splitlines())).strip()

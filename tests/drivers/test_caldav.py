@@ -99,6 +99,11 @@ async def test_what_icalendar_cannot_hold_is_evened_out_before_comparing(calenda
     assert (event["SUMMARY"], event.start, event.end) == ("Bins\nout", at(3, 1, 9), at(3, 1, 10))
 
 
+async def test_text_that_xml_cannot_hold_does_not_make_the_calendar_unreadable(calendar):
+    await write(calendar, replace(DELIVERY, summary="Pellets\ufffe arrive\uffff"))
+    assert await calendar.entries(at(3, 1), at(3, 2)) == [replace(DELIVERY, uid=UID)]
+
+
 @pytest.mark.parametrize(("fault", "seen"), [("lost_before", Absent()), ("lost_after", Found(UID))])
 async def test_a_lost_reply_and_a_retry_make_one_event(calendar, family, proxy, fault, seen):
     proxy.script(fault)
