@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Annotated
 
@@ -31,6 +31,7 @@ _RUNS_ITS_ARGUMENT = re.compile(
     r"(ba|da|a|z|k|fi)?sh|python[\d.]*|perl|ruby|node|php|awk|env|sudo|doas|nice|nohup|timeout"
 )
 _NOT_A_PROGRAM = re.compile(r"-|\w+=[^ ]*$|[\d.]+[smh]?$")  # what a wrapper takes before its program
+_CODE_OPTION = re.compile(r"-[A-Za-z]*[ce]")
 _NAMED_OPTION = re.compile(r"-[^-]|--[^=]+=")
 _VALUE = "\0"  # marks where a value starts; no argument can hold one
 
@@ -52,7 +53,7 @@ class Program(CallSettings):
     @field_validator("argv")
     @classmethod
     def _runs_only_what_the_config_says(cls, argv: list[str]) -> list[str]:
-        for word in filter(templates.is_template, _code_in(argv)):
+        for word in filter(templates.is_template, [*_code_in(argv), _inline_code(argv)]):
             raise Refused(
                 f"{quoted(word)} would be run as a program or as code; pass the value in `env`, "
                 "or as an argument to a script"
@@ -126,6 +127,17 @@ def _code_in(argv: list[str]) -> Iterator[str]:
         is_runner = bool(_RUNS_ITS_ARGUMENT.fullmatch(Path(word).name))
         undecided &= is_runner or bool(_NOT_A_PROGRAM.match(word))
         after_runner |= is_runner
+
+
+def _inline_code(argv: list[str]) -> str:
+    """What follows the first "sh -lc" or "perl -e", whatever program it is that runs the interpreter."""
+    for place, word in enumerate(argv):
+        if _RUNS_ITS_ARGUMENT.fullmatch(Path(word).name):
+            rest = argv[place + 1 :]
+            options = list(takewhile(lambda word: word.startswith("-") or word == "pipefail", rest))
+            if options and _CODE_OPTION.fullmatch(options[-1]) and len(rest) > len(options):
+                return rest[len(options)]
+    return ""
 
 
 def _text(value: str) -> str:

@@ -91,11 +91,23 @@ async def test_a_dash_is_fine_where_it_cannot_be_an_option(command):
         ["env", "A=1", "timeout", "5", "bash", "-ec", "{{ params.v }}"],
         ["bash", "-o", "pipefail", "-c", "feed {{ params.v }}"],
         ["flock", "lock", "sh", "-c", "feed {{ params.v }}"],
+        ["bash", "-o", "pipefail", "-ec", "feed {{ params.v }}"],
+        ["sudo", "-u", "ana", "bash", "-lc", "feed {{ params.v }}"],
+        ["docker", "exec", "feeder", "sh", "-xc", "feed {{ params.v }}"],
+        ["timeout", "-s", "KILL", "5", "perl", "-we", "feed({{ params.v }})"],
     ],
 )
 def test_a_value_cannot_become_the_program(command, argv):
     with pytest.raises(ValidationError, match="as a program or as code"):
         command(argv=argv)
+
+
+@pytest.mark.parametrize(
+    "before", [["sudo", "rsync", "-avc"], ["bash", "feed.sh", "-e"], [*sh('grep "$@" ledger'), "sh", "-e"]]
+)
+def test_an_option_of_another_program_is_not_taken_for_code(command, before):
+    request = prepared(command(argv=[*before, "{{ params.v }}"]), v="oats")
+    assert request.data["call"]["argv"] == [*before, "oats"]
 
 
 def test_a_command_line_in_one_string_is_refused(command):
