@@ -58,7 +58,6 @@ class Slack:
     two_way = False
 
     def __init__(self, name: str, settings: SlackSettings, hub: Hub) -> None:
-        self.name = name
         self._settings = settings
 
     def check_address(self, address: str) -> None:
