@@ -1,122 +1,16 @@
-"""A device on MQTT: the part that every profile shares, and the generic driver."""
+"""Any device on MQTT, with its topics, words and fields given by the config."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 
-import pydantic
 from pydantic import BeforeValidator, model_validator
 
 from devices import payloads
-from devices.contract import (
-    Event,
-    Hub,
-    Json,
-    Kind,
-    NotExecuted,
-    Outcome,
-    Presence,
-    Reading,
-    Refused,
-    Request,
-    Source,
-    State,
-)
+from devices.contract import Event, Hub, Json, Reading, Refused, Request, State
+from devices.mqtt.base import DeviceSettings, MqttDevice
 from devices.mqtt.fields import COMMAND_WORDS, Field
-from devices.mqtt.link import MqttLink
 from devices.mqtt.topics import Topic
-from devices.settings import AnyCase, Settings
-from devices.spelling import quoted
-
-CoverClass = Literal["awning", "blind", "curtain", "damper", "shade", "shutter", "window", "door", "garage", "gate"]
-
-_ONLINE = {"online": True, "true": True, "1": True, "offline": False, "false": False, "0": False}
-
-
-class DeviceSettings(Settings):
-    kind: AnyCase[Kind] = "switch"
-    cover_class: AnyCase[CoverClass] | None = pydantic.Field(default=None, alias="class")
-
-
-class MqttDevice:
-    """A request's address is its topic and its data the payload, unless it is made by `in_order`."""
-
-    link = "mqtt"
-    answers = True
-    optimistic = False
-
-    def __init__(self, name: str, settings: DeviceSettings, hub: Hub) -> None:
-        self.name = name
-        self.kind = settings.kind
-        self.entrance = settings.kind == "cover" and settings.cover_class in (None, "door", "garage", "gate")
-        self.broker: MqttLink = hub.section("mqtt")
-
-    def send(self, request: Request) -> Outcome:
-        first, *rest = messages(request)
-        outcome = self.broker.publish(*first)
-        if not isinstance(outcome, NotExecuted):
-            for message in rest:
-                self.broker.publish(*message)
-        return outcome
-
-    def check_fields(self, state: State, settable: Collection[str]) -> None:
-        if others := [name for name in state if name not in settable]:
-            takes = ", ".join(settable) or "nothing"
-            raise Refused(f"{self.name} has no {' or '.join(others)} to set; it takes {takes}")
-
-    def read_availability(self, topic: str, payload: bytes, replayed: bool) -> Iterator[Event]:
-        if payload:
-            yield Presence(self.name, is_online(payload))
-
-
-class Firmware(MqttDevice):
-    """A device with a broker connection of its own, whose first report on each is a snapshot."""
-
-    def __init__(self, name: str, settings: DeviceSettings, hub: Hub, will_topic: str) -> None:
-        super().__init__(name, settings, hub)
-        self._reported: set[str] | None = None  # since it returned; None if we never saw it leave
-        self.broker.watch(will_topic, self._read_will)
-
-    def source(self, subject: str, replayed: bool) -> Source:
-        if replayed:
-            return "retained"
-        if self._reported is None or subject in self._reported:
-            return "live"
-        self._reported.add(subject)
-        return "retained"
-
-    def _read_will(self, topic: str, payload: bytes, replayed: bool) -> Iterator[Event]:
-        yield from self.read_availability(topic, payload, replayed)
-        if payload:
-            self._reported = None if replayed and is_online(payload) else set()
-
-
-def in_order(address: str, commands: list[tuple[str, str]]) -> Request:
-    """A request that takes several messages, each a topic and a payload."""
-    return Request(address, [list(command) for command in commands])
-
-
-def messages(request: Request) -> list[tuple[str, str]]:
-    if isinstance(request.data, str):
-        return [(request.address, request.data)]
-    return [(topic, payload) for topic, payload in request.data]
-
-
-def switches_on(state: State) -> bool:
-    return state.get("state") in ("on", "open")
-
-
-def json_object(payload: bytes) -> dict[str, Json]:
-    if not isinstance(value := payloads.parse(payload), dict):
-        raise Refused(f"{quoted(value)} is not a JSON object")
-    return value
-
-
-def is_online(payload: bytes) -> bool:
-    value = payloads.parse(payload)
-    word = str(value.get("state") if isinstance(value, dict) else value).strip().lower()
-    if word not in _ONLINE:
-        raise Refused(f"{quoted(word)} is neither online nor offline")
-    return _ONLINE[word]
+from devices.settings import AnyCase
 
 
 def _field(value: object) -> object:

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, model_validator
 from devices import payloads
 from devices.contract import Event, Hub, Json, Reading, Refused, Request, State
 from devices.mqtt import colors
-from devices.mqtt.device import DeviceSettings, Firmware, json_object, switches_on
+from devices.mqtt.base import DeviceSettings, Firmware, json_object, switches_on
 from devices.mqtt.fields import COMMAND_WORDS, Field, as_number
 from devices.mqtt.topics import Topic, one_level
 from devices.settings import AnyCase

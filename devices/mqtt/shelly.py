@@ -8,7 +8,7 @@ from pydantic import model_validator
 
 from devices import payloads
 from devices.contract import Event, Hub, Json, Presence, Reading, Refused, Request, State
-from devices.mqtt.device import DeviceSettings, Firmware, json_object, switches_on
+from devices.mqtt.base import DeviceSettings, Firmware, json_object, switches_on
 from devices.mqtt.topics import Topic
 from devices.settings import AnyCase
 from devices.spelling import quoted

@@ -9,7 +9,7 @@ import pydantic
 from devices import payloads
 from devices.contract import Event, Hub, Json, Presence, Reading, Request, State
 from devices.mqtt import colors
-from devices.mqtt.device import DeviceSettings, Firmware, in_order, json_object, switches_on
+from devices.mqtt.base import DeviceSettings, Firmware, in_order, json_object, switches_on
 from devices.mqtt.fields import Field
 from devices.mqtt.topics import Topic
 from devices.settings import AnyCase

@@ -4,7 +4,7 @@ import math
 
 from devices import payloads
 from devices.contract import Hub, Json, NotExecuted, Outcome, Refused, Request, State
-from devices.mqtt.device import DeviceSettings, MqttDevice, in_order, messages, switches_on
+from devices.mqtt.base import DeviceSettings, MqttDevice, in_order, messages, switches_on
 from devices.mqtt.zigbee2mqtt.features import Part
 from devices.mqtt.zigbee2mqtt.node import Node
 

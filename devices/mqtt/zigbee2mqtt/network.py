@@ -9,7 +9,7 @@ import msgspec
 
 from devices import payloads
 from devices.contract import Event, Json, Presence, Refused
-from devices.mqtt.device import is_online, json_object
+from devices.mqtt.base import is_online, json_object
 from devices.mqtt.link import MqttLink
 from devices.mqtt.zigbee2mqtt.exposes import decode, listing
 from devices.mqtt.zigbee2mqtt.features import Part

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 from pydantic import model_validator
 
 from devices.contract import Event, Hub, Inventory, Refused, Request, State
-from devices.mqtt.device import DeviceSettings
+from devices.mqtt.base import DeviceSettings
 from devices.mqtt.topics import Topic, check_topic
 from devices.mqtt.zigbee2mqtt.device import ZigbeeDevice
 from devices.mqtt.zigbee2mqtt.exposes import as_kind, assumed
