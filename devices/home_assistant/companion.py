@@ -22,8 +22,9 @@ from devices.contract import (
     Request,
     State,
 )
-from devices.home_assistant.link import HomeAssistant, result_of
+from devices.home_assistant.link import HomeAssistant
 from devices.home_assistant.names import DottedName
+from devices.home_assistant.rest import result_of
 from devices.settings import Settings
 from devices.spelling import nearest, quoted
 

@@ -24,6 +24,7 @@ from devices.home_assistant.names import OWN_MARK, OWN_NAMES
 
 if TYPE_CHECKING:
     from devices.home_assistant.link import HomeAssistant
+    from devices.home_assistant.wrappers import Wrapper
 
 CALL_S = 30.0
 FRESH_PRESS_S = 10.0
@@ -43,7 +44,7 @@ class Entity:
 
     __slots__ = (
         "_described", "_differ", "_home", "_names", "_press", "_withheld",
-        "domain", "entrance", "kind", "name", "optimistic", "revision", "seen", "state",
+        "assumed", "domain", "entrance", "kind", "name", "optimistic", "revision", "seen", "state",
     )  # fmt: skip
 
     link = "home_assistant"
@@ -55,6 +56,7 @@ class Entity:
         settable = None if name.startswith(OWN_NAMES) else end_states.DOMAINS.get(self.domain)
         self.kind: Kind = settable.kind if settable else "sensor"
         self.entrance = self.optimistic = False
+        self.assumed = False  # by its own word; it is optimistic if any of its parts is, too
         self.seen = False  # until it has been available, it may be a group that has not named its members
         self.revision = 0
         self.state = "unavailable"
@@ -79,6 +81,16 @@ class Entity:
         return ()
 
     @property
+    def parts(self) -> tuple[str, ...]:
+        """What it stands for: a group's members, or the switch behind a wrapper."""
+        return (wrapper.switch,) if (wrapper := self._home.wrappers.get(self.name)) else self.members
+
+    @property
+    def shown_as(self) -> list["Wrapper"]:
+        wrappers = self._home.wrappers.values() if self.domain == "switch" else ()
+        return [each for each in wrappers if self.name in groups.reached([each.switch], self._home.entities)]
+
+    @property
     def is_own(self) -> bool:
         """One of the buttons and switches that settled itself shows in Home Assistant."""
         return OWN_MARK in self._names or self.name.startswith(OWN_NAMES)
@@ -93,7 +105,8 @@ class Entity:
         calls = [list(call) for call in end_states.calls(self.name, state, self.traits)]  # as the journal has them
         # For these the daemon knows which direction is the safe one.
         judged = self.kind in ("lock", "alarm") or self.entrance
-        return Request(self.name, calls, risk=None if judged else reach.of_entity(self.name, self._home.entities))
+        risk = None if judged else reach.of_entity(self.name, self._home.entities, service=str(calls[0][0]))
+        return Request(self.name, calls, risk=risk)
 
     async def send(self, request: Request) -> Outcome:
         for made, (service, data) in enumerate(request.data):
@@ -114,7 +127,7 @@ class Entity:
         """Take in what changed at a time, by Home Assistant's clock. A vanished attribute is None."""
         self.revision += 1
         before, was_online = self.state, self.online
-        self.state = state = before if state is None else state
+        self.state = state = self._corrected(before if state is None else state)
         if self._withheld:
             attributes = self._withheld | attributes
         self._note(attributes)
@@ -123,6 +136,10 @@ class Entity:
             self._withheld = attributes
             return [Presence(self.name, False)] if was_online else []
         self._withheld, self.seen = None, True
+        if "assumed_state" in attributes or self.parts:
+            self.optimistic = self._repeats_commands()
+        if self.domain == "group" and state != "unknown":
+            self.kind = "switch" if state in ("on", "off") else "select"  # one of people is "home"
         fields = readings.fields(self.domain, attributes)
         if state != before or at is None:
             fields["state"] = self._value()
@@ -138,13 +155,30 @@ class Entity:
         events: list[Event] = [Reading(self.name, fields, source, pressed, age)] if fields else []
         return events if was_online else [Presence(self.name, True), *events]
 
+    def judge(self) -> None:
+        """Work out what depends on other entities."""
+        self.entrance = self.kind == "cover" and bool(reach.of_entity(self.name, self._home.entities))
+        self.optimistic = self._repeats_commands()
+
+    def _repeats_commands(self) -> bool:
+        """Lock groups, media player groups and wrappers do not pass `assumed_state` on."""
+        entities = self._home.entities
+        return any(entities[name].assumed for name in groups.reached([self.name], entities) if name in entities)
+
+    def _corrected(self, state: str) -> str:
+        """A wrapper's state is read from its switch."""
+        wrapper = self._home.wrappers.get(self.name)
+        if wrapper and state != "unavailable" and (switch := self._home.entities.get(wrapper.switch)):
+            return wrapper.word_for(switch.state) or state
+        return state
+
     def _note(self, attributes: State) -> None:
         if not self._names.issuperset(attributes):
             self._names = _shared(self._names.union(attributes))
             if self.is_own:
                 self.kind = "sensor"  # it can only be read, and globs pass it by
         if "assumed_state" in attributes and self.online:
-            self.optimistic = attributes["assumed_state"] is True
+            self.assumed = attributes["assumed_state"] is True
         if self._described is not None:
             for name in traits.NAMES.intersection(attributes):
                 if attributes[name] is not None:

@@ -27,7 +27,8 @@ from devices.home_assistant.action import ServiceCall, one_shot
 from devices.home_assistant.entity import Entity
 from devices.home_assistant.mirror import Mirror
 from devices.home_assistant.names import DottedName
-from devices.home_assistant.rest import Rest
+from devices.home_assistant.rest import Rest, result_of
+from devices.home_assistant.wrappers import Registry, Wrapper
 from devices.settings import Secret, Settings, WebUrl
 from devices.spelling import nearest, quoted
 
@@ -36,6 +37,7 @@ START_S = 600.0
 
 BusReader = Callable[[msgspec.Raw], Iterable[Event]]
 
+_MAY_COME_HALFWAY = {400, 401}  # 401 is also the answer to a part that needs an administrator
 _NOT_CONNECTED = NotExecuted("Home Assistant is not connected")
 
 
@@ -53,6 +55,7 @@ class HomeAssistant:
         self._url = settings.url.rstrip("/").removesuffix("/api")
         self.rest = Rest(self._url, settings.token)
         self.entities: dict[str, Entity] = {}  # as last heard, so they outlast a connection
+        self.wrappers: dict[str, Wrapper] = {}
         self.has_inventory = False
         self.unheard: dict[str, str] = {}  # event types that we may not listen to, and why
         self._listeners: list[tuple[str, BusReader]] = []
@@ -74,6 +77,8 @@ class HomeAssistant:
         try:
             async with websocket.opened(self._url, self._settings.token) as socket:
                 await _until_running(socket)
+                registry = Registry(socket, self.wrappers)
+                await registry.read()  # first, since the inventory lets waiting steps be judged
                 await mirror.ages.read(socket)
                 result_of(await socket.ask("subscribe_entities", mirror.receive))
                 result_of(await socket.ask("ping"))  # its answer follows the snapshot
@@ -85,6 +90,7 @@ class HomeAssistant:
                         self.unheard[event_type] = outcome.cause
                 self._live = socket, mirror
                 emit(Up())
+                await registry.follow(mirror.rewrap)
                 raise await socket.reader
         finally:
             self._live = None
@@ -117,7 +123,9 @@ class HomeAssistant:
             return obstacle
         if objection := reach.own_control(service, data, self.entities):
             return NotExecuted(objection, lasting=True)
-        refusals = transport.REFUSALS - ({400} if reach.acts_in_parts(service, data, self.entities) else set())
+        refusals = transport.REFUSALS - (
+            _MAY_COME_HALFWAY if reach.acts_in_parts(service, data, self.entities) else set()
+        )
         takes_code = len(names) == 1 and names[0].partition(".")[0] == service.partition(".")[0]
         secret = self._settings.codes.get(names[0]) if takes_code else None
         code = secret.get_secret_value() if secret else None
@@ -156,10 +164,3 @@ async def _until_running(socket: websocket.WebSocket) -> None:
 def _emit_all(emit: Emit, read: BusReader, event: msgspec.Raw) -> None:
     for each in read(event):
         emit(each)
-
-
-def result_of(outcome: Outcome) -> Json:
-    """Raises `LinkError` where there is none."""
-    if not isinstance(outcome, Executed):
-        raise transport.link_error(outcome)
-    return outcome.result

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import msgspec
 
 from devices.contract import Emit, Event, Inventory, Presence, State
-from devices.home_assistant import groups, reach, traits
+from devices.home_assistant import groups, traits
 from devices.home_assistant.ages import Ages
 from devices.home_assistant.entity import Entity
 
@@ -54,7 +54,7 @@ class Mirror:
         self._section, self._entities, self._new_entity, self._emit = section, entities, new_entity, emit
         self.ages = Ages()
         self._has_snapshot = False
-        self._groups: dict[str, list[Entity]] = {}  # by member
+        self._wholes: dict[str, list[Entity]] = {}  # the groups and wrappers that each entity is a part of
         self._unannounced: dict[str, list[Event]] = {}  # events that wait for their entity's inventory
         self._timer: asyncio.TimerHandle | None = None
         self._complained: set[str] = set()
@@ -65,16 +65,23 @@ class Mirror:
             self._has_snapshot = True
             self._take_stock(update.added)
         for name, raw in update.added.items():
-            if name not in self._entities:
+            if is_new := name not in self._entities:
                 self._entities[name], self._unannounced[name] = self._new_entity(name), []
             self.tell(self._entities[name], self._take(self._entities[name], raw, self._replace))
+            if is_new:
+                self._update_wholes(name)
         for name, raw in update.changed.items():
             if entity := self._entities.get(name):
                 self.tell(entity, self._take(entity, raw, self._change))
-                for group in self._groups.get(name, ()):
-                    self.tell(group, group.change(None, {}, at=0))
+                self._update_wholes(name)
         for name in update.removed:
             self._remove(name)
+
+    def rewrap(self, name: str) -> None:
+        """This entity has become a wrapper, or is no longer the one that it was."""
+        if entity := self._entities.get(name):
+            self.tell(entity, entity.change(None, {}, at=None))
+        self._announce_soon()
 
     def tell(self, entity: Entity, events: list[Event]) -> None:
         if entity.name in self._unannounced:
@@ -96,13 +103,21 @@ class Mirror:
         for name, raw in snapshot.items():
             entity = self._entities[name] = self._entities.get(name) or self._new_entity(name)
             self._take(entity, raw, self._replace)
+        for entity in self._entities.values():
+            if entity.parts:  # a wrapper may have come before its switch, and groups go by its state
+                entity.change(None, {}, at=None)
         self._announce()
 
     def _remove(self, name: str) -> None:
         if self._entities.pop(name, None):
             if self._unannounced.pop(name, None) is None:
                 self._emit(Presence(name, False))
+            self._update_wholes(name)
             self._announce_soon()
+
+    def _update_wholes(self, part: str) -> None:
+        for whole in self._wholes.get(part, ()):
+            self.tell(whole, whole.change(None, {}, at=0))
 
     def _take(
         self, entity: Entity, raw: msgspec.Raw, read: Callable[[Entity, msgspec.Raw], list[Event]]
@@ -138,9 +153,9 @@ class Mirror:
 
     def _announce(self) -> None:
         self.close()
-        self._groups = groups.by_member(self._entities)
+        self._wholes = groups.by_part(self._entities)
         for entity in self._entities.values():
-            entity.entrance = entity.kind == "cover" and bool(reach.of_entity(entity.name, self._entities))
+            entity.judge()
         self._emit(Inventory(self._section, list(self._entities.values())))
         waiting, self._unannounced = self._unannounced, {}
         for events in waiting.values():

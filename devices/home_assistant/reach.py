@@ -1,6 +1,7 @@
 """Whether an entity or a service call reaches a lock, a door or an alarm. In doubt, it may."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from devices.contract import Refused, State
 from devices.home_assistant.groups import Entities, reached
@@ -22,25 +23,31 @@ _CONFINED = frozenset({
 _AIMED = ("cover.", "homeassistant.turn_on", "homeassistant.turn_off", "homeassistant.toggle")
 
 
-def of_entity(name: str, entities: Entities) -> str | None:
-    """Why changing this entity needs a person, following groups through to their members."""
+def of_entity(name: str, entities: Entities, service: str = "") -> str | None:
+    """Why changing this entity needs a person, following groups to their members and switches to their wrappers."""
     for current in reached([name], entities):
-        entity = entities.get(current)
-        try:
-            described = entity.traits if entity else None
-        except Refused:
-            described = None
-        domain = current.partition(".")[0]
-        what = _GUARDED.get(domain)
-        if domain in _OPAQUE:
-            what = "able to do anything, for all that settled can see"
-        elif domain == "cover" and described and described.device_class:
-            what = _ENTRANCES.get(described.device_class)
-        elif domain in ("cover", "group") and not (entity and entity.seen and described):
-            what = "not known well enough to rule out a lock or door"
-        if what:
+        if what := _nature(current, entities):
             return f"{name} is {what}" if current == name else f"{name} includes {current}, which is {what}"
+        for wrapper in entities[current].shown_as if current in entities else ():
+            if service.partition(".")[2] != wrapper.shut_by and (what := _nature(wrapper.name, entities)):
+                return f"{name} operates {wrapper.name}, which is {what}"
     return None
+
+
+def _nature(name: str, entities: Entities) -> str | None:
+    """What the entity itself is, if that needs a person."""
+    domain, entity = name.partition(".")[0], entities.get(name)
+    if domain in _OPAQUE:
+        return "able to do anything, for all that settled can see"
+    if domain not in ("cover", "group"):
+        return _GUARDED.get(domain)
+    with suppress(Refused):
+        device_class = entity.traits.device_class if entity else ""
+        if domain == "cover" and device_class:
+            return _ENTRANCES.get(device_class)
+        if entity and entity.seen:
+            return None
+    return "not known well enough to rule out a lock or door"
 
 
 def of_call(service: str, data: State, entities: Entities | None) -> str | None:
@@ -53,9 +60,12 @@ def of_call(service: str, data: State, entities: Entities | None) -> str | None:
             return f"{service} is not aimed at named entities, so it may reach a lock, door or alarm"
     elif domain not in _CONFINED:
         return f"settled cannot see what {service} does, so it may reach a lock, door or alarm"
+    any_switch = domain == "switch" and is_broad(data)  # some may be behind a lock or a door
     if entities is None:
-        return "Home Assistant has not said yet what its entities are" if names else None
-    return next(filter(None, (of_entity(name, entities) for name in names)), None)
+        return "Home Assistant has not said yet what its entities are" if names or any_switch else None
+    if any_switch:
+        names += [name for name, entity in entities.items() if entity.domain == "switch"]
+    return next(filter(None, (of_entity(name, entities, service) for name in names)), None)
 
 
 def own_control(service: str, data: State, entities: Entities) -> str | None:
@@ -81,7 +91,7 @@ def acts_in_parts(service: str, data: State, entities: Entities) -> bool:
     """Whether the call can be refused halfway, with some of its effects already made."""
     names = list(targets(data))
     several = len(names) > 1 or any(entities[name].is_group for name in names)
-    return several or is_broad(data) or service.partition(".")[0] in ("automation", "scene", "script")
+    return several or is_broad(data) or service.partition(".")[0] in _OPAQUE
 
 
 def _entity_words(data: State) -> list[str]:

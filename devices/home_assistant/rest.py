@@ -61,6 +61,13 @@ class Rest:
         return InDoubt(cause) if isinstance(failure, InDoubt) else NotExecuted(cause, failure.lasting)
 
 
+def result_of(outcome: Outcome) -> Json:
+    """Raises `LinkError` where there is none."""
+    if not isinstance(outcome, Executed):
+        raise transport.link_error(outcome)
+    return outcome.result
+
+
 def _meaning(error: niquests.RequestException) -> NotExecuted | InDoubt:
     reason = getattr(error.args[0], "reason", None) if error.args else None
     if isinstance(reason, urllib3.exceptions.ConnectTimeoutError | urllib3.exceptions.NewConnectionError):

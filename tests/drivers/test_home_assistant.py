@@ -132,6 +132,40 @@ async def test_refresh_reads_the_state_back_but_never_hides_a_change(house, home
     assert seen[:3] == [(1, "retained"), (1, "retained"), (2, "live")]
 
 
+# Groups
+
+
+async def test_a_group_of_people_is_read_in_its_own_words(house, home):
+    await house.shows("person.ana", "home")
+    await eventually(lambda: house.known("group.family")["state"] == home.state("group.family") == "home")
+    assert kinds.reported(house.device("group.family").kind, "home") == "home"
+    assert house.device("group.lamps").kind == "switch"
+
+
+async def test_a_lock_group_is_no_better_evidence_than_its_members(house):
+    await house.shows("lock.openable_lock", "unlocked", assumed_state=True)
+    await eventually(lambda: house.known("lock.all")["state"] == "unlocked")
+    assert house.readings("lock.all")[-1].source == "echo" and house.device("lock.all").optimistic
+    await house.shows("lock.openable_lock", "locked")
+    await eventually(lambda: house.known("lock.all")["state"] == "locked")
+    assert house.readings("lock.all")[-1].source == "live"
+
+
+async def test_members_that_come_go_or_stay_behind_count(house, home):
+    async def differs():
+        await house.caught_up()
+        return house.known("group.air")["members_differ"]
+
+    await house.set("group.air", "on")
+    assert not await differs()
+    home.set_state("switch.late", "off")
+    assert await differs()
+    home.remove("switch.late")
+    assert not await differs()
+    home.call("humidifier.turn_off", "humidifier.dehumidifier")
+    assert await differs()
+
+
 # End states
 
 

@@ -112,6 +112,19 @@ async def test_a_lost_reply_a_timeout_and_a_refusal_halfway_are_doubt_with_one_e
     home.call("script.turn_off", "script.slow")
 
 
+async def test_a_button_that_is_refused_halfway_is_doubt(house, home):
+    before = runs(home)
+    assert isinstance(await do(house.link.action("button.stumble")), InDoubt)
+    assert runs(home) == before + 1
+
+
+async def test_a_script_that_reaches_an_administrators_step_halfway_is_doubt(home):
+    async with House(home, token=home.add_user("lodger")).connected() as house:
+        before, outcome = runs(home), await do(house.service("script.overreach"))
+    assert isinstance(outcome, InDoubt) and "401" in outcome.cause
+    assert runs(home) == before + 1
+
+
 async def test_the_documented_rest_command_hands_over_a_step(home):
     home.rest("POST", "events/dry")
     [(_, headers, body)] = await eventually(lambda: [each for each in home.inbox if each[0] == "/v1/runs"])

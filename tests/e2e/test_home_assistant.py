@@ -18,6 +18,9 @@ MORE = """
 template:
   - switch:
       - {name: stuck, state: "{{ false }}", turn_on: [], turn_off: []}
+      - {name: strike, unique_id: strike, state: "{{ is_state('input_text.memo', 'buzz') }}",
+         turn_on: {action: input_text.set_value, entity_id: input_text.memo, data: {value: buzz}},
+         turn_off: {action: input_text.set_value, entity_id: input_text.memo, data: {value: quiet}}}
       - name: shed
         state: "{{ is_state('input_boolean.guests', 'on') }}"
         availability: "{{ is_state('input_select.mood', 'Calm') }}"
@@ -53,6 +56,7 @@ def home(tmp_path_factory, port):
     step = "".join(f"  {line}" for line in STEP.splitlines(keepends=True))
     with HomeAssistantServer(folder, HOUSE + COMMAND.replace("8470", str(port)) + MORE + step, [port]) as server:
         server.set_state("event.doorbell", "unknown")
+        server.show_as("switch.strike", "lock")
         yield server
 
 
@@ -157,6 +161,7 @@ def test_a_misspelt_entity_is_refused_with_the_nearest_name(daemon, home):
         {"set": "group.everything", "to": "off"},
         {"set": "group.doors", "to": "on"},
         {"set": "cover.outside", "to": "open"},
+        {"set": "switch.strike", "to": "on"},
         {"do": "scene.evening"},
         {"do": "script.count"},
     ],
@@ -169,6 +174,20 @@ def test_whatever_may_reach_a_lock_is_held(daemon, home, step):
     daemon.until(run, "denied")
     assert calls(home, "") == before
     assert home.state("lock.front_door") == home.state("lock.openable_lock") == "locked"
+
+
+def test_the_switch_behind_a_lock_goes_off_again_without_a_second_question(daemon, home):
+    run = daemon.until(daemon.ask({"set": "switch.strike", "to": "on", "for": "1h"}), "held")
+    daemon.answer(daemon.question(), "approve")
+    daemon.until(run, "done")
+    wait_for(lambda: home.state("lock.strike") == "unlocked")
+    daemon.call("POST", f"/v1/runs/{run['id']}/cancel").raise_for_status()  # its off is owed now
+    wait_for(lambda: home.state("lock.strike") == "locked")
+
+
+def test_a_group_of_people_can_be_read(daemon, home):
+    home.set_state("person.ana", "home")
+    wait_for(lambda: observed(daemon, "group.family").get("state") == "home")
 
 
 def test_an_unavailable_entity_is_not_done_until_it_returns(daemon, home):

@@ -262,6 +262,7 @@ class HomeAssistantServer:
         flow = self.rest("POST", "config/config_entries/flow", {"handler": domain})
         done = self.rest("POST", f"config/config_entries/flow/{flow['flow_id']}", answers)
         assert done["type"] == "create_entry", done
+        return done["result"]["entry_id"]
 
     def add_calendar(self, name):
         self.add_integration("local_calendar", calendar_name=name)
@@ -270,6 +271,12 @@ class HomeAssistantServer:
     def add_todo_list(self, name):
         self.add_integration("local_todo", todo_list_name=name)
         return f"todo.{name}"
+
+    def show_as(self, switch, domain, invert=False):
+        """The name of the new entity that stands for the switch."""
+        entry = self.add_integration("switch_as_x", entity_id=switch, target_domain=domain, invert=invert)
+        registered = self.command("config/entity_registry/list")
+        return next(each["entity_id"] for each in registered if each["config_entry_id"] == entry)
 
     def add_phone(self, name, token=None):
         return Phone(self, name, token or self.token)

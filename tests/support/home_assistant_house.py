@@ -29,6 +29,8 @@ counter: {runs: }
 group:
   lamps: {entities: [light.office_rgbw_lights, switch.ac]}
   doors: {entities: [lock.openable_lock]}
+  family: {entities: [person.ana]}
+  air: {entities: [switch.ac, humidifier.dehumidifier, switch.late]}
   everything: {entities: [group.lamps, group.doors]}
 lock: [{platform: group, name: all, entities: [lock.openable_lock]}]
 cover:
@@ -43,6 +45,9 @@ script:
     sequence:
       - {action: counter.increment, entity_id: counter.runs}
       - {action: select.select_option, entity_id: select.speed, data: {option: none}}
+  overreach: {sequence: [{action: counter.increment, entity_id: counter.runs}, {action: input_text.reload}]}
+template buttons:
+  - button: [{name: stumble, press: [{action: script.stumble}]}]
 """
 COMMAND, STEP = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/home-assistant.md").read_text(), re.DOTALL)
 ALARM = "alarm_control_panel.security"
