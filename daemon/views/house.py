@@ -1,7 +1,8 @@
 """Devices, health, and what there is to ask for."""
 
-import heapq
 from datetime import datetime
+from itertools import islice
+from operator import itemgetter
 from typing import Literal
 
 from msgspec import Struct
@@ -13,7 +14,7 @@ from daemon.core import goals, kinds
 from daemon.core.marks import Alert, Pause
 from daemon.core.records import Caller, Goal
 from daemon.core.status import DOUBTFUL, Status
-from daemon.core.time import NEVER
+from daemon.core.time import NEVER, Timeline
 from daemon.views.runs import when
 from devices.contract import Contract, Json, Kind, State
 from devices.spelling import spoken
@@ -113,21 +114,34 @@ def device_view(app: App, caller: Caller, name: str) -> DeviceView:
         if caller.role != "client" or run.by == caller:
             view.run = run.id
             view.why = run.cause if run.by.role == "settled" else f"{run.by}: {run.cause}"
-    if end := min(_ends_to_come(live), key=lambda end: end.not_before or 0, default=None):
+    if end := min(_ends_to_come(live, ctx.clock.time), key=lambda end: end.not_before or 0, default=None):
         view.then, view.until = end.state, when(ctx, end.not_before)
     return view
 
 
-def _ends_to_come(live: list[Goal]) -> list[Goal]:
-    return [goal for goal in live if goal.is_owed and goal.active and goal.not_before is not None]
+def _ends_to_come(live: list[Goal], time: Timeline) -> list[Goal]:
+    """Of one device, without those that will find another goal holding it. Nothing holds against a cap."""
+    ends = [goal for goal in live if goal.is_owed and goal.active and goal.not_before is not None]
+    held_until = max((time.earliest(goal.until or NEVER) for goal in live if _is_holding(goal)), default=-NEVER)
+    return [end for end in ends if end.role == "cap" or held_until <= time.earliest(end.not_before or 0)]
+
+
+def _is_holding(goal: Goal) -> bool:
+    return goal.role in ("set", "standing") and goals.is_claiming(goal) and not (goal.is_bare or goal.blocked)
 
 
 def health(app: App, ready: bool) -> Health:
+    """Anybody may read it, so it names no device or person."""
     is_overdue = any(key.startswith("device ") for key in app.ctx.ledger.marks(Alert))
-    faults = [*app.ctx.alerts.faults, *["devices"] * is_overdue]
+    faults = [*broken_parts(app), *["devices"] * is_overdue]
     if app.ctx.ledger.failure or "the journal" in faults:
         return Health("failing", faults)
     return Health("starting" if not ready else "degraded" if faults else "ok", faults)
+
+
+def broken_parts(app: App) -> list[str]:
+    """A fault of "channels.phone (to ana)" is one of "channels.phone"."""
+    return list(dict.fromkeys(fault.partition(" (")[0] for fault in app.ctx.alerts.faults))
 
 
 def status_view(app: App, ready: bool) -> StatusView:
@@ -152,11 +166,18 @@ def status_view(app: App, ready: bool) -> StatusView:
 def coming(app: App) -> list[Coming]:
     ctx = app.ctx
     runs = [*app.schedules.coming(), *(hit for hits in app.calendars.coming.values() for hit in hits)]
-    events = [(wall, f"rule {name}") for wall, name in runs if wall < NEVER]
-    ends = [(ctx.clock.time.wall(end.not_before or 0), end) for end in _ends_to_come(app.claims.all())]
-    for wall, end in heapq.nsmallest(COMING_AT_MOST, ends, key=lambda dated: dated[0]):
-        events.append((wall, f"{end.device} to {kinds.describe(end.state)}"))
+    events = [(wall, f"rule {name}") for wall, name in runs if _paused_until(app, name) <= wall < NEVER]
+    owed = [goal for goal in app.claims.all() if goal.is_owed and goal.not_before is not None]
+    dated = sorted(((ctx.clock.time.wall(end.not_before or 0), end) for end in owed), key=itemgetter(0))
+    ends = ((wall, end) for wall, end in dated if end in _ends_to_come(app.claims.on(end.device), ctx.clock.time))
+    events += [(wall, f"{end.device} to {kinds.describe(end.state)}") for wall, end in islice(ends, COMING_AT_MOST)]
     return [Coming(ctx.house.almanac.local(wall), what) for wall, what in sorted(events)[:COMING_AT_MOST]]
+
+
+def _paused_until(app: App, rule: str) -> float:
+    """As a wall time."""
+    until, clock = app.ctx.paused_until(rule), app.ctx.clock
+    return -NEVER if until is None else clock.wall() + (until - clock.now())
 
 
 def catalog(app: App, caller: Caller) -> Catalog:

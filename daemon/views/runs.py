@@ -1,5 +1,6 @@
 """Runs and questions as the API gives them."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Literal
 
@@ -73,19 +74,25 @@ def when(ctx: Context, instant: Instant | None) -> datetime | None:
 
 
 def run_view(ctx: Context, entry: Entry) -> RunView:
-    run = entry.run
-    asked = {question.intent: question.id for question in entry.questions if question.closed is None}
-    views = {intent.index: _step_view(ctx, intent, asked.get(intent.index)) for intent in entry.intents}
-    for intent in entry.intents:
-        if isinstance(intent, Goal) and intent.start is not None:
-            views[intent.start].end = views.pop(intent.index)
-    reached = max((intent.step + 1 for intent in entry.intents), default=0)
-    to_come = [StepView(None, run.halted or "pending", outline(step)) for step in run.steps[reached:]]
-    steps = [*views.values(), *to_come]
-    status = progress.run_status(entry)
+    run, status, steps = entry.run, progress.run_status(entry), list(step_views(ctx, entry))
     return RunView(
         run.id, status, ctx.local(run.at), str(run.by), run.rule, run.cause, steps, run.undoes, run.undone_by
     )
+
+
+def step_views(ctx: Context, entry: Entry) -> Iterator[StepView]:
+    """Each is worded only when it is asked for. An end goes with its start."""
+    asked = {question.intent: question.id for question in entry.questions if question.closed is None}
+    ends = {it.start: it for it in entry.intents if isinstance(it, Goal) and it.start is not None}
+    for intent in entry.intents:
+        if not (isinstance(intent, Goal) and intent.start is not None):
+            view = _step_view(ctx, intent, asked.get(intent.index))
+            if end := ends.get(intent.index):
+                view.end = _step_view(ctx, end, asked.get(end.index))
+            yield view
+    reached = max((intent.step + 1 for intent in entry.intents), default=0)
+    for step in entry.run.steps[reached:]:
+        yield StepView(None, entry.run.halted or "pending", outline(step))
 
 
 def preview(ctx: Context, entry: Entry) -> RunView:

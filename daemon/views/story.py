@@ -1,6 +1,6 @@
 """A run in plain words: who authorised what, why each attempt was allowed, and what the evidence is."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from msgspec import Struct
@@ -46,24 +46,31 @@ class Story(Struct):
 
 def story(ctx: Context, entry: Entry) -> Story:
     run = entry.run
+    standing = [_standing(ctx, intent) for intent in entry.intents]
+    if run.halted:
+        standing.append(f"The run was {run.halted}" + (f" by {run.halted_by}." if run.halted_by else "."))
+    if run.undone_by:
+        standing.append(f"Run {run.undone_by} undoes it.")
+    return Story(run.id, progress.run_status(entry), timeline(ctx, entry, entry.intents), standing)
+
+
+def timeline(ctx: Context, entry: Entry, intents: Iterable[Intent]) -> list[Line]:
+    """Of the run, as far as these of its intents go."""
+    run, ids = entry.run, {}
     events: list[tuple[Instant, str | None, str]] = [(run.at, None, _beginning(run))]
-    for intent in entry.intents:
+    for intent in intents:
+        ids[intent.index] = intent.id
         events += [(at, intent.id, text) for at, text in _life_of(ctx, run, intent)]
     for question in entry.questions:
-        events += [(at, entry.intents[question.intent].id, text) for at, text in _asked(question)]
+        if question.intent in ids:
+            events += [(at, ids[question.intent], text) for at, text in _asked(question)]
     last = ctx.clock.now() if run.open else max(at for at, *_ in events)
     for outage in ctx.ledger.marks(Outage).values():
         if run.at < outage.ended <= last:
             stopped = max([outage.began, *(at for at, *_ in events if at < outage.ended)])
             text = f"settled started again. It was last known to be running at {ctx.local(stopped):%d %b %H:%M:%S}."
             events.append((outage.ended, None, text))
-    timeline = [Line(ctx.local(at), step, text) for at, step, text in sorted(events, key=lambda event: event[0])]
-    standing = [_standing(ctx, intent) for intent in entry.intents]
-    if run.halted:
-        standing.append(f"The run was {run.halted}" + (f" by {run.halted_by}." if run.halted_by else "."))
-    if run.undone_by:
-        standing.append(f"Run {run.undone_by} undoes it.")
-    return Story(run.id, progress.run_status(entry), timeline, standing)
+    return [Line(ctx.local(at), step, text) for at, step, text in sorted(events, key=lambda event: event[0])]
 
 
 def _beginning(run: Run) -> str:

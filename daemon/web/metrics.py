@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING
 from starlette.requests import Request
 from starlette.responses import Response
 
-from daemon.core.records import Action, Goal, Run
+from daemon.core.records import Action, Goal, Intent, Run
 from daemon.core.status import DOUBTFUL
+from daemon.core.time import Instant
 from daemon.desk import Desk
 from daemon.views.house import health
 
 if TYPE_CHECKING:
     from prometheus_client import Metric
 
-_NEW = (None, 0)
+_Sends = tuple[int, Instant]
+_NO_SENDS = (0, 0.0)
 _ALWAYS_SHOWN = ("done", "unverified", "in_doubt", "failed", "expired", "denied")  # or a first failure is no increase
 
 
@@ -27,7 +29,7 @@ class Metrics:
         self._runs_before = ledger.last_number
         self._reached: Counter[str] = Counter(dict.fromkeys(_ALWAYS_SHOWN, 0))
         self._attempts = self._retries = 0
-        self._counted: dict[int, dict[int, tuple[str | None, int]]] = {}  # status and attempts, by run and index
+        self._counted: dict[int, dict[int, tuple[str | None, _Sends]]] = {}  # with the status, by run and index
         for entry in ledger.entries.values():
             self._follow(entry.run)
         ledger.listen(Goal, self._count)
@@ -77,14 +79,14 @@ class Metrics:
         yield from PROCESS_COLLECTOR.collect()
 
     def _count(self, intent: Goal | Action) -> None:
-        counted, attempts = self._counted.get(intent.run, {}), len(intent.attempts)
-        status_before, attempts_before = counted.get(intent.index, _NEW)
-        counted[intent.index] = intent.status, attempts
+        counted, sends = self._counted.get(intent.run, {}), _sends(intent)
+        status_before, sends_before = counted.get(intent.index, (None, _NO_SENDS))
+        counted[intent.index] = intent.status, sends
         if intent.status != status_before:
             self._reached[intent.status] += 1
-        if attempts > attempts_before:
+        if sends > sends_before:
             self._attempts += 1
-            self._retries += attempts > 1
+            self._retries += len(intent.attempts) > 1
 
     def _follow(self, run: Run) -> None:
         """What a run holds already, at a start or when an undo reopens it, is not counted again."""
@@ -92,4 +94,9 @@ class Metrics:
             self._counted.pop(run.number, None)
         elif run.number not in self._counted:
             intents = self._desk.ctx.ledger.entries[run.number].intents
-            self._counted[run.number] = {intent.index: (intent.status, len(intent.attempts)) for intent in intents}
+            self._counted[run.number] = {intent.index: (intent.status, _sends(intent)) for intent in intents}
+
+
+def _sends(intent: Intent) -> _Sends:
+    """It grows with each send, although a long effort keeps only so many of its attempts."""
+    return (len(intent.attempts), intent.attempts[-1].at) if intent.attempts else _NO_SENDS

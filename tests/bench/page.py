@@ -7,7 +7,7 @@ from daemon.demo.house import SimulatedHouse
 from tests.bench.report import Table, number
 from tests.page.browsing import RULES, ask, lamps, visiting
 
-DEVICES, TIMED, REQUESTS = 5000, 200, 21
+DEVICES, TIMED, LARGE_RUNS, REQUESTS = 5000, 200, 5, 21
 SCREENS = {"home": "/", "a search": "/?q=lamp+49", "history": "/history", "the newest run": "/run?id={id}"}
 
 
@@ -32,4 +32,7 @@ def run(stage):
         table.add(f"{TIMED} on a timer", *medians(visitor, runs[-1]))
         everything = ask(settled, {"set": "light.lamp_*", "to": "on", "for": "1h"})
         table.add("nearly all on a timer, from one run", *medians(visitor, everything))
+        settled.post(f"/v1/runs/{everything['id']}/cancel")
+        last = [ask(settled, {"set": "light.lamp_*", "to": "off"}) for _ in range(LARGE_RUNS)][-1]
+        table.add(f"after {LARGE_RUNS} more runs that each set them all", *medians(visitor, last))
     yield table

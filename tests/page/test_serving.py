@@ -7,6 +7,7 @@ import sys
 from playwright.sync_api import expect
 
 from daemon.web.page.live import MAX_PAGES
+from daemon.web.page.screens import INTENTS_A_LIST, STEPS_SHOWN
 from tests.page.browsing import ask, heard, lamps, visiting
 from tests.support.daemon import ANA, Daemon
 from tests.support.servers import Server, free_port, program, wait_for
@@ -73,6 +74,31 @@ def test_a_large_house_is_searched_and_paged(house):
         newest = ana.get("/history").text
         older = ana.get("/history", params={"before": re.search(r"before=(\d+)", newest)[1]}).text
         assert re.findall(r'id="run-([^"]+)"', newest + older) == runs[::-1]
+
+
+def test_a_very_large_run_is_shown_in_part_and_ends_a_page_of_history(house):
+    with house.daemon(lamps(INTENTS_A_LIST // 2)) as settled, visiting(settled.url, settled.token) as ana:
+        large = {"set": "light.lamp_*", "to": "on", "for": "1h"}
+        runs = [ask(settled, step)["id"] for step in ({"set": "light.porch", "to": "on"}, large)]
+        newest = ana.get("/history").text
+        older = ana.get("/history", params={"before": re.search(r"before=(\d+)", newest)[1]}).text
+        assert [re.findall(r'id="run-([^"]+)"', text) for text in (older, newest)] == [[id] for id in runs]
+        assert "Older" not in older
+
+        text = ana.get("/run", params={"id": runs[1]}).text
+        assert set(re.findall(r"lamp_(\d+)", text.partition('id="steps"')[2])) == set(map(str, range(STEPS_SHOWN)))
+        assert "has the rest" in text and "has the rest" not in ana.get("/run", params={"id": runs[0]}).text
+
+
+def test_a_channel_that_fails_is_not_also_shown_as_sound_and_health_names_nobody(tmp_path):
+    config = f'[channels.phone]\ndriver = "ntfy"\nurl = "http://127.0.0.1:{free_port()}"'
+    reach = 'reach = { phone = "ana-7c1f0b9e4d2a86f3" }'
+    with Daemon(tmp_path, config, ana=reach) as daemon, visiting(daemon.url, ANA) as ana:
+        daemon.ask({"notify": "ana", "text": "Hello"})
+        wait_for(lambda: len(daemon.get("/v1/status")["faults"]) > 1)
+        text = ana.get("/").text
+        assert "Not working" in text and "No fault seen" not in text
+        assert daemon.http.get("/health").json()["faults"] == ["channels.phone"]
 
 
 def test_a_broken_connection_shows_with_its_cause(tmp_path):

@@ -36,7 +36,11 @@ class Live:
 
     async def _events(self, stopping: asyncio.Future[None]) -> AsyncIterator[str]:
         self._pages.add(changed := asyncio.Event())
-        stopping.add_done_callback(self._changed)
+
+        def wake(_: object) -> None:
+            changed.set()
+
+        stopping.add_done_callback(wake)
         try:
             while not stopping.done():
                 changed.clear()
@@ -46,8 +50,7 @@ class Live:
                     await asyncio.wait_for(changed.wait(), LONGEST_GAP_S)
         finally:
             self._pages.remove(changed)
-            if not self._pages:
-                stopping.remove_done_callback(self._changed)
+            stopping.remove_done_callback(wake)
 
     def _changed(self, *_: object) -> None:
         for page in self._pages:

@@ -1,7 +1,8 @@
 """What each template is given. Only what is on the screen is worked out, however large the house is."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from pydantic import ConfigDict, Field
@@ -10,17 +11,21 @@ from daemon.core.records import Action, Caller, Entry, Goal
 from daemon.core.status import CARRIED_OUT
 from daemon.desk import Desk
 from daemon.engine.asking import label
-from daemon.engine.wording import describe
-from daemon.views.house import status_view
-from daemon.views.runs import question_view, run_view
-from daemon.views.story import story
+from daemon.journal.ledger import Ledger
+from daemon.views.house import broken_parts, status_view
+from daemon.views.runs import question_view, step_views
+from daemon.views.story import timeline
 from daemon.web.page import devices
+from daemon.web.page.words import Badge
 from devices.settings import Settings
 
 ROWS_A_PAGE = 24
 RUNS_A_PAGE = 30
 RECENT_RUNS = 4
 QUESTIONS_SHOWN = 20
+STEPS_SHOWN = 100
+INTENTS_A_LIST = 3000  # a run is read whole, so a list of runs ends early after large ones
+NUMBERS_AT_ONCE = 100
 
 Values = dict[str, Any]
 
@@ -71,8 +76,8 @@ def home(desk: Desk, person: Caller, query: Query) -> Values:
         "sheet": sheet,
         "rows": [devices.row(desk.app, person, name) for name in sheet.names],
         "is_large": len(house.devices) > ROWS_A_PAGE,
-        "channels": list(house.channels),
-        "recent": desk.history(person, None, RECENT_RUNS),
+        "sound_parts": _sound_parts(desk),
+        "recent": _runs(desk.ctx.ledger, None, RECENT_RUNS, unlisted=False)[0],
     }
 
 
@@ -81,20 +86,51 @@ def rules(desk: Desk, _: Caller, query: Query) -> Values:
     return {"sheet": _search(list(known), query), "rules": known, "is_large": len(known) > ROWS_A_PAGE}
 
 
-def history(desk: Desk, person: Caller, query: Query) -> Values:
-    entries = desk.history(person, query.before, RUNS_A_PAGE + 1, unlisted=query.show == "all")
-    return {"entries": entries[:RUNS_A_PAGE], "has_older": len(entries) > RUNS_A_PAGE}
+def history(desk: Desk, _: Caller, query: Query) -> Values:
+    entries, has_older = _runs(desk.ctx.ledger, query.before, RUNS_A_PAGE, unlisted=query.show == "all")
+    return {"entries": entries, "has_older": has_older}
 
 
 def run(desk: Desk, person: Caller, query: Query) -> Values:
     entry = desk.app.controls.find(person, query.id)
+    views = step_views(desk.ctx, entry)
+    steps = list(islice(views, STEPS_SHOWN))
+    about = {view.id: view.text for step in steps for view in (step, step.end) if view}
     return {
         "entry": entry,
-        "run": run_view(desk.ctx, entry),
-        "timeline": story(desk.ctx, entry).timeline,
-        "about": {intent.id: describe(desk.ctx, intent) for intent in entry.intents},
+        "steps": steps,
+        "has_more": next(views, None) is not None,
+        "timeline": timeline(desk.ctx, entry, [intent for intent in entry.intents if intent.id in about]),
+        "about": about,
         "offers": _offers(entry),
     }
+
+
+def _sound_parts(desk: Desk) -> dict[str, Badge]:
+    """The connections and channels that have no fault, each once."""
+    house, up, broken = desk.ctx.house, desk.ctx.readings.links_up, broken_parts(desk.app)
+    parts = {name: Badge("Connected", "good") if name in up else Badge("Connecting", "busy") for name in house.links}
+    parts |= {f"channels.{name}": Badge("No fault seen", "good") for name in house.channels}
+    return {name: badge for name, badge in parts.items() if name not in broken}
+
+
+def _runs(ledger: Ledger, before: int | None, most: int, unlisted: bool) -> tuple[list[Entry], bool]:
+    """Newest first, and whether there are older ones. Those in memory are not read from the disk."""
+    entries: list[Entry] = []
+    intents = 0
+    for number in _numbers(ledger, before or ledger.last_number + 1, unlisted):
+        if len(entries) == most or intents >= INTENTS_A_LIST:
+            return entries, True
+        if entry := ledger.entry(number):
+            entries.append(entry)
+            intents += len(entry.intents)
+    return entries, False
+
+
+def _numbers(ledger: Ledger, before: int, unlisted: bool) -> Iterator[int]:
+    while runs := ledger.history.recent(before, NUMBERS_AT_ONCE):
+        yield from (number for number, _, is_listed in runs if is_listed or unlisted)
+        before = runs[-1][0]
 
 
 def _offers(entry: Entry) -> list[str]:
