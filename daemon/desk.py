@@ -1,8 +1,8 @@
 """The front desk. The API, the page and the agent all ask here, and hear yes only once it is on disk."""
 
 import asyncio
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Self, TypeVar, get_args
 
 from pydantic import Field, model_validator
@@ -57,13 +57,11 @@ class Desk:
 
     async def submit(self, caller: Caller, request: RunRequest, key: str | None, dry_run: bool = False) -> Admitted:
         admission = self.app.admission
-        try:
+        with self._offering_only_allowed(caller):
             if request.rule is not None:
                 admitted = admission.request_rule(caller, request.rule, request.params, key, dry_run)
             else:
                 admitted = admission.request(caller, tuple(step.frozen() for step in request.steps), key, dry_run)
-        except NoSuch as unknown:
-            raise NoSuch(unknown.what, unknown.name, visible(self.app, caller, unknown.known)) from None
         try:
             await self.recorded()
         except Busy:
@@ -71,6 +69,10 @@ class Desk:
                 self.app.controls.retract(admitted.entry)
             raise
         return admitted
+
+    async def undo(self, caller: Caller, id: str) -> Admitted:
+        with self._offering_only_allowed(caller):
+            return await self.change(lambda: self.app.controls.undo(caller, id))
 
     async def change(self, change: Callable[[], T]) -> T:
         """Make a change through `controls` or `questions`, and wait until it is on disk."""
@@ -124,6 +126,14 @@ class Desk:
     def open_questions(self, caller: Caller) -> list[Question]:
         entries, questions = self.ctx.ledger.entries, self.app.questions.open.values()
         return [it for it in questions if caller.role != "client" or entries[it.run].run.by == caller]
+
+    @contextmanager
+    def _offering_only_allowed(self, caller: Caller) -> Iterator[None]:
+        """The refusal of an unknown name offers the known ones."""
+        try:
+            yield
+        except NoSuch as unknown:
+            raise NoSuch(unknown.what, unknown.name, visible(self.app, caller, unknown.known)) from None
 
     def _changed(self, number: int) -> None:
         if self._touched is not None:

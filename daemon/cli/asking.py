@@ -1,21 +1,16 @@
 """The commands that change something."""
 
-import sys
 from collections.abc import Mapping
 from typing import Annotated, Any
 
 import typer
 
-from daemon.cli import text
-from daemon.cli.client import AsJson, DryRun, Failure, Place, place
-from daemon.core.status import CARRIED_OUT, STUCK
+from daemon.cli import following, text
+from daemon.cli.client import AsJson, DryRun, Failure, Place, UnknownName, checked_id, place, refusals
 
 commands = typer.Typer()
 
-UNFINISHED_EXIT = 3
-_EXITS = dict.fromkeys(CARRIED_OUT, 0) | dict.fromkeys(("running", *STUCK), UNFINISHED_EXIT)
-
-RunId = Annotated[str, typer.Argument(metavar="ID", help="A run's id or number.")]
+RunId = Annotated[str, typer.Argument(metavar="ID", callback=checked_id, help="A run's id or number.")]
 Pairs = Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE]...", show_default=False)]
 Key = Annotated[str | None, typer.Option(help="Asking again with the same key gives the same run.")]
 Wait = Annotated[float, typer.Option(min=0, max=300, help="Seconds to wait for the outcome; 0 does not wait.")]
@@ -37,7 +32,7 @@ def set_state(
     """Set a device to a state."""
     step = {"set": device, "to": _state(state), "for": lasts, "until": until, "then": then and _state([then])}
     body = {"steps": [{name: value for name, value in step.items() if value is not None}]}
-    _start(place(context), body, key, wait, dry_run, as_json)
+    following.start(place(context), body, key, wait, dry_run, as_json)
 
 
 @commands.command()
@@ -58,20 +53,27 @@ def do(
     values = typed_pairs(params or [], {name: param["type"] for name, param in declared.items()})
     is_rule = action in rules and action not in actions
     body = {"rule": action, "with": values} if is_rule else {"steps": [{"do": action, "with": values}]}
-    _start(daemon, body, key, wait, dry_run, as_json)
+    try:
+        following.start(daemon, body, key, wait, dry_run, as_json)
+    except UnknownName:
+        if action in rules | actions:  # it is one of its steps that names something unknown
+            raise
+        raise _no_such("action or rule", action, [*actions, *rules]) from None
 
 
 @commands.command()
 def answer(
     context: typer.Context,
-    id: Annotated[str, typer.Argument(metavar="ID", help="A question's id, or its run's.")],
+    id: Annotated[str, typer.Argument(metavar="ID", callback=checked_id, help="A question's id, or its run's.")],
     answer: Annotated[str, typer.Argument(help="approve or deny; happened, not_happened or retry; or a choice.")],
     dry_run: DryRun = False,
 ) -> None:
     """Answer a question."""
-    if not _would(place(context), id, f"answer {answer} about", dry_run):
-        question = place(context).call("POST", f"/v1/questions/{id}/answer", {"answer": answer})
-        text.say(f"Answered {question['answer']}: {question['text']}")
+    if dry_run:
+        text.say(f"This would answer {answer}: {_answerable(place(context), id, answer)['text']}")
+        return
+    question = place(context).call("POST", f"/v1/questions/{id}/answer", {"answer": answer})
+    text.say(f"Answered {question['answer']}: {question['text']}")
 
 
 @commands.command()
@@ -83,21 +85,21 @@ def cancel(
 ) -> None:
     """Stop a run. A timed goal ends now; what has been sent stays sent."""
     if not _would(place(context), id, "cancel", dry_run):
-        _show(place(context).call("POST", f"/v1/runs/{id}/cancel", query={"drop_ends": drop_ends}))
+        following.show(place(context).call("POST", f"/v1/runs/{id}/cancel", query={"drop_ends": drop_ends}))
 
 
 @commands.command()
 def resume(context: typer.Context, id: RunId, wait: Wait = 30, dry_run: DryRun = False) -> None:
     """Go on at the step where a run stopped."""
     if not _would(place(context), id, "resume", dry_run):
-        _follow(place(context), place(context).call("POST", f"/v1/runs/{id}/resume"), wait, False)
+        following.follow(place(context), place(context).call("POST", f"/v1/runs/{id}/resume"), wait, False)
 
 
 @commands.command()
 def undo(context: typer.Context, id: RunId, wait: Wait = 30, dry_run: DryRun = False) -> None:
     """Take back a run's finished steps, last first."""
     if not _would(place(context), id, "undo", dry_run):
-        _follow(place(context), place(context).call("POST", f"/v1/runs/{id}/undo"), wait, False)
+        following.follow(place(context), place(context).call("POST", f"/v1/runs/{id}/undo"), wait, False)
 
 
 @commands.command()
@@ -108,7 +110,9 @@ def pause(
     dry_run: DryRun = False,
 ) -> None:
     """Pause a rule or a device. Ends still run."""
-    if not dry_run:
+    if dry_run:
+        _check_pause(place(context), name, length)
+    else:
         place(context).call("POST", "/v1/pause", {"name": name, "for": length})
     text.say(
         f"{name} {'would be' if dry_run else 'is'} paused", f"for {length}." if length else "until `settled unpause`."
@@ -118,7 +122,9 @@ def pause(
 @commands.command()
 def unpause(context: typer.Context, name: str, dry_run: DryRun = False) -> None:
     """End a pause."""
-    if not dry_run:
+    if dry_run:
+        _check_pause(place(context), name, None)
+    else:
         place(context).call("POST", "/v1/unpause", {"name": name})
     text.say(f"{name} {'would be' if dry_run else 'is'} no longer paused.")
 
@@ -152,57 +158,33 @@ def _state(words: list[str]) -> Any:
 
 def _would(daemon: Place, id: str, verb: str, dry_run: bool) -> bool:
     if dry_run:
-        text.say(f"This would {verb}:")
-        _show(daemon.get(f"/v1/runs/{id}"))
+        run = daemon.get(f"/v1/runs/{id}")
+        text.say(f"This would ask to {verb}:")
+        following.show(run)
     return dry_run
 
 
-def _start(daemon: Place, body: dict[str, Any], key: str | None, wait: float, dry_run: bool, as_json: bool) -> None:
-    run = daemon.call("POST", "/v1/runs", body, {"dry_run": dry_run}, key)
-    if not dry_run:
-        _follow(daemon, run, wait, as_json)
-    elif as_json:
-        text.dump(run)
-    else:
-        text.say("Nothing was done. This is what would be:")
-        text.show_run(run)
+def _answerable(daemon: Place, id: str, answer: str) -> Any:
+    found = [it for it in daemon.get("/v1/questions") if id in (it["id"], it["run"], it["run"].partition("-")[0])]
+    if len(found) != 1:
+        raise Failure(f"there is no one open question {id!r}; `settled questions` lists them")
+    if answer.strip().lower() not in map(str.lower, answers := found[0]["answers"]):
+        raise Failure(text.clean(f"{answer!r} does not answer this question; say {' or '.join(answers)}"))
+    return found[0]
 
 
-def _follow(daemon: Place, run: dict[str, Any], wait: float, as_json: bool) -> None:
-    """Exits with 0 if it was carried out, 1 if it was not, and 3 if that is still open."""
-    left_open = None
-    while wait:
-        run = daemon.get(f"/v1/runs/{run['id']}", wait=wait)
-        asked = next((step["question"] for step in run["steps"] if step["question"]), None)
-        if not (asked and sys.stdin.isatty() and not as_json) or asked == left_open:
-            break
-        left_open = None if _prompt(daemon, asked) else asked  # a phone may have answered it meanwhile
-    if as_json:
-        text.dump(run)
-    else:
-        _show(run)
-    raise typer.Exit(_EXITS.get(run["status"], 1) if wait else 0)
+def _check_pause(daemon: Place, name: str, length: str | None) -> None:
+    from devices.spelling import seconds
+
+    named = [*daemon.get("/v1/catalog")["rules"], *daemon.get("/v1/devices"), *daemon.get("/v1/status")["paused"]]
+    if name not in (known := [each["name"] for each in named]):
+        raise _no_such("rule or device", name, known)
+    if length is not None:
+        with refusals():
+            seconds(length)
 
 
-def _prompt(daemon: Place, id: str) -> bool:
-    for question in daemon.get("/v1/questions"):
-        if question["id"] == id:
-            text.say(question["text"])
-            said = typer.prompt(f"Answer {' or '.join(question['answers'])}, or leave it open", "", show_default=False)
-            if not said:
-                return False
-            if question["kind"] == "permission":
-                said = {"y": "approve", "yes": "approve", "n": "deny", "no": "deny"}.get(said.lower(), said)
-            try:
-                daemon.call("POST", f"/v1/questions/{id}/answer", {"answer": said})
-            except Failure as failure:
-                text.say(failure)
-    return True
+def _no_such(what: str, name: str, known: list[str]) -> Failure:
+    from devices.spelling import nearest
 
-
-def _show(run: dict[str, Any]) -> None:
-    text.say("Run", run["id"], "is", run["status"])
-    text.show_run(run)
-    for step in run["steps"]:
-        if step["question"]:
-            text.say(f"It waits for an answer: `settled answer {step['question']} ANSWER`")
+    return Failure(text.clean(f"there is no {what} {name!r}; {nearest(name, known)}"))

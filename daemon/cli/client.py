@@ -1,7 +1,10 @@
 """Reaches the daemon through the socket in its state folder."""
 
 import json
+import re
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
@@ -10,9 +13,12 @@ from urllib.parse import quote, urlencode
 
 import typer
 
+from daemon.cli.text import clean
 from daemon.config import files
 
 REPLY_WITHIN_S = 30.0
+UNFINISHED_EXIT = 3
+_NOT_A_NO = "That is not a no: see `settled history` before you ask again."
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would be done, and do nothing.")]
@@ -20,6 +26,22 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would be done
 
 class Failure(Exception):
     """Ends a command with this message."""
+
+
+class UnknownName(Failure):
+    pass
+
+
+@contextmanager
+def refusals() -> Iterator[None]:
+    """For what is checked or done without the daemon: a refusal ends the command with its message."""
+    from daemon.journal.disk import JournalError
+    from devices.contract import Refused
+
+    try:
+        yield
+    except (Refused, JournalError) as refusal:
+        raise Failure(refusal) from None
 
 
 class Place:
@@ -51,18 +73,19 @@ class Place:
         query = {name: value for name, value in (query or {}).items() if value is not None}
         connection = HTTPConnection("settled")
         connection.sock = self._connect(timeout or REPLY_WITHIN_S + query.get("wait", 0))
-        headers = {"Idempotency-Key": quote(key, errors="surrogateescape")} if key else {}
+        headers = {"Idempotency-Key": quote(key, errors="surrogateescape")} if key is not None else {}
+        target = f"{quote(path)}?{urlencode(query, errors='replace')}"
         try:
-            connection.request(method, f"{quote(path)}?{urlencode(query)}", body and json.dumps(body), headers)
+            connection.request(method, target, body and json.dumps(body), headers)
             response = connection.getresponse()
             answer = json.load(response)
         except (OSError, HTTPException, ValueError):
-            advice = "" if method == "GET" else " That is not a no: see `settled history` before you ask again."
-            raise Failure(f"settled did not reply.{advice}") from None
+            advice = "Its log may say why." if method == "GET" else _NOT_A_NO
+            raise Failure(f"settled did not reply. {advice}") from None
         finally:
             connection.close()
         if response.status >= 400:
-            raise Failure(answer["message"])
+            raise (UnknownName if answer["error"] == "unknown_name" else Failure)(clean(answer["message"]))
         return answer
 
     def _connect(self, timeout: float) -> socket.socket:
@@ -78,6 +101,13 @@ class Place:
                 f"settled is not running on {self.state_dir}; start it with `settled run` or `systemctl start settled`"
             ) from None
         return sock
+
+
+def checked_id(id: str) -> str:
+    """It becomes part of a path."""
+    if not re.fullmatch(r"[\w-]+", id):
+        raise Failure(f"{id!r} is not an id; `settled history` and `settled questions` list them")
+    return id
 
 
 def place(context: typer.Context) -> Place:

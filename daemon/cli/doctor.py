@@ -1,22 +1,18 @@
-"""`doctor`, and how findings are shown."""
+"""`doctor`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from daemon.cli import text
-from daemon.cli.asking import UNFINISHED_EXIT, typed_pairs
-from daemon.cli.client import AsJson, Failure, Place, place
+from daemon.cli.asking import typed_pairs
+from daemon.cli.client import UNFINISHED_EXIT, AsJson, Failure, Place, place, refusals
 from daemon.config import files
 
 if TYPE_CHECKING:
     from daemon.setup.findings import Finding
 
 commands = typer.Typer()
-
-_COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 
 
 @commands.command()
@@ -46,12 +42,12 @@ def doctor(
         async for finding in examine(place(context).config, _status(place(context)), send=not dry_run):
             findings.append(finding)
             if not as_json:
-                show(finding)
+                text.show_finding(finding)
 
     if action:
         findings.append(_send_twice(place(context), action, params or [], yes, dry_run))
         if not as_json:
-            show(findings[0])
+            text.show_finding(findings[0])
     else:
         asyncio.run(check())
     if as_json:
@@ -88,22 +84,3 @@ def _send_twice(daemon: Place, name: str, pairs: list[str], yes: bool, dry_run: 
     if not yes and typer.prompt(f"Type {name} to go on", "", show_default=False, err=True).strip() != name:
         raise Failure("Nothing was sent.")
     return asyncio.run(trial.run(request))
-
-
-def show(finding: "Finding") -> None:
-    level = typer.style(f"{finding.level:8}", fg=_COLOURS[finding.level])
-    typer.echo(f"{level} {text.clean(finding.subject)}: {text.clean(finding.text)}")
-    if finding.fix:
-        text.say(" " * 8, finding.fix)
-
-
-@contextmanager
-def refusals() -> Iterator[None]:
-    """For the commands that work without the daemon: a refusal ends them with its message."""
-    from daemon.journal.disk import JournalError
-    from devices.contract import Refused
-
-    try:
-        yield
-    except (Refused, JournalError) as refusal:
-        raise Failure(refusal) from None

@@ -1,15 +1,15 @@
 """`init` and `install`."""
 
 import os
+import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from daemon.cli import text
-from daemon.cli.asking import UNFINISHED_EXIT
-from daemon.cli.client import DryRun, Failure, place
-from daemon.cli.doctor import refusals, show
+from daemon.cli.client import UNFINISHED_EXIT, DryRun, Failure, place, refusals
 from daemon.config import files
 
 if TYPE_CHECKING:
@@ -63,7 +63,8 @@ def init(
     if answers.ntfy:
         text.say(f"In the ntfy app, subscribe to {answers.address} on {answers.ntfy}, and keep that name secret.")
     is_proven = offline or not (wait and answers.address) or _await_tap(config, answers.person, wait)
-    text.say("Next:", "`sudo settled install`" if config == files.SYSTEM_CONFIG else f"`settled -c {config} run`")
+    by_hand = f"settled -c {shlex.quote(str(config))} run"
+    text.say(f"Next: `{'sudo settled install' if config == files.SYSTEM_CONFIG else by_hand}`")
     raise typer.Exit(0 if is_proven else UNFINISHED_EXIT)
 
 
@@ -89,10 +90,11 @@ def _settle_on(answers: "Answers", asks: bool, connect: bool) -> "Draft":
         except (Failure, files.ConfigError) as error:
             if not asks:
                 raise
-            text.say(error)
+            for line in str(error).splitlines():
+                text.say(line)
             continue
         for finding in findings:
-            show(finding)
+            text.show_finding(finding)
         if not has_problem(findings) or (asks and not typer.confirm("Change your answers?", True)):
             return draft
         if not asks:
@@ -100,6 +102,8 @@ def _settle_on(answers: "Answers", asks: bool, connect: bool) -> "Draft":
 
 
 def _interview(answers: "Answers") -> None:
+    from zoneinfo import ZoneInfoNotFoundError
+
     from tzlocal import get_localzone
 
     def ask(key: str, question: str, secret: bool = False) -> str:
@@ -113,7 +117,8 @@ def _interview(answers: "Answers") -> None:
             setattr(answers, key, "")
 
     text.say('Enter keeps what is in brackets, or skips the question; "-" clears an answer.')
-    answers.timezone = answers.timezone or str(get_localzone())
+    with suppress(ZoneInfoNotFoundError):  # then there is none to offer
+        answers.timezone = answers.timezone or str(get_localzone())
     ask("name", "Your name, such as ana")
     ask("timezone", "Time zone")
     ask("location", "Latitude and longitude, for sunrise and sunset")
@@ -143,7 +148,7 @@ def _await_tap(config: Path, person: str, wait: float) -> bool:
         async with Visit(config) as visit:
             return await visit.question(person, CHANNEL, wait, lambda: text.say("Tap Approve on your phone ..."))
 
-    show(finding := asyncio.run(ask()))
+    text.show_finding(finding := asyncio.run(ask()))
     if finding.level != "ok":
         text.say(f"The config is kept. Once settled runs, `settled do {TEST_RULE}` asks again.")
     return finding.level == "ok"

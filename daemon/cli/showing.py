@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from daemon.cli import text
-from daemon.cli.client import AsJson, place
+from daemon.cli.client import AsJson, checked_id, place
 
 commands = typer.Typer()
 
@@ -31,8 +31,10 @@ def status(
         text.say(f"  {name}:", "connected" if connected else "down")
     for line in (*(f"{part}: {cause}" for part, cause in state["faults"].items()), *state["alerts"]):
         text.say("  !", line)
-    if state["questions"] or state["in_doubt"]:
-        text.say(f"  {state['questions']} open questions, {state['in_doubt']} steps in doubt: see `settled questions`")
+    if state["questions"]:
+        text.say(f"  open questions: {state['questions']}; see `settled questions`")
+    if state["in_doubt"]:
+        text.say(f"  steps in doubt: {state['in_doubt']}; see `settled history`")
     for pause in state["paused"]:
         text.say(f"  {pause['name']} is paused", f"until {text.clock(pause['until'])}" if pause["until"] else "")
     for event in state["coming"][:COMING_SHOWN]:
@@ -52,6 +54,8 @@ def status(
             for device in shown
         ]
         text.table(rows, ("DEVICE", "OBSERVED", "WANTED", "UNTIL", "WHY"))
+    if match and not devices:
+        text.say(f"No device matches {match!r}; `settled status '*'` shows them all.")
     if len(shown) < len(devices):
         text.say(f"{len(devices) - len(shown)} devices have no goal; `settled status '*'` shows them too.")
 
@@ -99,7 +103,7 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """What was authorised and by whom, why each attempt was allowed, and what the evidence is."""
-    story = place(context).get(f"/v1/runs/{id}/explain")
+    story = place(context).get(f"/v1/runs/{checked_id(id)}/explain")
     if as_json:
         text.dump(story)
         return

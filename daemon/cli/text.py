@@ -3,15 +3,19 @@
 import json
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
+if TYPE_CHECKING:
+    from daemon.setup.findings import Finding
+
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160))}
+_CONTROLS |= {code: f"\\u{code:04x}" for code in (*range(0x2028, 0x202F), *range(0x2066, 0x206A))}  # they reorder text
 _COLOURS = {
     **dict.fromkeys(("done", "ok", "connected"), "green"),
-    **dict.fromkeys(("held", "in_doubt", "partial", "unverified", "degraded", "starting"), "yellow"),
-    **dict.fromkeys(("failed", "expired", "denied", "failing", "down"), "red"),
+    **dict.fromkeys(("held", "in_doubt", "partial", "unverified", "degraded", "starting", "warning"), "yellow"),
+    **dict.fromkeys(("failed", "expired", "denied", "failing", "down", "problem"), "red"),
 }
 
 
@@ -62,6 +66,13 @@ def show_run(run: dict[str, Any]) -> None:
             due = each["status"] == "pending" and each["due"] and f"at {clock(each['due'])}"
             rows.append(("", each["status"], each["text"], "; ".join(filter(None, (due, each["note"], needs)))))
     table(rows)
+
+
+def show_finding(finding: "Finding") -> None:
+    level = typer.style(f"{finding.level:8}", fg=_COLOURS[finding.level])
+    typer.echo(f"{level} {clean(finding.subject)}: {clean(finding.text)}")
+    if finding.fix:
+        say(" " * 8, finding.fix)
 
 
 def _cell(value: object) -> str:

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from daemon.cli import text
-from daemon.cli.client import AsJson, DryRun, Failure, place
-from daemon.cli.doctor import refusals
+from daemon.cli.client import AsJson, DryRun, Failure, place, refusals
 
 if TYPE_CHECKING:
     from daemon.journal.backup import Contents

@@ -47,7 +47,7 @@ async def examine(config: Path, status: dict[str, Any] | str, send: bool) -> Asy
 def _config(config: Path) -> Iterator[Finding]:
     folder = config.with_name("credentials")
     secrets = list(folder.glob("*")) if folder.is_dir() and folder.stat().st_mode & 0o001 else []
-    exposed = [path for path in (config, *secrets) if path.stat().st_mode & 0o006]
+    exposed = [path for path in (config, *secrets) if path.exists() and path.stat().st_mode & 0o006]
     for path in exposed:
         text = f"other users can open {path}, and a token or an ntfy topic is enough to approve an unlock"
         yield warning("config", text, f"Run `chmod o= {path}`.")
@@ -61,9 +61,13 @@ def _daemon(status: dict[str, Any] | str) -> Iterator[Finding]:
         return
     for part, cause in status["faults"].items():
         yield problem("daemon", f"{part}: {cause}", "Mend that; the daemon tries again by itself.")
+    # A device that has not done what is owed spoils health too, and only its alert says so.
+    is_unexplained = status["status"] == "degraded" and not status["faults"]
+    for alert in status["alerts"]:
+        yield (problem if is_unexplained else warning)("daemon", alert, "See to that; `settled status` says more.")
     if status["in_doubt"]:
-        yield warning("daemon", f"{status['in_doubt']} steps are in doubt", "See `settled questions`.")
-    if not status["faults"]:
+        yield warning("daemon", f"steps in doubt: {status['in_doubt']}", "See `settled history` and `questions`.")
+    if not (status["faults"] or is_unexplained):
         yield ok("daemon", "it is running, and reports no fault")
 
 

@@ -6,7 +6,7 @@ from pydantic import Field
 from starlette.responses import Response
 
 from daemon.config.house import matches
-from daemon.core.records import run_number
+from daemon.core.records import Entry, run_number
 from daemon.desk import LONGEST_WAIT_S, RunRequest
 from daemon.engine.admit import Busy
 from daemon.engine.controls import NotFound
@@ -67,8 +67,7 @@ async def start_run(call: Call) -> Response:
     admitted = await call.desk.submit(call.caller, call.body, call.key, call.query.dry_run)
     if call.query.dry_run:
         return reply(preview(call.desk.ctx, admitted.entry))
-    entry = await call.desk.outcome(admitted.entry, call.query.wait) if call.query.wait else admitted.entry
-    return reply(run_view(call.desk.ctx, entry), 202 if admitted.is_new else 200)
+    return reply(await _after_waiting(call, admitted.entry), 202 if admitted.is_new else 200)
 
 
 async def list_runs(call: Call) -> list[RunView]:
@@ -79,8 +78,7 @@ async def list_runs(call: Call) -> list[RunView]:
 
 async def get_run(call: Call) -> RunView:
     """One run, by its id or by the id of one of its steps."""
-    entry = call.desk.app.controls.find(call.caller, call.id)
-    return run_view(call.desk.ctx, await call.desk.outcome(entry, call.query.wait) if call.query.wait else entry)
+    return await _after_waiting(call, call.desk.app.controls.find(call.caller, call.id))
 
 
 async def explain_run(call: Call) -> Story:
@@ -101,8 +99,7 @@ async def resume_run(call: Call) -> RunView:
 
 async def undo_run(call: Call) -> RunView:
     """Take back a run's finished steps, last first. The reply is the new run that does so."""
-    admitted = await call.desk.change(lambda: call.desk.app.controls.undo(call.caller, call.id))
-    return run_view(call.desk.ctx, admitted.entry)
+    return run_view(call.desk.ctx, (await call.desk.undo(call.caller, call.id)).entry)
 
 
 async def list_devices(call: Call) -> list[house.DeviceView]:
@@ -147,7 +144,10 @@ async def get_report(call: Call) -> Report:
         raise Busy("another report is being made; try again when it is done")
     async with _reporting:
         now = call.desk.ctx.clock.wall()
-        return await report(call.desk.ctx, now - call.query.since, now - call.query.until)
+        made = await call.unless_stopping(report(call.desk.ctx, now - call.query.since, now - call.query.until))
+    if made is None:
+        raise Busy("settled is stopping or reloading; ask for the report again")
+    return made
 
 
 async def get_catalog(call: Call) -> house.Catalog:
@@ -165,6 +165,12 @@ async def unpause(call: Call) -> house.StatusView:
     """End a pause."""
     await call.desk.change(lambda: call.desk.app.controls.unpause(call.caller, call.body.name))
     return await get_status(call)
+
+
+async def _after_waiting(call: Call, entry: Entry) -> RunView:
+    if call.query.wait:
+        entry = await call.unless_stopping(call.desk.outcome(entry, call.query.wait)) or call.desk.fresh(entry)
+    return run_view(call.desk.ctx, entry)
 
 
 ENDPOINTS = [

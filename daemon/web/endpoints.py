@@ -1,9 +1,10 @@
 """One description of each API call serves the router, the checks and the OpenAPI document."""
 
+import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from pydantic import BaseModel
@@ -24,6 +25,8 @@ from devices.contract import Refused
 log = logging.getLogger(__name__)
 
 NAMES_OFFERED = 50
+
+T = TypeVar("T")
 
 
 class TooLarge(Refused):
@@ -89,6 +92,15 @@ class Call:
     @property
     def key(self) -> str | None:
         return self.request.headers.get("idempotency-key")
+
+    async def unless_stopping(self, work: Awaitable[T]) -> T | None:
+        """For long work that changes nothing. A stop or a reload ends it with None, so that a reply still goes out."""
+        task = asyncio.ensure_future(work)
+        try:
+            await asyncio.wait([task, self.request.scope["stopping"]], return_when=asyncio.FIRST_COMPLETED)
+            return task.result() if task.done() else None
+        finally:
+            task.cancel()
 
 
 Handler = Callable[[Call], Awaitable[Any]]

@@ -81,5 +81,5 @@ class Server:
         await self._server.startup([self._listener.dup()])
 
     async def stop(self) -> None:
-        self._stopping.set_result(None)  # endless replies end on this
+        self._stopping.set_result(None)  # streams and long waits end on this
         await self._server.shutdown()

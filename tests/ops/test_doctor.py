@@ -103,6 +103,22 @@ def test_each_dead_service_is_named_and_no_secret_is(tmp_path):
     assert code == 1 and secret not in json.dumps(findings)
 
 
+def test_an_end_that_does_not_get_through_is_a_problem(tmp_path, house):
+    silent = toml("devices.pump", {"driver": "mqtt", "state_topic": "pump", "command_topic": "pump/set"})
+    with Daemon(tmp_path, house + silent) as daemon:
+        daemon.ask({"set": "pump", "to": "on", "for": "1s"})
+        wait_for(lambda: daemon.get("/v1/status")["status"] == "degraded", 60)
+        code, findings = examine(daemon)
+    levels = dict(about(findings, "daemon"))
+    assert code == 1 and "pump should be off" in levels["problem"] and "ok" not in levels
+
+
+def test_a_credential_that_leads_nowhere_is_passed_over(tmp_path):
+    (tmp_path / "credentials").mkdir(0o755)
+    (tmp_path / "credentials" / "old").symlink_to("gone")
+    assert about(examine(Daemon(tmp_path))[1], "config")
+
+
 def test_a_faulty_config_is_a_finding(tmp_path):
     code, findings = examine(Daemon(tmp_path, "[mqt]"))
     assert code == 1 and "did you mean 'mqtt'" in about(findings, "config")[0][1]

@@ -71,6 +71,12 @@ def test_it_asks_again_after_a_wrong_password(tmp_path, config):
     assert (str(load(config).timezone), load(config).home.latitude) == ("Europe/Berlin", 52.5)
 
 
+def test_it_asks_for_a_time_zone_that_it_cannot_work_out(config, monkeypatch):
+    monkeypatch.setenv("TZ", "CET-1CEST")
+    assert init(config, "--offline", input="ana\nEurope/Berlin\n" + "\n" * 5)[0] == 0
+    assert str(load(config).timezone) == "Europe/Berlin"
+
+
 async def test_the_test_question_works_over_telegram(config):
     with TelegramApi() as telegram:
         Draft(Answers(name="ana", telegram_id=str(ANA), telegram_token=telegram.token)).write(config)

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 
 from msgspec.structs import replace
@@ -95,6 +95,12 @@ def test_a_long_report_keeps_to_its_period_and_lets_other_calls_through(tmp_path
         assert turned_away.status_code == 503  # so it was served while the other was being made
         assert done.json()["verified"] == copies - 250
         assert daemon.get("/v1/report", since="3d", until="1d")["verified"] == 250
+
+        with ThreadPoolExecutor() as pool:
+            calls = as_completed([pool.submit(daemon.call, "GET", "/v1/report") for _ in range(2)])
+            next(calls)  # turned away, so the other is being made
+            daemon.reload()
+            assert "ask for the report again" in next(calls).result().text
 
 
 def test_prometheus_is_loaded_by_the_first_scrape(tmp_path):

@@ -101,7 +101,7 @@ async def resume(act: Act) -> Result:
 
 
 async def undo(act: Act) -> Result:
-    admitted = await act.desk.change(lambda: act.desk.app.controls.undo(act.person, act["id"]))
+    admitted = await act.desk.undo(act.person, act["id"])
     return Result((await act.report(admitted)).say, f"run?id={admitted.entry.run.id}")
 
 
