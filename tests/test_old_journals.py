@@ -50,7 +50,7 @@ def test_a_journal_of_each_format_opens_and_its_work_is_finished(format):
     with Sim() as sim, closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
         db.executescript((SAMPLES / f"{format}.sql").read_text())
         migrations.upgrade(db, format)
-        sim.store.restore(db.serialize())
+        sim.store.load(db.serialize())
         furnish(sim).gadgets["valve"].become("ON")
         sim.gadgets["lamp"].become({"state": "ON", "brightness": 5})
         sim.run(3 * MINUTE)

@@ -101,8 +101,17 @@ def ended(goal: Goal, now: Instant, status: Status, note: str) -> Goal:
 
 def reopened(goal: Goal, reason: str, disproved: bool) -> Goal:
     """A device that keeps falling back is tried ever more slowly, so `tries` goes on counting."""
+    if not (goal.active or goal.is_bare or goal.is_owed):  # its time is over, but its safe state is still owed
+        goal = replace(goal, role="end", not_before=goal.until, until=None, expires=None)
     goal = replace(goal, status="pending", active=True, displaced=False, note=reason)
     return replace(goal, evidence=None) if disproved else replace(goal, tries=0, expires=None)
+
+
+def is_last_word(goal: Goal) -> bool:
+    """It is over, and nothing has followed it, so it answers for a state that does not hold."""
+    if goal.active or goal.once or goal.status not in CARRIED_OUT:
+        return False
+    return goal.is_bare or goal.is_owed or (goal.safe and not goal.displaced)
 
 
 def not_sent(goal: Goal) -> Goal:

@@ -64,7 +64,7 @@ KINDS: dict[Kind, Traits] = {
 
 MOVING = frozenset({"locking", "unlocking", "opening", "closing", "arming", "disarming", "pending"})
 JAMMED = "jammed"
-_OTHER_REPORTS = MOVING | {JAMMED, "stopped", "stop", "triggered"}
+_OTHER_REPORTS = MOVING | {JAMMED, "stopped", "stop", "triggered", "armed_custom_bypass"}
 
 # lowest, highest, tolerance
 _RANGES = {

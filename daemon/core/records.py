@@ -165,6 +165,7 @@ class Goal(_Intent, frozen=True):
     awaited: bool = False  # an end: the run goes on only after it
     spec: Json = None  # an end: how to reach the device if it leaves the config
     over: str | None = None  # a change by hand: the goal that it overrides
+    presumed: bool = False  # nothing was known of the device, so the end takes it to have been on
     displaced: bool = False  # another goal has had the device since this one was carried out
     overdue: bool = False
     blocked: bool = False  # by a pause, a guard or the disk

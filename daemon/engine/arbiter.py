@@ -2,13 +2,14 @@
 
 from msgspec.structs import replace
 
-from daemon.core import goals
+from daemon.core import goals, kinds
 from daemon.core.records import Goal
 from daemon.core.status import CARRIED_OUT, Status
 from daemon.core.time import NEVER, Instant
 from daemon.engine.claims import Claims
 from daemon.engine.context import Context
 from daemon.engine.permits import unwaived
+from daemon.engine.queue import AGAIN
 
 
 class Arbiter:
@@ -79,7 +80,7 @@ class Arbiter:
             ends_at = NEVER if goal.until is None else time.earliest(goal.until)
         if now >= ends_at or self._has_come_true(goal):
             self._end(goal, now, "expired", "its time ran out before it was confirmed")
-            return NEVER
+            return AGAIN if goal.watchful else NEVER
         if goal.expires is None or goal.evidence or goal.status in CARRIED_OUT or goal.status == "held":
             return ends_at
         if now >= time.earliest(goal.expires) and not (goal.once and goal.may_have_happened):
@@ -102,9 +103,13 @@ class Arbiter:
             return self._watch_strays(end, now)
         if end.start is not None:
             start = self._start_of(end)
-            if start.since is None:
+            if end.presumed and start.may_have_happened:
+                self._ctx.ledger.write(end := replace(end, presumed=False))
+            if start.since is None or end.presumed:
                 if not start.active:
                     self._end(end, now, "cancelled", "what it was to end never began")
+                elif end.presumed and kinds.agrees(start.state, self._ctx.readings.known(end.device) or {}):
+                    self._end(end, now, "cancelled", f"it was {kinds.describe(start.state)} already")
                 return NEVER
             due = start.until or (None if start.active else end.not_before or now)
             if due != end.not_before:

@@ -26,7 +26,7 @@ class Claims:
 
     def owed_state(self, device: str) -> State | None:
         """What the device would come back to, if it is only on loan now."""
-        ends = [goal for goal in self.on(device) if goal.role == "end" and goal.active]
+        ends = [goal for goal in self.on(device) if goal.role == "end" and goal.active and not goal.presumed]
         return ends[-1].state if ends else None
 
     def _index(self, goal: Goal) -> None:

@@ -55,7 +55,7 @@ class Controls:
     def retract(self, entry: Entry, keep_keys: bool = False) -> None:
         """Its caller was told no, so it must not happen when the journal mends. Safe states stand."""
         if not all(isinstance(intent, Goal) and intent.safe for intent in entry.intents):
-            self._runs.halt(entry, "cancelled", "a failure of the journal")
+            self._runs.halt(entry, "cancelled", "a failure of the journal", spare=_outlasts_a_no)
             self._ctx.ledger.write(replace(entry.run, keys=entry.run.keys if keep_keys else ()))
 
     def resume(self, caller: Caller, id: str) -> Entry:
@@ -134,6 +134,10 @@ class Controls:
             values = {name: value for name, value in known.items() if name in declared}
             return steps.Do(action=intent.undo, params=values, undoes=intent.id)
         return None
+
+
+def _outlasts_a_no(goal: Goal) -> bool:
+    return goal.status in CARRIED_OUT or (goal.safe and goal.since is not None)
 
 
 def _is_owed(intent: Intent) -> bool:

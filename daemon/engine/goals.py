@@ -101,7 +101,8 @@ class Goals:
                     return NEVER  # pruned
                 ctx.ledger.write(goals.reopened(goal, reason, disproved))
             case Regain():
-                ctx.ledger.write(replace(goal, displaced=False))
+                watchful = not goal.once and bool(sight.contrary_strays(goal.state, now))
+                ctx.ledger.write(replace(goal, displaced=False, watchful=watchful))
             case Yield():
                 return AGAIN if self._hands.record(managed, goal, now) else NEVER
         return AGAIN
@@ -134,8 +135,8 @@ class Goals:
             blocked=False,
         )
         ctx.ledger.write(goal)
-        self._latest.pop(goal.device, None)
         self._arbiter.displace_others(goal, now)
+        self._latest.pop(goal.device, None)
         self._caps.keep(managed, now)
         if strict:
             ctx.queue.also_at(self._strays.keep(managed.device, now))
@@ -210,7 +211,7 @@ class Goals:
         return NEVER if is_alone and not goal.is_open and not managed.policy.max_on else AGAIN
 
     def _goal_written(self, goal: Goal) -> None:
-        if goal.status in CARRIED_OUT and not goal.active and (goal.is_bare or goal.is_owed) and not goal.once:
+        if goals.is_last_word(goal):
             if goal.watchful or self._ctx.readings.sights[goal.device].sent == goal.id:
                 self._latest[goal.device] = goal
         elif (latest := self._latest.get(goal.device)) and latest.id == goal.id:

@@ -32,7 +32,11 @@ class Obstacles:
         return self._wait(goal, "the device is out of reach", ABSENT_FOR_S, now)
 
     def blocks(self, managed: Managed, goal: Goal, now: Instant) -> Instant | None:
-        """When to look again, if a pause or a guard forbids the send."""
+        """When to look again, if a pause, a guard or a reading on its way stands before the send."""
+        sight = self._ctx.readings.sights[goal.device]
+        is_being_asked = managed.device.answers and sight.word is None and now < sight.back + managed.how.answer_s
+        if goal.presumed and is_being_asked:
+            return sight.back + managed.how.answer_s
         outranks_pause = goal.is_owed or (goal.safe and goal.priority > 0)
         if not outranks_pause and (paused_until := self._ctx.paused_until(goal.device)):
             return min(self.block(goal, "the device is paused"), paused_until)

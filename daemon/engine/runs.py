@@ -1,5 +1,6 @@
 """Takes each run from step to step."""
 
+from collections.abc import Callable
 from typing import Literal, get_args
 
 from msgspec.structs import replace
@@ -57,14 +58,19 @@ class Runs:
                 self._ctx.queue.wake(self.reconcile, following)
         return NEVER
 
-    def halt(self, entry: Entry, as_: Literal["cancelled", "superseded"], by: str) -> None:
+    def halt(
+        self,
+        entry: Entry,
+        as_: Literal["cancelled", "superseded"],
+        by: str,
+        spare: Callable[[Goal], bool] = lambda _: False,
+    ) -> None:
         """No further step starts. What has been sent stays sent, and ends stay owed."""
         now, note = self._ctx.clock.now(), f"{as_} by {by}"
         self._ctx.ledger.write(replace(entry.run, stage="stopped", halted=as_, halted_by=by, open=True))
         for intent in list(entry.intents):
             if isinstance(intent, Goal):
-                gives_way = as_ == "cancelled" or intent.since is None
-                if intent.active and not intent.is_owed and gives_way:
+                if intent.active and not (intent.is_owed or spare(intent)):
                     self._ctx.ledger.write(goals.ended(replace(intent, until=now), now, as_, note))
             elif isinstance(intent, Action) and intent.is_open and intent.status != "held":
                 self._ctx.ledger.write(replace(intent, cancelled=True))
@@ -88,7 +94,7 @@ class Runs:
             is_at_last_step = entry.run.step == len(entry.run.steps) - 1
             intents = progress.current(entry, entry.run.first_intent)
             if not (is_at_last_step and intents and all(isinstance(it, Goal) and it.since for it in intents)):
-                self.halt(entry, "superseded", f"run {newer.id}")
+                self.halt(entry, "superseded", f"run {newer.id}", spare=lambda goal: goal.since is not None)
 
     def _intent_written(self, intent: Intent) -> None:
         if intent.status != "sent" or progress.is_stuck(intent):

@@ -102,7 +102,7 @@ class Upkeep:
         from devices import transport
 
         reply = await transport.exchange(httpx.Request("GET", url))
-        if failed := transport.failure(reply) if isinstance(reply, httpx.Response) else reply:
+        if failed := transport.failure(reply):
             log.warning("the heartbeat was not taken: %s", failed.cause)
 
     def _journal_changed(self, failure: WriteFailed | None) -> None:

@@ -2,8 +2,6 @@
 
 import pytest
 
-from daemon.core.marks import Restored
-from daemon.journal import rows
 from devices.contract import Refused
 from tests.sim import shop
 from tests.sim.sim import DAY, HOUR, MINUTE
@@ -138,7 +136,6 @@ def test_a_restore_does_not_buy_again_what_was_bought_after_the_backup(sim, when
     sim.run(HOUR)
     sim.kill()
     sim.store.restore(backup)
-    sim.store.apply(rows.Batch(marks={("Restored", "backup"): Restored()}))
     sim.down(MINUTE, settle=HOUR)
     assert (len(sim.shop.orders), len(sim.questions)) == (1, 1)
 
@@ -304,3 +301,63 @@ def test_news_while_a_command_waits_for_the_disk_does_not_stop_its_retries(sim):
     sim.world.later(0.02, plug.report)
     sim.ask({"set": "plug", "to": "on"}, wait=5)
     assert plug.word == "ON"
+
+
+@pytest.mark.parametrize("on_for", ["1s", "1h"])
+def test_a_late_command_is_taken_back_after_the_off_that_replaced_its_end_has_run_out(sim, on_for):
+    valve = sim.gadget("valve")
+    sim.faults.script("command", 100)
+    sim.start().ask({"set": "valve", "to": "on", "for": on_for}, wait=2)
+    sim.ask({"set": "valve", "to": "off", "for": "10s"}, wait=HOUR)
+    assert [command.word for command in valve.heard][-2:] == ["ON", "OFF"]
+    assert sim.app.ctx.ledger.entries == {}
+
+
+@pytest.mark.parametrize("was", ["ON", "OFF"])
+def test_off_for_a_while_asks_what_is_there_before_it_presumes_on(sim, was):
+    valve = sim.gadget("valve", state=was, retains=False)
+    sim.broker.stop()
+    sim.start().ask({"set": "valve", "to": "off", "for": "1m"})
+    sim.broker.start()
+    sim.run(HOUR)
+    assert (valve.words[0], valve.word) == ("OFF", was)
+
+
+def test_an_off_that_was_never_sent_is_not_followed_by_a_presumed_on(sim):
+    valve = sim.gadget("valve", has_will=True, retains=False)
+    valve.go_offline()
+    sim.start().ask({"set": "valve", "to": "off", "for": "1m"}, wait=HOUR)
+    valve.come_back()
+    sim.run(HOUR)
+    assert valve.sent == []
+
+
+def test_a_plug_that_never_reported_comes_back_on_after_two_offs_in_a_row(sim):
+    router = sim.gadget("router", state="ON", **PLAIN)
+    sim.start()
+    for _ in range(2):
+        sim.ask({"set": "router", "to": "off", "for": "10s"})
+    sim.run(MINUTE)
+    assert router.words == ["OFF", "OFF", "ON"]
+
+
+def test_an_answer_that_could_not_be_written_does_not_lift_the_safe_state_before_it(sim):
+    leak, main = sim.gadget("leak", "sensor", "dry"), sim.gadget("main", state="ON")
+    steps = {"set": "main", "to": "off"}, {"notify": "ana", "text": "A leak", "remind": "1h"}
+    standing(sim, "state('leak') == 'wet'", *steps).start()
+    leak.become("wet")
+    sim.run(MINUTE)
+    sim.store.full = True
+    with pytest.raises(Refused, match="journal"):
+        sim.answer("OK")
+    sim.store.full = False
+    sim.run(HOUR)
+    assert main.words == ["OFF"]
+
+
+def test_a_watch_for_a_late_command_does_not_outlast_the_next_goal(sim):
+    valve = sim.gadget("valve")
+    sim.faults.script("command", "lost")
+    sim.start().ask({"set": "valve", "to": "on", "for": "1s"}, wait=2)
+    sim.ask({"set": "valve", "to": "on", "for": "10s", "then": "keep"}, wait=HOUR)
+    assert valve.word == "ON"

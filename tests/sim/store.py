@@ -4,6 +4,7 @@ import asyncio
 import sqlite3
 from functools import cache
 
+from daemon.core.marks import Restored
 from daemon.journal import migrations, rows
 from daemon.journal.ledger import WriteFailed
 
@@ -31,8 +32,13 @@ class Store:
     def backup(self):
         return self._db.serialize()
 
+    def load(self, journal):
+        self._db.deserialize(journal)
+
     def restore(self, backup):
-        self._db.deserialize(backup)
+        """With the mark that every real backup bears."""
+        self.load(backup)
+        self.apply(rows.Batch(marks={(Restored.__name__, Restored().key): Restored()}))
 
     def apply(self, batch):
         rows.apply(self._db, batch)

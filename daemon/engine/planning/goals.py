@@ -44,11 +44,14 @@ def plan_set(draft: Draft, step: Set, claims: Claims, permits: Permits) -> None:
                 draft.too_late(f"set {name} to {kinds.describe(state)}")
                 continue
             start = _start(draft, managed, state, before, end, lasts, until, until_true)
+            if start.safe and end and before is None and _word(then) in (None, "previous"):
+                start = replace(start, presumed=True)
             start = _judged(draft, start, permits)
             draft.intents.append(start)
             if end is not None:
                 ending = owed(draft, managed, end, "end", start.until, start.index)
-                draft.intents.append(_judged(draft, replace(ending, awaited=step.finish), permits))
+                ending = replace(ending, awaited=step.finish, presumed=start.presumed)
+                draft.intents.append(_judged(draft, ending, permits))
         except Refused as refusal:
             raise about(f"cannot set {name}", refusal) from None
 
@@ -72,8 +75,12 @@ def _devices(draft: Draft, step: Set) -> list[str]:
     return [name for name in names if name not in draft.done]
 
 
+def _word(then: Json) -> Json:
+    return then.strip().lower() if isinstance(then, str) else then
+
+
 def _end_state(managed: Managed, state: State, then: Json, before: State | None, is_timed: bool) -> State | None:
-    kind, word = managed.device.kind, then.strip().lower() if isinstance(then, str) else None
+    kind, word = managed.device.kind, _word(then)
     end: State | None
     if word == "keep":
         end = None
