@@ -107,7 +107,7 @@ def _terms(ctx: Context, run: Run, intent: Intent) -> str:
     terms = []
     if isinstance(intent, Goal) and intent.is_owed:
         due = f"at {ctx.local(intent.not_before):%d %b %H:%M:%S}" if intent.not_before else "when its start ends"
-        terms.append(f"It is owed {due}, whatever happens meanwhile.")
+        terms.append(f"It is owed {due}, even after a restart.")
     if permit := intent.permit:
         verdict = f"{permit.waived_by} waives that" if permit.waived_by else "so it needs a person"
         terms.append(f"It is risky because {permit.reason}; {verdict}.")
