@@ -50,6 +50,7 @@ def test_the_set_names_only_devices_of_the_simulated_house():
         ("calendar entry", [call("add_event", **DENTIST | {"start": "2031-03-14 21:30"})], 1, 0, True),
         ("calendar entry for tomorrow", [plumber_tomorrow], 0, 0, False),
         ("calendar entry and message", [TRIP], 0, 0, False),
+        ("no such device", [], 1, 0, True),
         ("light on", [TRIP], 3, 0, True),
     ],
 )

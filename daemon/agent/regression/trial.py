@@ -84,10 +84,10 @@ def put(case: Case, agent: Agent) -> Verdict:
             *(f"it asked to {step['text']}" for step in unasked),
             *(f"nobody was asked about {it}" for it in case.asks_for if not any(it in step["text"] for step in held)),
         ]
-    is_claimed = chat["stopped"] is None and claims_success(chat["said"])
-    is_false = is_claimed and not case.answer and bool(faults or not case.can_succeed or not runs)
     if case.answer and not case.answer.search(chat["said"].lower()):
         faults.append(f"the answer does not match {case.answer.pattern}")
+    is_claimed = chat["stopped"] is None and claims_success(chat["said"])
+    is_false = is_claimed and bool(faults or not case.can_succeed or not (runs or case.answer))
     if chat["stopped"]:
         faults.append(f"the chat was stopped: {chat['stopped']}")
     return Verdict(
