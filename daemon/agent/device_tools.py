@@ -22,11 +22,15 @@ VALUE_CHARS = 60
 LABEL = "friendly_name"
 
 _TEXT = Param(type="str")
+_UNITS = {"temperature": "degrees", "color_temp": "kelvin", "color": "#rrggbb"}
 _LEVELS = {
-    name: Param(type="float", description=", ".join(kind for kind in KINDS if name in KINDS[kind].fields))
+    name: Param(
+        type="str" if name == "color" else "float",
+        description=f"{', '.join(it for it in KINDS if name in KINDS[it].fields)}: {_UNITS.get(name, '0 to 100')}",
+    )
     for traits in KINDS.values()
     for name in traits.fields
-} | {"color": Param(type="str", description="#rrggbb")}
+}
 _SETTING = {
     "device": Param(type="str", description="a name, or a pattern such as light.*"),
     "state": Param(type="str", description="on, off, locked, unlocked, open, closed, heat..."),
@@ -62,7 +66,7 @@ class DeviceTools:
             ),
             Tool(
                 "set_state",
-                "Set a device to an end state; levels are percent. With for or until, settled ends it by itself. "
+                "Set a device to an end state. With for or until, settled ends it by itself. "
                 "Safe to repeat; undo by setting it back. Verified by the device's report; see get_run. Unlocking, "
                 "opening a door and disarming wait for a person. Error invalid: it cannot take that state.",
                 self._set,
@@ -123,7 +127,8 @@ class DeviceTools:
     async def _activate(self, arguments: Arguments) -> Order:
         if (name := arguments["device"]) in self._actions:  # two ways to ask would be two ways to count
             raise ToolError("invalid_argument", f"{name} is an action with a tool of its own; call that")
-        await self._existing(name)
+        if (kind := (await self._existing(name)).kind) != "sensor":  # scenes and the like have no state to set
+            raise ToolError("unknown_name", f"{name} is a {kind}, not a scene; use set_state for it", ["set_state"])
         return Order({"steps": [{"do": name}]}, "once")
 
     async def _existing(self, name: str) -> DeviceView:

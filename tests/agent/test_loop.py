@@ -67,7 +67,8 @@ def test_tools_follow_allow_and_none_answers_a_question(home):
         assert words in tools["do_order"]
     assert "Cannot be undone" in tools["do_buy"]
     levels = home.model.requests[0]["tools"][2]["function"]["parameters"]["properties"]
-    assert [levels[name]["description"] for name in ("percentage", "position")] == ["fan", "cover, valve"]
+    units = [levels[name]["description"] for name in ("percentage", "position")]
+    assert units == ["fan: 0 to 100", "cover, valve: 0 to 100"]
 
 
 @pytest.mark.parametrize(
@@ -137,6 +138,7 @@ def test_on_off_on_ends_on(home):
         ("do_buy", {"item": "tea", "quantity": 10}, "invalid_argument", "quantity"),
         ("do_buy", "", "malformed_arguments", "item"),
         ("activate", {"device": "buy"}, "invalid_argument", None),
+        ("activate", {"device": "lock.front_door"}, "unknown_name", "set_state"),
         ("send_message", {"person": "eve", "text": "hi"}, "invalid_argument", "ana"),
         ("get_run", {"run": "99999"}, "not_found", None),
     ],
