@@ -8,7 +8,8 @@ from random import Random
 from daemon.core.records import Caller
 from devices.contract import Refused
 from tests.sim import shop
-from tests.sim.sim import ANA, DAY, HOUR, MINUTE, Sim
+from tests.sim.mishaps import Mishaps
+from tests.sim.sim import ANA, HOUR, MINUTE, Sim
 from tests.sim.verdict import judge
 
 AGENT = Caller(role="client", name="assistant")
@@ -83,7 +84,6 @@ def plan(seed):
 class Episode:
     def __init__(self, sim, seed):
         self.sim, self.dice, self.wishes = sim, Random(seed), plan(seed)
-        self.longest_outage, self.unknown_gap = 0, False
         self.unlock_approvals, self.asked, self.calm_after = 0, Counter(), None
         self._decided = set()
         for name, kind in (("valve", "switch"), ("heater", "switch"), ("lamp", "light")):
@@ -92,7 +92,7 @@ class Episode:
             sim.gadget(name, kind, has_will=has_will, silent_when_same=quiet, retains=quiet or self.dice.random() < 0.5)
         sim.gadget("door", "lock", relocks_after=20)
         sim.configure({"actions": ACTIONS, "devices": {"heater": {"max_on": "20m"}}}).configure(RULES)
-        sim.after_crash = self._outage
+        self.mishaps = Mishaps(sim, self.dice)
 
     def play(self):
         sim, dice = self.sim, self.dice
@@ -104,7 +104,7 @@ class Episode:
             getattr(self, f"_{wish.kind}")(wish)
             self._pass(dice.choice([0.01, 1, 20, 150]))
             if dice.random() < 0.4:
-                dice.choice([self._outage, self._broker_outage, self._device_outage, self._disk_fills])()
+                self.mishaps.any()
         self._pass(30)
         self._calm()
         return self
@@ -188,41 +188,6 @@ class Episode:
                 wish.approvals += approves and f'"{wish.item}"' in push.text
             for _ in range(self.dice.choice([1, 1, 2])):
                 self.sim.phones.tap(push, "Approve" if approves else "Deny")
-
-    # What goes wrong.
-
-    def _outage(self):
-        dice = self.dice
-        length = dice.choice([0.5, 0.5, 5, 5, 40, 10 * MINUTE, 2 * HOUR, 25 * HOUR, 25 * HOUR])
-        reboot = length > 30 and dice.random() < 0.6
-        wrong = reboot and dice.random() < 0.6
-        sync_after = dice.choice([20, 200, HOUR]) if wrong else None
-        self.longest_outage += length
-        self.unknown_gap |= wrong
-        self.sim.faults.happened["power", "cut" if reboot else "kill"] += 1
-        self.sim.down(length, reboot, dice.choice([-7 * DAY, -length, DAY]) if wrong else 0, sync_after, settle=0.001)
-
-    def _broker_outage(self):
-        self.sim.faults.happened["broker", "down"] += 1
-        self.sim.broker.stop()
-        self.sim.world.later(self.dice.choice([1, 20, 400]), self.sim.broker.start)
-
-    def _device_outage(self):
-        self.sim.faults.happened["device", "away"] += 1
-        gadget = self.dice.choice(list(self.sim.gadgets.values()))
-        gadget.go_offline()
-        self.sim.world.later(self.dice.choice([5, 400]), self._bring_back, gadget)
-
-    def _bring_back(self, gadget):
-        if self.sim.broker.up:
-            gadget.come_back()
-        else:
-            self.sim.world.later(1, self._bring_back, gadget)
-
-    def _disk_fills(self):
-        self.sim.faults.happened["disk", "full"] += 1
-        self.sim.store.full = True
-        self.sim.world.later(self.dice.choice([3, 60]), setattr, self.sim.store, "full", False)
 
     # Afterwards.
 

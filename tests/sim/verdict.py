@@ -7,7 +7,6 @@ from daemon.core.time import SPAN, Boot
 from tests.sim.sim import ANA, HOUR
 
 BROKEN_PROMISES = ("duplicates", "unapproved", "lost ends", "false done", "missing work", "needless questions", "stuck")
-_RESULT_OF = {"on": "ON", "off": "OFF", "unlocked": "UNLOCKED"}
 # After these, no contract can settle the matter alone: the receiver contradicts itself, or refuses the retry.
 _UNPROVABLE = {"did_nothing", "half_batch"}
 _UNPROVABLE_BY_KEY_ALONE = _UNPROVABLE | {"500_before", "500_after", "401"}
@@ -43,13 +42,20 @@ def judge(episode):
 
 
 def _judge_devices(episode, goals, broken):
-    gadgets, time = episode.sim.gadgets, episode.sim.app.ctx.clock.time
-    dated = {boot.number for boot in episode.sim.app.ctx.ledger.marks(Boot).values() if boot.synchronised}
+    gadgets = episode.sim.gadgets
     for name in ("valve", "heater", "lamp"):
         if gadgets[name].word != "OFF":
             broken("lost ends", f"{name} is still on")
     if (unlocks := gadgets["door"].words.count("UNLOCK")) > episode.unlock_approvals:
         broken("unapproved", f"{unlocks} unlocks for {episode.unlock_approvals} approvals")
+    for goal in never_so(episode.sim, goals):
+        broken("false done", f"{goal.id}: {goal.device} was never {goal.state}")
+
+
+def never_so(sim, goals):
+    """The goals that claim a reading, though their device was never in that state."""
+    gadgets, time = sim.gadgets, sim.app.ctx.clock.time
+    dated = {boot.number for boot in sim.app.ctx.ledger.marks(Boot).values() if boot.synchronised}
     for goal in goals:
         if goal.status != "done" or not goal.evidence or goal.evidence.kind == "person":
             continue
@@ -57,8 +63,8 @@ def _judge_devices(episode, goals, broken):
         start, end = (time.wall(goal.at) - 1, time.wall(goal.evidence.at)) if is_dated else (0, float("inf"))
         ends = [at for at, _ in past[1:]] + [float("inf")]
         states = [state for (at, state), until in zip(past, ends, strict=True) if at <= end + 0.01 and until >= start]
-        if not any(state["state"] == _RESULT_OF[goal.state["state"]] for state in states):
-            broken("false done", f"{goal.id}: {goal.device} was never {goal.state}")
+        if not any(state["state"].lower() == goal.state["state"] for state in states):
+            yield goal
 
 
 def _judge_wish(episode, wish, actions, asked, counts, broken):
@@ -84,7 +90,7 @@ def _judge_wish(episode, wish, actions, asked, counts, broken):
     if (
         wish.taken
         and not ours
-        and not (wish.kind == "button" and (episode.unknown_gap or episode.longest_outage > 24 * HOUR))
+        and not (wish.kind == "button" and (episode.mishaps.unknown_gap or episode.mishaps.down_for > 24 * HOUR))
     ):
         skipped = any(run.status == "expired" for run in sim.runs() if set(wish.runs) & {run.id})
         if not skipped:
@@ -125,8 +131,8 @@ def _was_provable(episode, wish, action):
         and met.isdisjoint(unprovable | {"401", "ok_false"})
         and not action.cancelled
         and action.status != "denied"
-        and episode.longest_outage < HOUR / 2
-        and not episode.unknown_gap
+        and episode.mishaps.down_for < HOUR / 2
+        and not episode.mishaps.unknown_gap
     )
 
 

@@ -1,4 +1,4 @@
-"""python -m tests.torture [--episodes N] [--cuts N]"""
+"""python -m tests.torture [--episodes N] [--tangles N] [--cuts N] [--first-seed N] [--processes N]"""
 
 import argparse
 import gc
@@ -8,7 +8,7 @@ import sys
 from collections import Counter
 from multiprocessing import Pool
 
-from tests.sim import episode
+from tests.sim import episode, tangle
 from tests.sim.verdict import BROKEN_PROMISES
 from tests.torture import baselines, power
 from tests.torture.volume import in_own_namespace
@@ -18,17 +18,33 @@ COMPARED_EVERY = 10
 WITH_ALL, SAME_TERMS = "settled, with every fault", "settled"
 
 
-def play_chunk(seeds):
+def in_chunks(play_chunk, first, count, processes):
+    end = first + count
+    with Pool(processes, _spare_the_collector, maxtasksperchild=8) as pool:
+        chunks = [range(start, min(start + CHUNK, end)) for start in range(first, end, CHUNK)]
+        yield from pool.imap_unordered(play_chunk, chunks)
+
+
+def _spare_the_collector():
     gc.freeze()
     gc.set_threshold(50_000)
+
+
+def played(kind, seed):
+    """A seed that breaks a promise is printed at once."""
+    try:
+        counts, broken, extra = kind.play(seed)
+    except Exception as error:
+        counts, broken, extra = Counter(stuck=1), [f"it raised {error!r}"], None
+    for line in broken:
+        print(f"{kind.__name__} {seed}: {line}", file=sys.stderr, flush=True)
+    return counts, extra
+
+
+def play_episodes(seeds):
     totals, rests = {name: Counter() for name in ("all", WITH_ALL, SAME_TERMS, *baselines.TRIES)}, []
     for seed in seeds:
-        try:
-            counts, broken, calm_after = episode.play(seed)
-        except Exception as error:
-            counts, broken, calm_after = Counter(stuck=1), [f"it raised {error!r}"], None
-        for line in broken:
-            print(f"seed {seed}: {line}", file=sys.stderr, flush=True)
+        counts, calm_after = played(episode, seed)
         totals["all"] += counts
         rests += [calm_after] if calm_after else []
         if seed % COMPARED_EVERY == 0:
@@ -39,13 +55,21 @@ def play_chunk(seeds):
     return totals, rests
 
 
+def play_tangles(seeds):
+    return sum((played(tangle, seed)[0] for seed in seeds), Counter())
+
+
+def entangle(first, count, processes):
+    counts = sum(in_chunks(play_tangles, first, count, processes), Counter())
+    show(("", "count"), [(name, f"{counts[name]:,}") for name in ("tangles", "moves", "faults", *BROKEN_PROMISES)])
+    return sum(counts[name] for name in BROKEN_PROMISES)
+
+
 def simulate(first, count, processes):
-    totals, rests, end = {}, [], first + count
-    with Pool(processes, maxtasksperchild=8) as pool:
-        chunks = [range(start, min(start + CHUNK, end)) for start in range(first, end, CHUNK)]
-        for chunk_totals, chunk_rests in pool.imap_unordered(play_chunk, chunks):
-            totals = {name: totals.get(name, Counter()) + counts for name, counts in chunk_totals.items()}
-            rests += chunk_rests
+    totals, rests = {}, []
+    for chunk_totals, chunk_rests in in_chunks(play_episodes, first, count, processes):
+        totals = {name: totals.get(name, Counter()) + counts for name, counts in chunk_totals.items()}
+        rests += chunk_rests
     ours, cuts = totals.pop("all"), statistics.quantiles(rests, n=100)
     rows = [(name, f"{ours[name]:,}") for name in ("episodes", "faults", "intents", "completed", "provable")]
     rows += [(name, f"{ours[name]:,}") for name in (*BROKEN_PROMISES, "in doubt", "questions")]
@@ -81,9 +105,11 @@ def show(heading, rows):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("--episodes", type=int, default=100_000)
+    parser.add_argument("--tangles", type=int, default=20_000)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--processes", type=int)
     parser.add_argument("--cuts", type=int, default=500)
     given = parser.parse_args()
     broken = simulate(given.first_seed, given.episodes, given.processes) if given.episodes else 0
+    broken += entangle(given.first_seed, given.tangles, given.processes) if given.tangles else 0
     sys.exit(1 if broken + (cut_power(given.cuts) if given.cuts else 0) else 0)
