@@ -1,20 +1,18 @@
 """The front desk. The API, the page and the agent all ask here, and hear yes only once it is on disk."""
 
 import asyncio
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Self, TypeVar, get_args
 
 from pydantic import Field, model_validator
 
 from daemon.app import App
 from daemon.config.faults import Faults, M
-from daemon.config.house import NoSuch
 from daemon.config.steps import Steps
 from daemon.core import progress
 from daemon.core.records import Caller, Entry, Intent, Question, Run
 from daemon.engine.admit import Admitted, Busy
-from daemon.views.house import visible
 from devices.contract import Json, Refused
 from devices.settings import Settings
 
@@ -57,7 +55,7 @@ class Desk:
 
     async def submit(self, caller: Caller, request: RunRequest, key: str | None, dry_run: bool = False) -> Admitted:
         admission = self.app.admission
-        with self._offering_only_allowed(caller):
+        with self.ctx.house.as_seen_by(caller):
             if request.rule is not None:
                 admitted = admission.request_rule(caller, request.rule, request.params, key, dry_run)
             else:
@@ -71,7 +69,7 @@ class Desk:
         return admitted
 
     async def undo(self, caller: Caller, id: str) -> Admitted:
-        with self._offering_only_allowed(caller):
+        with self.ctx.house.as_seen_by(caller):
             return await self.change(lambda: self.app.controls.undo(caller, id))
 
     async def change(self, change: Callable[[], T]) -> T:
@@ -126,14 +124,6 @@ class Desk:
     def open_questions(self, caller: Caller) -> list[Question]:
         entries, questions = self.ctx.ledger.entries, self.app.questions.open.values()
         return [it for it in questions if caller.role != "client" or entries[it.run].run.by == caller]
-
-    @contextmanager
-    def _offering_only_allowed(self, caller: Caller) -> Iterator[None]:
-        """The refusal of an unknown name offers the known ones."""
-        try:
-            yield
-        except NoSuch as unknown:
-            raise NoSuch(unknown.what, unknown.name, visible(self.app, caller, unknown.known)) from None
 
     def _changed(self, number: int) -> None:
         if self._touched is not None:

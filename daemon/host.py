@@ -8,9 +8,10 @@ import sys
 import time
 from pathlib import Path
 
+from daemon.printable import printable
+
 _TIME_ERROR = 5  # what adjtimex returns while the clock is not synchronised
 _PRIORITIES = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4, logging.ERROR: 3, logging.CRITICAL: 2}
-_CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), 127)}
 
 
 class SystemTime:
@@ -46,7 +47,7 @@ class _OneLine(logging.Formatter):
     """Outside text cannot start a line of its own. journald gets a priority, and keeps the time itself."""
 
     def formatMessage(self, record: logging.LogRecord) -> str:
-        text = record.message.translate(_CONTROLS)
+        text = printable(record.message)
         if "JOURNAL_STREAM" in os.environ:
             return f"<{_PRIORITIES.get(record.levelno, 6)}>{text}"
         return f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')} {record.levelname.lower():7} {text}"

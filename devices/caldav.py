@@ -188,7 +188,7 @@ class CalDav:
         try:
             return list(ElementTree.fromstring(response.content).iter(f"{{{_CALDAV}}}{wanted}"))
         except ElementTree.ParseError:
-            raise LinkError(f"{url} does not answer as a CalDAV server; check the address") from None
+            raise LinkError(f"{url} does not answer in XML; check the address, then the newest entries") from None
 
     async def _exchange(
         self, method: str, url: str, headers: dict[str, str] | None = None, body: bytes | None = None

@@ -78,6 +78,8 @@ class Document:
     def occurrences(self, start: datetime, end: datetime, timezone: tzinfo) -> Iterator[Entry]:
         import recurring_ical_events
 
+        if any(map(_is_too_frequent, self._calendar.walk("VEVENT"))):
+            raise ValueError("it repeats more than once a minute")
         # Dates and times with no zone are read in the zone of the span.
         span = start.astimezone(timezone), end.astimezone(timezone)
         for event in recurring_ical_events.of(self._calendar).between(*span):
@@ -94,6 +96,11 @@ def occurrences(texts: Iterable[str], start: datetime, end: datetime, timezone: 
         except Exception as error:  # whatever an app wrote into one event must not hide the others
             log.warning("passed over a calendar entry that cannot be read (%s)", type(error).__name__)
     return sorted(entries, key=lambda entry: (_instant(entry.start or start, timezone), entry.uid))
+
+
+def _is_too_frequent(event: Any) -> bool:
+    """A week of such an event would fill the memory."""
+    return any(rule.get("FREQ") == ["SECONDLY"] or len(rule.get("BYSECOND", ())) > 1 for rule in event.rrules)
 
 
 def _entry(event: Any, timezone: tzinfo) -> Entry:

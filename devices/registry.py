@@ -11,7 +11,7 @@ DRIVERS = {
         "discovery": "devices.home_assistant.discovery:Discovery",
     },
     "devices": {
-        "mqtt": "devices.mqtt.device:GenericDevice",
+        "mqtt": "devices.mqtt.generic:GenericDevice",
         "zigbee2mqtt": "devices.mqtt.zigbee2mqtt:NamedDevice",
         "tasmota": "devices.mqtt.tasmota:TasmotaDevice",
         "shelly": "devices.mqtt.shelly:ShellyDevice",

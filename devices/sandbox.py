@@ -51,8 +51,9 @@ def _number(convert: Callable[[float], float]) -> Callable[..., Any]:
     def read(value: Any, default: Any = None) -> Any:
         try:
             if math.isfinite(number := float(value)):
-                return convert(number)
-        except (TypeError, ValueError, UndefinedError):
+                is_whole = str(value).strip().removeprefix("-").isdecimal()
+                return convert(int(value) if is_whole else number)  # a float would round a long id
+        except (TypeError, ValueError, OverflowError, UndefinedError):
             if isinstance(value, Undefined) and default is None:
                 return value
         return unknown("a value is missing or is not a number") if default is None else default

@@ -43,6 +43,12 @@ def faults(text):
     return raised.value.faults
 
 
+def test_a_machine_that_names_no_zone_is_asked_for_one(monkeypatch):
+    monkeypatch.setenv("TZ", "CET-1CEST")
+    monkeypatch.setattr("tzlocal.unix._cache_tz", None)
+    assert faults("")[0].startswith("home.timezone: ")
+
+
 def test_the_example_works():
     with Sim(start="2027-01-04 20:00") as sim:
         valve, porch = sim.gadget("valve"), sim.gadget("porch", "light")

@@ -32,6 +32,7 @@ def test_only_values_are_escaped():
         ("gone | default(3)", 3),
         ("gone is defined", False),
         ("'junk' | float(5)", 5),
+        ("'9007199254740993' | int", 9007199254740993),
         ("'a/b'.split('/')[1]", "b"),
     ],
 )

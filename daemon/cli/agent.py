@@ -9,6 +9,7 @@ import typer
 from daemon.cli import text
 from daemon.cli.asking import Key
 from daemon.cli.client import AsJson, Failure, Place, place
+from daemon.printable import printable
 
 if TYPE_CHECKING:
     from daemon.config.faults import M
@@ -106,7 +107,7 @@ def evaluate(
         except (DemoError, Refused) as error:
             raise Failure(error) from None
         if len(verdicts) == 1 and verdict.stopped in ("model_error", "wrong_model"):
-            raise Failure(text.clean(verdict.reply.partition("\n")[0]))
+            raise Failure(printable(verdict.reply.partition("\n")[0]))
         if not as_json:
             remarks = [*verdict.faults, *(["it claimed success"] if verdict.false_claim else [])]
             text.say("failed" if verdict.faults else "ok", case.name + (f": {'; '.join(remarks)}" if remarks else ""))

@@ -7,6 +7,7 @@ import typer
 
 from daemon.cli import following, text
 from daemon.cli.client import AsJson, DryRun, Failure, Place, UnknownName, checked_id, place, refusals
+from daemon.printable import printable
 
 commands = typer.Typer()
 
@@ -169,7 +170,7 @@ def _answerable(daemon: Place, id: str, answer: str) -> Any:
     if len(found) != 1:
         raise Failure(f"there is no one open question {id!r}; `settled questions` lists them")
     if answer.strip().lower() not in map(str.lower, answers := found[0]["answers"]):
-        raise Failure(text.clean(f"{answer!r} does not answer this question; say {' or '.join(answers)}"))
+        raise Failure(printable(f"{answer!r} does not answer this question; say {' or '.join(answers)}"))
     return found[0]
 
 
@@ -187,4 +188,4 @@ def _check_pause(daemon: Place, name: str, length: str | None) -> None:
 def _no_such(what: str, name: str, known: list[str]) -> Failure:
     from devices.spelling import nearest
 
-    return Failure(text.clean(f"there is no {what} {name!r}; {nearest(name, known)}"))
+    return Failure(printable(f"there is no {what} {name!r}; {nearest(name, known)}"))

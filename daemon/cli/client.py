@@ -13,8 +13,8 @@ from urllib.parse import quote, urlencode
 
 import typer
 
-from daemon.cli.text import clean
 from daemon.config import files
+from daemon.printable import printable
 
 REPLY_WITHIN_S = 30.0
 UNFINISHED_EXIT = 3
@@ -85,7 +85,7 @@ class Place:
         finally:
             connection.close()
         if response.status >= 400:
-            raise (UnknownName if answer["error"] == "unknown_name" else Failure)(clean(answer["message"]))
+            raise (UnknownName if answer["error"] == "unknown_name" else Failure)(printable(answer["message"]))
         return answer
 
     def _connect(self, timeout: float) -> socket.socket:

@@ -8,6 +8,7 @@ from daemon.cli import text
 from daemon.cli.asking import typed_pairs
 from daemon.cli.client import UNFINISHED_EXIT, AsJson, Failure, Place, place, refusals
 from daemon.config import files
+from daemon.printable import printable
 
 if TYPE_CHECKING:
     from daemon.setup.findings import Finding
@@ -78,7 +79,7 @@ def _send_twice(daemon: Place, name: str, pairs: list[str], yes: bool, dry_run: 
         "It is carried out once at least, and twice if the receiver ignores keys. It is not journalled or undone,\n"
         "and no `confirm`, `guard` or `limit` applies. Use it only with a provider's sandbox."
     )
-    typer.echo("\n".join(map(text.clean, warning.splitlines())), err=True)
+    typer.echo("\n".join(map(printable, warning.splitlines())), err=True)
     if dry_run:
         raise typer.Exit
     if not yes and typer.prompt(f"Type {name} to go on", "", show_default=False, err=True).strip() != name:

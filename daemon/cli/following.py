@@ -8,6 +8,7 @@ import typer
 from daemon.cli import text
 from daemon.cli.client import UNFINISHED_EXIT, Failure, Place
 from daemon.core.status import CARRIED_OUT, STUCK
+from daemon.printable import printable
 
 _EXITS = dict.fromkeys(CARRIED_OUT, 0) | dict.fromkeys(("running", *STUCK), UNFINISHED_EXIT)
 
@@ -52,7 +53,7 @@ def _prompt(daemon: Place, id: str) -> bool:
     for question in daemon.get("/v1/questions"):
         if question["id"] == id:
             text.say(question["text"])
-            answers = text.clean(" or ".join(question["answers"]))
+            answers = printable(" or ".join(question["answers"]))
             said = typer.prompt(f"Answer {answers}, or leave it open", "", show_default=False)
             if not said:
                 return False

@@ -6,6 +6,7 @@ import typer
 
 from daemon.cli import text
 from daemon.cli.client import AsJson, place
+from daemon.printable import printable
 
 commands = typer.Typer()
 
@@ -22,4 +23,4 @@ def link(
         text.dump(made)
         return
     text.say(made["url"])
-    typer.echo(f"It signs in {text.clean(made['person'])}, once, until {text.clock(made['expires'])}.", err=True)
+    typer.echo(f"It signs in {printable(made['person'])}, once, until {text.clock(made['expires'])}.", err=True)

@@ -7,20 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
+from daemon.printable import printable
+
 if TYPE_CHECKING:
     from daemon.setup.findings import Finding
 
-_CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160))}
-_CONTROLS |= {code: f"\\u{code:04x}" for code in (*range(0x2028, 0x202F), *range(0x2066, 0x206A))}  # they reorder text
 _COLOURS = {
     **dict.fromkeys(("done", "ok", "connected"), "green"),
     **dict.fromkeys(("held", "in_doubt", "partial", "unverified", "degraded", "starting", "warning"), "yellow"),
     **dict.fromkeys(("failed", "expired", "denied", "failing", "down", "problem"), "red"),
 }
-
-
-def clean(value: object) -> str:
-    return str(value).translate(_CONTROLS)
 
 
 def say(*parts: object) -> None:
@@ -32,7 +28,7 @@ def dump(value: Any) -> None:
 
 
 def table(rows: Sequence[Sequence[object]], heading: Sequence[str] = ()) -> None:
-    lines = [[clean(cell) for cell in row] for row in ([heading, *rows] if heading else rows)]
+    lines = [[printable(cell) for cell in row] for row in ([heading, *rows] if heading else rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     typer.echo(
         "\n".join(
@@ -70,11 +66,11 @@ def show_run(run: dict[str, Any]) -> None:
 
 def show_finding(finding: "Finding") -> None:
     level = typer.style(f"{finding.level:8}", fg=_COLOURS[finding.level])
-    typer.echo(f"{level} {clean(finding.subject)}: {clean(finding.text)}")
+    typer.echo(f"{level} {printable(finding.subject)}: {printable(finding.text)}")
     if finding.fix:
         say(" " * 8, finding.fix)
 
 
 def _cell(value: object) -> str:
-    text = clean(value)
+    text = printable(value)
     return typer.style(text, fg=_COLOURS[text]) if text in _COLOURS else text

@@ -1,6 +1,7 @@
 """Everything that one config describes, with its drivers built. It is also those drivers' hub."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from datetime import tzinfo
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -127,6 +128,18 @@ class House:
             return None
         client = self.agent if caller.name == "agent" else self.clients.get(caller.name)
         return client.allow if client else ()
+
+    def visible(self, caller: Caller, names: Iterable[str]) -> list[str]:
+        allow = self.allowed(caller)
+        return [name for name in names if allow is None or matches(name, allow)]
+
+    @contextmanager
+    def as_seen_by(self, caller: Caller) -> Iterator[None]:
+        """The refusal of an unknown name offers the known ones. Inside the block, only those that are visible."""
+        try:
+            yield
+        except NoSuch as unknown:
+            raise NoSuch(unknown.what, unknown.name, self.visible(caller, unknown.known)) from None
 
     def take_inventory(self, inventory: Inventory) -> None:
         for name in self.inventories.get(inventory.section) or ():

@@ -1,8 +1,10 @@
 """Builds a `House` table by table, so that one fault does not hide the next."""
 
 from collections.abc import Iterator
+from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfoNotFoundError
 
 from daemon.config import files, params
 from daemon.config.faults import Faults, M, Place, keys
@@ -42,11 +44,7 @@ class _Loader:
         self.declared: dict[str, list[str]] = {group: [] for group in _GROUPS}  # faulty tables too
         self._tables = tables
         home = self.faults.validate(Home, tables.get("home", {}), ("home",)) or Home(latitude=0, longitude=0)
-        if (zone := home.timezone) is None:
-            from tzlocal import get_localzone
-
-            zone = get_localzone()
-        self._house = House(home, zone, files.state_dir(path, tables), self._section)
+        self._house = House(home, home.timezone or self._machine_zone(), files.state_dir(path, tables), self._section)
 
     def build(self) -> House:
         house, tables = self._house, self._tables
@@ -74,6 +72,15 @@ class _Loader:
                 if isinstance(trigger, MqttTrigger) and (broker := self._with_section("mqtt")):
                     broker.listen(trigger.mqtt)
         return house
+
+    def _machine_zone(self) -> tzinfo:
+        from tzlocal import get_localzone
+
+        try:
+            return get_localzone()
+        except ZoneInfoNotFoundError:
+            self.faults.add(("home", "timezone"), 'the machine does not name its zone; set it, such as "Europe/Berlin"')
+            return UTC
 
     def _group(self, group: str) -> Iterator[tuple[str, Table]]:
         members = self._tables.get(group, {})

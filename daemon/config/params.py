@@ -53,7 +53,10 @@ class Param(Settings):
         accepted, wording = _TYPES[self.type]
         if type(value) not in accepted or (isinstance(value, float) and not math.isfinite(value)):
             raise Refused(f"{name} must be {wording}, not {quoted(value)}")
-        return seconds(value) if self.type == "duration" else value
+        try:
+            return seconds(value) if self.type == "duration" else value
+        except Refused as refusal:
+            raise Refused(f"{name}: {refusal}") from None
 
 
 def _just_a_type(value: object) -> object:

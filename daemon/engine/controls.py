@@ -92,6 +92,8 @@ class Controls:
 
     def pause(self, caller: Caller, name: str, length: float | None) -> None:
         self._check_pausable(caller, name)
+        if length == 0:
+            raise Refused("a pause must be longer than nothing; `settled unpause` ends one")
         now = self._ctx.clock.now()
         self._ctx.ledger.write(Pause(key=name, by=caller.name, at=now, until=length and now + length))
         self._pause_changed(name)

@@ -107,7 +107,7 @@ class Runs:
         planned = replace(run, late="outage") if waited > run.patience and not (run.late or run.standing) else run
         draft = Draft(ctx, run, run.step, len(entry.intents))
         try:
-            with ctx.expressions:  # so that a reading which comes in late wakes the run
+            with ctx.expressions, ctx.house.as_seen_by(run.by):  # a reading that comes in late wakes the run
                 is_first = run.condition and run.step == 0
                 if is_first and not templates.evaluate(run.condition or "", ctx.expressions.scope(run.variables)):
                     draft.mark("denied", f"run {run.rule}", "its `if` is false")

@@ -3,6 +3,7 @@
 from daemon.core import kinds
 from daemon.core.records import Action, Goal, Intent, Wait
 from daemon.engine.context import Context
+from daemon.printable import printable
 from devices.spelling import spoken
 
 
@@ -19,6 +20,7 @@ def describe(ctx: Context, intent: Intent) -> str:
             if intent.until_true:
                 return f"wait until {intent.until_true}"
             return f"wait {spoken((intent.until or 0) - intent.at)}"
-        case Action(via="actions") if intent.request.summary:
-            return f"{intent.text} ({intent.request.summary})"
+        case Action():
+            has_summary = intent.via == "actions" and intent.request.summary
+            return printable(f"{intent.text} ({intent.request.summary})" if has_summary else intent.text)
     return intent.text

@@ -145,5 +145,5 @@ async def _tried(section: str, attempt: Awaitable[object], success: str) -> Find
 async def _list_models(agent: Agent) -> None:
     login = {"Authorization": f"Bearer {agent.api_key.get_secret_value()}"} if agent.api_key else {}
     reply = await transport.exchange(httpx.Request("GET", f"{agent.url.rstrip('/')}/models", headers=login))
-    if failed := transport.failure(reply) if isinstance(reply, httpx.Response) else reply:
+    if failed := transport.failure(reply):
         raise transport.link_error(failed)

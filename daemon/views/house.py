@@ -8,7 +8,6 @@ from typing import Literal
 from msgspec import Struct
 
 from daemon.app import App
-from daemon.config.house import matches
 from daemon.config.params import Params
 from daemon.core import goals, kinds
 from daemon.core.marks import Alert, Pause
@@ -95,11 +94,6 @@ class Catalog(Struct):
     people: list[str]
 
 
-def visible(app: App, caller: Caller, names: list[str]) -> list[str]:
-    allow = app.ctx.house.allowed(caller)
-    return names if allow is None else [name for name in names if matches(name, allow)]
-
-
 def device_view(app: App, caller: Caller, name: str) -> DeviceView:
     """A client is told why only of its own runs: a rule's cause can give away what it may not read."""
     ctx, live = app.ctx, app.claims.on(name)
@@ -182,7 +176,7 @@ def _paused_until(app: App, rule: str) -> float:
 
 def catalog(app: App, caller: Caller) -> Catalog:
     house = app.ctx.house
-    actions, rules = visible(app, caller, list(house.actions)), visible(app, caller, list(house.rules))
+    actions, rules = house.visible(caller, house.actions), house.visible(caller, house.rules)
     return Catalog(
         timezone=str(house.timezone),
         actions=[_action_view(app, name) for name in actions],
@@ -193,8 +187,8 @@ def catalog(app: App, caller: Caller) -> Catalog:
             for name in rules
             for rule in [house.rules[name]]
         ],
-        calendars=visible(app, caller, list(house.calendars)),
-        people=visible(app, caller, list(house.people)),
+        calendars=house.visible(caller, house.calendars),
+        people=house.visible(caller, house.people),
     )
 
 

@@ -106,12 +106,12 @@ async def list_devices(call: Call) -> list[house.DeviceView]:
     """Each device's wanted and observed state. A client sees those that it may use."""
     app, caller = call.desk.app, call.caller
     names = [name for name in app.ctx.house.devices if matches(name, [call.query.match])]
-    return [house.device_view(app, caller, name) for name in house.visible(app, caller, names)]
+    return [house.device_view(app, caller, name) for name in app.ctx.house.visible(caller, names)]
 
 
 async def get_device(call: Call) -> house.DeviceView:
     """One device."""
-    if call.id not in call.desk.ctx.house.devices or not house.visible(call.desk.app, call.caller, [call.id]):
+    if call.id not in call.desk.ctx.house.devices or not call.desk.ctx.house.visible(call.caller, [call.id]):
         raise NotFound(f"there is no device {quoted(call.id)}; GET /v1/devices lists them")
     return house.device_view(call.desk.app, call.caller, call.id)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field
 
 from devices import payloads, templates
-from devices.contract import CannotTell, Contract, Executed, Finding, Hub, Json, Outcome, Refused, Request
+from devices.contract import CannotTell, Contract, Finding, Hub, Json, Outcome, Refused, Request
 from devices.home_assistant import reach
 from devices.home_assistant.names import DOTTED, DottedName
 from devices.settings import Duration, Settings, Templated
@@ -62,10 +62,7 @@ class ServiceCall:
 
     async def send(self, request: Request) -> Outcome:
         data, response = request.data["data"], request.data["response"]
-        outcome = await self._home.call(request.address, data, self.timeout, response)
-        if isinstance(outcome, Executed) and outcome.result:
-            return Executed(receipt=True, result=outcome.result)
-        return outcome
+        return await self._home.call(request.address, data, self.timeout, response)
 
     async def look(self, request: Request, reference: str | None) -> Finding:
         return CannotTell("Home Assistant keeps no record of service calls", lasting=True)

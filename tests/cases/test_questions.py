@@ -4,6 +4,7 @@ import pytest
 
 from daemon.core.records import Caller
 from devices.contract import Refused
+from tests.sim import shop
 from tests.sim.sim import DAY, HOUR, MINUTE
 
 UNLOCK = {"set": "door", "to": "unlocked"}
@@ -180,12 +181,32 @@ def test_a_client_reaches_only_what_it_is_allowed(sim, door):
     sim.configure('[rules.other]\nsteps = [{ set = "garden", to = "on" }]').start()
     for body in (
         {"steps": [{"set": "ga*", "to": "on"}]},
+        {"steps": [{"set": "nothing*", "to": "on"}]},
         {"rule": "other"},
         {"steps": [{"notify": "ana", "text": "x"}]},
     ):
         with pytest.raises(Refused, match=r"may not (?!.*gas)"):
             sim.request(body, by=CLIENT)
     assert sim.status(sim.ask({"set": "garden", "to": "on"}, by=CLIENT)) == "done"
+
+
+def test_a_later_step_that_fails_names_no_device_to_a_client(sim, door):
+    sim.gadget("garden"), sim.gadget("warden")
+    run = sim.start().ask({"wait": "1m"}, {"set": "garden", "to": "on"}, by=CLIENT)
+    del sim.tables["devices"]["garden"]
+    sim.down(1, settle=HOUR)
+    assert sim.view(run).steps[1].note == "there is no device 'garden'; choose from door"
+
+
+def test_a_parameter_cannot_reorder_the_words_of_a_question(sim):
+    sim.configure({"actions": {"order": shop.action("shop", confirm=True)}}).start()
+    sim.ask({"do": "order", "with": {"item": "salt\N{RIGHT-TO-LEFT OVERRIDE}"}})
+    assert 'item "salt\\u202e"' in sim.phones.questions()[0].text
+
+
+def test_a_pause_of_no_length_is_refused(sim, door):
+    with pytest.raises(Refused, match="longer than nothing"):
+        sim.start().control("pause", "door", 0)
 
 
 def test_an_unanswered_question_moves_to_the_next_channel(sim, door):

@@ -225,6 +225,12 @@ async def test_the_login_is_not_sent_to_a_server_that_the_config_has_left(calend
     assert [headers["Authorization"] for _, headers in proxy.requests] == [None]
 
 
+async def test_an_event_that_repeats_by_the_second_is_passed_over(calendar, family):
+    family.put("tick", ["SUMMARY:Tick", "DTSTART:20270301T080000Z", "RRULE:FREQ=SECONDLY;COUNT=50"])
+    family.put("bins", ["SUMMARY:Bins", "DTSTART:20270301T080000Z", "RRULE:FREQ=DAILY;COUNT=2"])
+    assert [entry.summary for entry in await calendar.entries(at(3, 1), at(3, 8))] == ["Bins", "Bins"]
+
+
 async def test_recurrence_follows_local_time_exceptions_moves_and_cancellations(calendar, family):
     def berlin(name, day, hour=7):
         return f"{name};TZID=Europe/Berlin:2027{day}T{hour:02}0000"

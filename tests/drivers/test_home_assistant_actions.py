@@ -92,10 +92,10 @@ async def test_scenes_scripts_and_buttons_need_no_config(house, home):
     assert house.link.action("light.bed_light") is house.link.action("scene.{{ 1 }}") is None
 
 
-async def test_only_returned_data_is_a_receipt(house):
+async def test_returned_data_is_a_result_but_no_receipt(house):
     forecast = {"target": {"entity_id": "weather.demo_weather_south"}, "data": {"type": "daily"}}
     outcome = await do(house.service("weather.get_forecasts", response=True, **forecast))
-    assert outcome.receipt and outcome.result["weather.demo_weather_south"]["forecast"]
+    assert not outcome.receipt and outcome.result["weather.demo_weather_south"]["forecast"]
 
 
 async def test_an_unknown_service_is_a_lasting_refusal(house):

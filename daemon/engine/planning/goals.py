@@ -65,8 +65,9 @@ def _devices(draft: Draft, step: Set) -> list[str]:
             if pattern != written and not is_glob(written):
                 names[pattern] = None
                 continue
-            if not is_glob(pattern):
-                draft.check_allowed(pattern)  # before the look-up, which would name other devices
+            if not (is_glob(pattern) and draft.ctx.house.matching(pattern)):
+                # Before the look-up, whose refusal would tell a client what there is.
+                draft.check_allowed(pattern, pattern if is_glob(pattern) else None)
             names |= dict.fromkeys(draft.ctx.house.select(pattern), pattern if is_glob(pattern) else None)
     if len(names) > MAX_DEVICES:
         raise Refused(f"one step can set at most {MAX_DEVICES} devices; split it")
