@@ -28,6 +28,7 @@ class RunRequest(Settings):
     steps: Steps = ()
     rule: str | None = None
     params: dict[str, Json] = Field({}, alias="with")
+    again: bool = Field(False, description="It may be a repeat: hold what a repeat would double for a person")
 
     @model_validator(mode="after")
     def _is_one_or_the_other(self) -> Self:
@@ -57,9 +58,10 @@ class Desk:
         admission = self.app.admission
         with self.ctx.house.as_seen_by(caller):
             if request.rule is not None:
-                admitted = admission.request_rule(caller, request.rule, request.params, key, dry_run)
+                admitted = admission.request_rule(caller, request.rule, request.params, key, dry_run, request.again)
             else:
-                admitted = admission.request(caller, tuple(step.frozen() for step in request.steps), key, dry_run)
+                steps = tuple(step.frozen() for step in request.steps)
+                admitted = admission.request(caller, steps, key, dry_run, request.again)
         try:
             await self.recorded()
         except Busy:

@@ -6,7 +6,7 @@ The keys are kept by the daemon, so this holds across restarts of the MCP proces
 import time
 from collections import OrderedDict
 
-from daemon.agent.home import Order, Started, ToolError, digest
+from daemon.agent.home import Order, Started, digest
 from daemon.agent.remote import Remote
 from daemon.views.runs import RunView
 from devices.spelling import MINUTE
@@ -42,11 +42,9 @@ class Repeats:
 
     async def _again(self, order: Order, earlier: RunView) -> Started:
         """Each repeat is keyed by the run before it, so one at a time waits for a person."""
-        started = Started(earlier, is_new=False)
-        while not started.is_new and started.run.status != "held":
-            if "rule" in order.request:  # a request cannot have a rule's steps held
-                message = f"nothing was started: run {earlier.id} was identical; to run it again, give a request_id"
-                raise ToolError("conflict", message)
-            held = {"steps": [step | {"confirm": True} for step in order.request["steps"]]}
-            started = await self._home.start(held, f"mcp-again-{started.run.id}")
-        return started
+        while earlier.status != "held":
+            started = await self._home.start(order.request | {"again": True}, f"mcp-again-{earlier.id}")
+            if started.is_new or started.run.id == earlier.id:  # a rule's own `key` makes them one request
+                return started
+            earlier = started.run
+        return Started(earlier, is_new=False)

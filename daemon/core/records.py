@@ -62,6 +62,7 @@ class Run(Record, frozen=True):
     gap: tuple[Instant, Instant] | None = None  # an outage whose length was unknown when it ended
     standing: bool = False  # its `while` still holds
     released: bool = False  # its `while` held once
+    again: bool = False  # its caller has just asked for the same, and may or may not mean it
     unprompted: bool = False  # found true at a start or by a replay, so no waiver covers it
 
     stage: Literal["queued", "going", "stopped", "finished"] = "going"

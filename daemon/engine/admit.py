@@ -64,18 +64,29 @@ class Admission:
         self._ctx, self._planner, self._runs, self._permits = ctx, planner, runs, permits
 
     def request(
-        self, caller: Caller, steps: tuple[Step, ...], key: str | None = None, dry_run: bool = False
+        self,
+        caller: Caller,
+        steps: tuple[Step, ...],
+        key: str | None = None,
+        dry_run: bool = False,
+        again: bool = False,
     ) -> Admitted:
-        run = self._keyed(self._new_run(caller, steps, REQUESTED), key, steps)
+        run = self._keyed(replace(self._new_run(caller, steps, REQUESTED), again=again), key, steps)
         return self._repeat_of(run) or self._admit(run, dry_run)
 
     def request_rule(
-        self, caller: Caller, name: str, given: dict[str, Json], key: str | None = None, dry_run: bool = False
+        self,
+        caller: Caller,
+        name: str,
+        given: dict[str, Json],
+        key: str | None = None,
+        dry_run: bool = False,
+        again: bool = False,
     ) -> Admitted:
         allow = self._ctx.house.allowed(caller)
         if allow is not None and not matches(name, allow):
             raise Forbidden(f"{caller} may not run {quoted(name)}; its `allow` list in the config decides")
-        run = self._keyed(self._new_run(caller, (), REQUESTED), key, [name, given])
+        run = self._keyed(replace(self._new_run(caller, (), REQUESTED), again=again), key, [name, given])
         if repeat := self._repeat_of(run):
             return repeat
         rule = named("rule", name, self._ctx.house.rules)

@@ -50,6 +50,8 @@ class Permits:
             reason, waivable = compensated, False
         elif twin := self._twin_in_doubt(run, intent):
             reason, waivable = f"the identical request {twin} is still in doubt", False
+        elif run.again and isinstance(intent, Action) and (intent.via != "actions" or _must_not_double(intent)):
+            reason, waivable = "the same was asked for a few minutes ago", False
         elif setting and setting.needed:
             reason = reason or "the config asks for it"
         if reason is None:

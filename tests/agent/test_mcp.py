@@ -13,9 +13,9 @@ from mcp.client.streamable_http import streamable_http_client
 from daemon.agent import mcp
 from daemon.agent.home import ToolError
 from daemon.agent.remote import Remote
-from tests.agent.scene import ASSISTANT
+from tests.agent.scene import ASSISTANT, scene
 from tests.support.daemon import ANA, SETTLED
-from tests.support.servers import ROOT, Server, free_port
+from tests.support.servers import ROOT, Server, free_port, wait_for
 
 pytestmark = pytest.mark.xdist_group("agent")
 
@@ -126,13 +126,37 @@ async def test_soon_after_counts_from_the_latest_call(home):
     assert len(home.shop.orders) == len(home.daemon.get("/v1/questions")) == 1
 
 
-async def test_a_repeat_of_a_rule_is_not_reported_as_done_and_goes_through_with_a_request_id(home):
+async def test_a_repeat_of_a_rule_waits_for_a_person_unless_it_has_a_request_id(home):
     async with afresh(home) as client:
-        assert (await result(client, "run_dusk"))["status"] == "done"
-        assert (await result(client, "run_dusk"))["error"] == "conflict"
-        assert len(home.shop.orders) == 1
+        first, second, third = [await result(client, "run_dusk") for _ in range(3)]
+        assert (first["status"], second["status"], third["run"]) == ("done", "held", second["run"])
+        assert len(home.shop.orders) == 1 and "a few minutes ago" in home.daemon.question()["text"]
+        home.daemon.answer(home.daemon.question(), "approve")
+        home.daemon.until({"id": second["run"]}, "done")
+        assert len(home.shop.orders) == 2
         assert (await result(client, "run_dusk", request_id="more candles"))["status"] == "done"
-    assert len(home.shop.orders) == 2
+    assert len(home.shop.orders) == 3
+
+
+async def test_a_repeat_of_a_rule_sets_its_states_and_holds_its_messages(tmp_path):
+    rules = """
+        [rules."light.night"]
+        steps = [{ set = "light.kitchen", to = "off" }, { notify = "ana", text = "Good night" }]
+
+        [rules."light.keyed"]
+        key = "always"
+        steps = [{ do = "buy", with = { item = "bulbs" } }]
+    """
+    with scene(tmp_path, rules) as home:
+        async with afresh(home) as client:
+            keyed, night = sorted(it.name for it in (await client.list_tools()).tools if "run_light" in it.name)
+            assert len({(await result(client, keyed))["run"] for _ in range(3)}) == len(home.shop.orders) == 1
+            assert (await result(client, night))["status"] == "done"
+            home.house.by_hand("light.kitchen", state="on")
+            wait_for(lambda: home.daemon.get("/v1/devices/light.kitchen")["observed"]["state"] == "on")
+            assert (await result(client, night))["status"] == "held"
+        assert home.house.gadgets["light.kitchen"].state["state"] == "off"
+        assert [message.text for message in home.phones.messages].count("Good night") == 1
 
 
 async def test_a_repeat_of_a_held_action_is_the_first_run_but_a_read_is_made_again(home):
