@@ -16,6 +16,7 @@ MONTHS = (
 
 _CLOCK = re.compile(r"(\d{1,2})(?:[:.h](\d\d)(?::(\d\d))?)?\s*(?:([ap])\.?\s?m\.?)?")
 _SUN = re.compile(r"(sunrise|sunset|dawn|dusk)\s*([+-].+)?")
+_YEAR = re.compile(r"\d{4}.")
 _NAMED = {"noon": "12:00", "midnight": "00:00", "24:00": "00:00"}
 _DAY_GROUPS = {"weekdays": "mon-fri", "weekend": "sat-sun", "weekends": "sat-sun", "daily": "mon-sun"}
 _YEARS = range(1970, 2200)
@@ -88,7 +89,7 @@ class Almanac(Struct, frozen=True):
 
     def coming(self, text: str, after: float) -> float:
         """The next such time of day, or the date and time that the text names."""
-        if not text[:4].isdigit():
+        if not _YEAR.match(text):
             return self.next(time_of_day(text), after)
         moment = self.moment(text)
         wall = moment.timestamp() if isinstance(moment, datetime) else self.on(moment, time())

@@ -68,8 +68,11 @@ class App:
         self.ctx.ledger.close()
 
     async def _last_commit(self) -> None:
+        ledger = self.ctx.ledger
         with suppress(TimeoutError):
-            await asyncio.wait_for(self.ctx.ledger.confirm(), LAST_COMMIT_WITHIN_S)
+            async with asyncio.timeout(LAST_COMMIT_WITHIN_S):
+                while not (ledger.committed().done() or await ledger.confirm()):
+                    pass  # a reply that landed meanwhile has begun another
 
 
 def assemble(house: House, store: Store, time: TimeSource, random: Random) -> App:

@@ -106,6 +106,7 @@ class Reading(Struct, frozen=True):
     source: Source = "live"
     momentary: bool = False  # a press or a ring: it is news even if it equals the last one
     age: float | None = None  # of a replay: seconds since the device last reported, where that is known
+    asked: bool = False  # the answer to our own query: fresh, but no sign that anything has happened
 
 
 class Presence(Struct, frozen=True):

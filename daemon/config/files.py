@@ -1,9 +1,10 @@
 """Finding and reading the config file. It imports little, because every command starts here."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,12 @@ class ConfigError(Exception):
     def __init__(self, *faults: str) -> None:
         super().__init__("\n".join(faults))
         self.faults = faults
+
+
+class NotToml(ConfigError):
+    def __init__(self, fault: str, text: str) -> None:
+        super().__init__(fault)
+        self.text = text
 
 
 def _xdg(variable: str, default: str) -> Path:
@@ -41,15 +48,28 @@ def read(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ConfigError(f"{path} is larger than {MAX_BYTES >> 20} MiB; is it the right file?")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(text := path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeError:
         raise ConfigError(f"{path} is not UTF-8 text; save it again with the encoding UTF-8") from None
     except tomllib.TOMLDecodeError as error:
-        raise ConfigError(f'{path} is not valid TOML: {error}; text goes in straight quotes, as in "10m"') from None
+        raise NotToml(f'{path} is not valid TOML: {error}; text goes in straight quotes, as in "10m"', text) from None
     except RecursionError:
         raise ConfigError(f"{path} is nested too deeply; flatten it") from None
+
+
+def read_home(path: Path) -> dict[str, Any]:
+    """Enough for `state_dir`. A typo further on must not cut the command line off from a daemon that runs."""
+    try:
+        return read(path)
+    except NotToml as error:
+        if "state_dir" not in error.text:
+            return {}
+        with suppress(tomllib.TOMLDecodeError):
+            if line := re.search(r"(?m)^\s*state_dir\s*=.*", error.text):
+                return {"home": tomllib.loads(line[0])}
+        raise
 
 
 def state_dir(path: Path, tables: dict[str, Any]) -> Path:

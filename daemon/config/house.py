@@ -218,6 +218,7 @@ class House:
             settle_s=policy.settle,
             tolerance=policy.tolerance,
             optimistic=device.optimistic,
+            answers=device.answers,
             enforce=policy.on_manual == "enforce",
         )
         return Managed(device, policy, self._handlings.setdefault(how, how), _safe_state(device.kind, policy))

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator
 from datetime import date
+from functools import lru_cache
 
 import msgspec
 from jinja2 import nodes
@@ -23,7 +24,7 @@ from devices.templates import is_template
 DEVICE_FUNCTIONS = ("state", "changed", "heard", "before")
 FUNCTIONS = (*DEVICE_FUNCTIONS, "which", "between", "now")
 TRIGGER_VARIABLES = ("params", "payload", "topic", "device", "value", "previous", "event", "occurrence")
-_LIKE_A_TIME = re.compile(r"\s*(\d{4}-\d|\d+:\d)")
+_LIKE_A_TIME = re.compile(r"\s*(\d{4}-\d|\d+:\d|[\d.]+\s*$)")
 _SINGULAR = {"people": "person", "channels": "channel", "calendars": "calendar", "actions": "action"}
 
 
@@ -36,6 +37,7 @@ def is_moment(text: str) -> bool:
     return True
 
 
+@lru_cache(maxsize=1024)
 def devices_read(expression: str, function: str) -> list[str]:
     """The devices that an expression names, literally, in calls of one function."""
     return [str(first) for name, first, *_ in _calls(templates.parse("{{ " + expression + " }}")) if name == function]
@@ -125,7 +127,7 @@ class References:
             with self._faults.at("rules", name, "when", *([index] if len(rule.when) > 1 else [])):
                 match trigger:
                     case StateTrigger():
-                        self._devices(trigger.state)
+                        self._state_trigger(trigger)
                     case SilentTrigger():
                         self._age_matters(trigger.silent, trigger.steady_for)
                     case IsTrigger():
@@ -137,6 +139,12 @@ class References:
         for index, step in enumerate(rule.steps):
             with self._faults.at("rules", name, "steps", index):
                 self._step(step, rule, variables)
+
+    def _state_trigger(self, trigger: StateTrigger) -> None:
+        names = self._devices(trigger.state)
+        for word in (*trigger.to, *trigger.came_from) if names and trigger.attr == "state" else ():
+            if all(kinds.reported(self._house.devices[name].kind, word) is None for name in names):
+                raise NoSuch("state", str(word), kinds.KINDS[self._house.devices[names[0]].kind].words.values())
 
     def _step(self, step: steps.Step, rule: Rule, variables: list[str]) -> None:
         until = getattr(step, "until", None)
@@ -232,6 +240,11 @@ class References:
                 for device, limit in zip(call.args[:1], limits, strict=False):
                     if isinstance(device, nodes.Const) and isinstance(limit, nodes.Const) and _is_call(call, "state"):
                         self._age_matters(str(device.value), seconds(limit.value))
+            for comparison in tree.find_all(nodes.Compare):
+                age, limit = comparison.expr, comparison.ops[0].expr
+                is_age = isinstance(age, nodes.Call) and (_is_call(age, "changed") or _is_call(age, "heard"))
+                if is_age and isinstance(limit, nodes.Const) and isinstance(limit.value, str):
+                    seconds(limit.value)
             self._read.add((source, tuple(variables)))
 
 

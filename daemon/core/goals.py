@@ -25,6 +25,7 @@ class Handling(Struct, frozen=True):
     settle_s: float
     tolerance: float | None
     optimistic: bool
+    answers: bool
     enforce: bool
 
 
@@ -187,7 +188,7 @@ def _after_send(
     if how.optimistic and proven is None:
         return Conclude("unverified", "it was sent, but this device does not report its state")
     waited = now >= sight.sent_at + how.answer_s
-    if agrees and (conclusion := _on_its_last_word(goal, sight, waited, now)):
+    if agrees and (conclusion := _on_its_last_word(goal, sight, how, waited, now)):
         return conclusion
     if sight.word == kinds.JAMMED and (answered or waited):
         if goal.once or goal.tries > 1:
@@ -212,17 +213,18 @@ def _after_send(
     return Refresh() if now >= ask_at else Sleep(min(due, ask_at))
 
 
-def _on_its_last_word(goal: Goal, sight: Sight, waited: bool, now: Instant) -> Conclude | None:
+def _on_its_last_word(goal: Goal, sight: Sight, how: Handling, waited: bool, now: Instant) -> Conclude | None:
     """It has not answered, but it last reported this state.
 
     That may be stale if it is a replay, or if we have sent it something else since. A safe state is then
     worth a few more tries, and one that must not be lost is worth every try, unless the device is online.
+    Its being online may be stale too, which shows if it can be asked and says nothing.
     """
     is_replay = sight.source != "live"
     has_insisted = waited and goal.tries >= QUICK_TRIES
     if sight.online:
         if not goal.once and ((goal.safe and sight.outdated) or (goal.is_owed and (is_replay or sight.outdated))):
-            holds = has_insisted
+            holds = has_insisted and not (sight.outdated and how.answers and sight.read_at < sight.sent_at)
         else:
             holds = waited or not (sight.outdated or sight.contrary_strays(goal.state, now))
         return Conclude("done", "it was in this state already, and is online", "observed") if holds else None

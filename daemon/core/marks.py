@@ -59,6 +59,7 @@ class Edge(Record, frozen=True):
     key: str
     since: Instant
     fired: bool = False
+    found: bool = False  # nobody saw it become true
 
 
 class LastValue(Record, frozen=True):

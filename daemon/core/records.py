@@ -9,6 +9,8 @@ from daemon.core.steps import Step
 from daemon.core.time import Instant
 from devices.contract import Contract, Json, Note, Request, State
 
+RISKY_PATIENCE_S = 30.0
+
 
 class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     pass
@@ -63,6 +65,7 @@ class Run(Record, frozen=True):
     standing: bool = False  # its `while` still holds
     released: bool = False  # its `while` held once
     again: bool = False  # its caller has just asked for the same, and may or may not mean it
+    stale: bool = False  # it was queued for longer than its patience
     unprompted: bool = False  # found true at a start or by a replay, so no waiver covers it
 
     stage: Literal["queued", "going", "stopped", "finished"] = "going"
@@ -78,7 +81,7 @@ class Run(Record, frozen=True):
         """How late it may start things."""
         if self.skip_after is not None:
             return self.skip_after
-        return 30.0 if self.risky else 3600.0 if self.scheduled else 300.0
+        return RISKY_PATIENCE_S if self.risky else 3600.0 if self.scheduled else 300.0
 
     @property
     def is_listed(self) -> bool:

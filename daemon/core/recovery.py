@@ -102,6 +102,8 @@ def _nothing_executed(action: Action, now: Instant, time: Timeline) -> Decision:
 def _accepted(action: Action, reply: Attempt, now: Instant, time: Timeline, visible_at: Instant) -> Decision:
     """The receiver said yes. It is never sent again by itself, whatever the look-up says."""
     look = action.look
+    if action.doubt and not action.can_look:
+        return Sleep(NEVER)
     if not action.can_look or (look and look.saw == "no_record"):
         if reply.receipt or action.contract == "read":  # what was read is its own receipt
             return Conclude("done", evidence="receipt")

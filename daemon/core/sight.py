@@ -29,6 +29,7 @@ class Sight(Struct, gc=False):
     cause: Literal["hand", "ours", "return"] = "return"  # how it came to be in this state
     moved: Instant = 0  # and when
     heard: Instant | None = None
+    read_at: Instant = 0  # of any reading, a replay too
     changed: Instant | None = None
     online: bool | None = None  # None if nothing says
     back: Instant = 0  # when it last came within reach
@@ -52,7 +53,7 @@ class Sight(Struct, gc=False):
         return word if isinstance(word, str) else None
 
     def take(self, kind: Kind, fields: State, source: Source, now: Instant, age: float | None = None) -> None:
-        old = self.state or {}
+        old, self.read_at = self.state or {}, now
         new = self.state = old | fields
         controls = fields if kind == "sensor" else ("state", "members_differ", *kinds.KINDS[kind].fields)
         moved = any(old.get(name) != new.get(name) for name in controls)

@@ -1,5 +1,6 @@
 """Carries out the recovery table's decisions for each action."""
 
+import logging
 from functools import partial
 
 from msgspec.structs import replace
@@ -17,7 +18,10 @@ from daemon.engine.permits import Permits
 from daemon.engine.planning.actions import add_letter
 from daemon.engine.planning.draft import Draft
 from daemon.engine.queue import AGAIN
+from daemon.engine.witnesses import Witnesses
 from devices.contract import Executed, Found, InDoubt, NotExecuted, Outcome, Refused
+
+log = logging.getLogger(__name__)
 
 GRACE_S = 0.25  # so that the driver's own timeout, which knows more, comes first
 SLOW_AFTER_S = 600.0
@@ -27,6 +31,7 @@ class Actions:
     def __init__(self, ctx: Context, sender: Sender, permits: Permits) -> None:
         self._ctx, self._sender, self._permits = ctx, sender, permits
         self._lookups, self._limits = Lookups(ctx), Limits(ctx)
+        self._witnesses = Witnesses(ctx, self._wake)
         ctx.ledger.follow((Action,), self._wake)
 
     def reconcile(self, place: tuple[int, int]) -> Instant:
@@ -55,6 +60,8 @@ class Actions:
         match recovery.decide(action, now, ctx.clock.time, permitted):
             case Send() if objection:
                 return self._wait_for_guard(action, objection)
+            case Send() if now < (free_at := self._witnesses.free_at(action)):
+                return min(free_at, recovery.last_chance(action, ctx.clock.time))
             case Send(reason):
                 return self._send(action, reason)
             case LookUp():
@@ -74,6 +81,7 @@ class Actions:
     def _gate(self, action: Action) -> Action | None:
         """Nobody is asked about what the limit rules out anyway."""
         if objection := self._limits.objection(action):
+            log.warning("%s was denied: %s", action.id, objection)
             return replace(action, status="denied", note=objection)
         if permit := self._permits.unmet(action):
             return replace(action, status="held", permit=permit)
@@ -100,6 +108,7 @@ class Actions:
                 return self._write(replace(action, doubt=gone))
             return self._conclude(action, Conclude("failed", gone))
         self._limits.spend(action)
+        self._witnesses.take_over(action)
         ctx.ledger.write(
             replace(
                 action,

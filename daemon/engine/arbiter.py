@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from daemon.core import goals, kinds
-from daemon.core.records import Goal
+from daemon.core.records import RISKY_PATIENCE_S, Goal
 from daemon.core.status import CARRIED_OUT, Status
 from daemon.core.time import NEVER, Instant
 from daemon.engine.claims import Claims
@@ -114,8 +114,9 @@ class Arbiter:
             due = start.until or (None if start.active else end.not_before or now)
             if due != end.not_before:
                 self._ctx.ledger.write(end := replace(end, not_before=due))
-        if end.permit and end.permit.waived_by and not (end.attempts or time.is_known(end.not_before or now)):
-            # Due only because the gap is unknown. That is reason enough to close a valve, but not to unlock.
+        is_from_an_outage = time.earliest(end.not_before or now) < self._ctx.clock.started - RISKY_PATIENCE_S
+        if end.permit and end.permit.waived_by and is_from_an_outage and not end.attempts:
+            # It fell due some time ago, or may have. That is reason enough to close a valve, but not to unlock.
             self._ctx.ledger.write(end := replace(end, permit=unwaived(self._ctx, end)))
         if end.expires is not None and not (end.may_have_happened or end.status == "held"):
             if now >= time.earliest(end.expires):

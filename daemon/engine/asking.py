@@ -32,7 +32,7 @@ def pose(ctx: Context, permits: Permits, entry: Entry, intent: Intent, kind: Que
     if isinstance(intent, Choice) and kind == "choice":
         text, answers, people, expires = intent.text, intent.choices, intent.people, intent.expires
     else:
-        answers, people = ANSWERS[kind], permits.answerers(intent)
+        answers, people = ANSWERS[kind], permits.answerers(entry.run, intent)
         if kind == "permission" and intent.permit:
             expires = now + intent.permit.window
             asks = "asks for" if isinstance(intent, Action) and intent.via == "actions" else "asks to"

@@ -68,10 +68,8 @@ class Controls:
         self._check_settled(entry)
         intents = progress.current(entry, run.first_intent)
         first = run.first_intent if intents and progress.verdict(intents) == "go_on" else len(entry.intents)
-        resumed = replace(
-            run, stage="going", first_intent=first, halted=None, halted_by=None, late=None, gap=None, open=True
-        )
-        self._ctx.ledger.write(resumed)
+        fresh = replace(run, halted=None, halted_by=None, late=None, gap=None, stale=False)
+        self._ctx.ledger.write(replace(fresh, stage="going", first_intent=first, open=True))
         return self._ctx.ledger.entries[run.number]
 
     def undo(self, caller: Caller, id: str) -> Admitted:

@@ -37,11 +37,12 @@ class Obstacles:
         is_being_asked = managed.device.answers and sight.word is None and now < sight.back + managed.how.answer_s
         if goal.presumed and is_being_asked:
             return sight.back + managed.how.answer_s
-        outranks_pause = goal.is_owed or (goal.safe and goal.priority > 0)
-        if not outranks_pause and (paused_until := self._ctx.paused_until(goal.device)):
+        is_pressing = goal.is_owed or (goal.safe and goal.priority > 0)
+        if not is_pressing and (paused_until := self._ctx.paused_until(goal.device)):
             return min(self.block(goal, "the device is paused"), paused_until)
         if objection := self.failing_guard(managed, goal):
-            return self._wait(goal, objection, GUARDED_FOR_S, now) if goal.blocked else self.block(goal, objection)
+            patience = ABSENT_FOR_S if is_pressing else GUARDED_FOR_S
+            return self._wait(goal, objection, patience, now) if goal.blocked else self.block(goal, objection)
         return None
 
     def block(self, goal: Goal, why: str) -> Instant:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 import msgspec
+from msgspec.structs import replace
 
 from daemon.config.steps import ConfirmTable
 from daemon.core.records import Action, Goal, Intent, Permit, Run
@@ -14,6 +15,7 @@ from devices.spelling import DAY, MINUTE
 
 BRIEF_WINDOW_S = 2 * MINUTE
 LONG_WINDOW_S = DAY
+_ONE_SPELLING = msgspec.json.Decoder(float_hook=lambda text: int(n) if (n := float(text)).is_integer() else n)
 
 
 def is_met(permit: Permit | None) -> bool:
@@ -45,25 +47,20 @@ class Permits:
             return None
         policy, asked = self._policy(intent), self._step_setting(run, step, intent)
         setting = asked or policy
-        reason, waivable = intent.risk, not run.unprompted
-        if compensated := self._compensates_risk(step, intent):
-            reason, waivable = compensated, False
-        elif twin := self._twin_in_doubt(run, intent):
-            reason, waivable = f"the identical request {twin} is still in doubt", False
-        elif run.again and isinstance(intent, Action) and (intent.via != "actions" or _must_not_double(intent)):
-            reason, waivable = "the same was asked for a few minutes ago", False
+        is_overdue = (run.stale or run.late) and (isinstance(intent, Goal) or intent.request.brief)
+        reason, waivable = intent.risk, not (run.unprompted or is_overdue)
+        if insistence := self._insistence(run, step, intent):
+            reason, waivable = insistence, False
         elif setting and setting.needed:
             reason = reason or "the config asks for it"
         if reason is None:
             return None
         if waivable and setting and not setting.needed:
             return Permit(reason=reason, waived_by=f"rule {run.rule}" if asked else "the config")
-        # A request may ask for a question, but only the config says who answers it and for how long.
-        tables = [table for table in (asked if run.rule or (not policy and not intent.risk) else None, policy) if table]
-        window = next((table.expires for table in tables if table.expires), default_window(intent))
+        terms = self._terms(run, intent, asked)
+        window = next((table.expires for table in terms if table.expires), default_window(intent))
         delay = max(0, intent.not_before - intent.at) if isinstance(intent, Action) and intent.not_before else 0
-        people = next((table.by for table in tables if table.by), self._ctx.house.alerts)
-        return Permit(reason=reason, people=people, window=window + delay)
+        return Permit(reason=reason, people=self._named_in(terms), window=window + delay)
 
     def for_step(self, confirm: Confirm) -> Permit:
         """Of a step that has no effect of its own to judge."""
@@ -80,9 +77,35 @@ class Permits:
         permit = self.required(entry.run, intent)
         return None if is_met(permit) else permit
 
-    def answerers(self, intent: Intent) -> tuple[str, ...]:
+    def answerers(self, run: Run, intent: Intent) -> tuple[str, ...]:
+        """As the config is now."""
+        step, rule = run.steps[intent.step], self._ctx.house.rules.get(run.rule or "")
+        bare = replace(step, confirm=None)
+        step = next((it for it in rule.steps if replace(it, confirm=None) == bare), step) if rule else step
+        asked = self._step_setting(run, step, intent) if isinstance(intent, Goal | Action) else step.confirm
+        return self._named_in(self._terms(run, intent, asked))
+
+    def _terms(self, run: Run, intent: Intent, asked: Confirm | None) -> list[Confirm | ConfirmTable]:
+        """A request may ask for a question, but only the config says who answers it and for how long."""
         policy = self._policy(intent) if isinstance(intent, Goal | Action) else None
-        return (intent.permit and intent.permit.people) or (policy and policy.by) or self._ctx.house.alerts
+        return [table for table in (asked if run.rule or not (policy or intent.risk) else None, policy) if table]
+
+    def _named_in(self, terms: list[Confirm | ConfirmTable]) -> tuple[str, ...]:
+        return next((table.by for table in terms if table.by), self._ctx.house.alerts)
+
+    def _insistence(self, run: Run, step: Step, intent: Goal | Action) -> str | None:
+        """A reason for a person that no waiver covers."""
+        if twin := self._twin_in_doubt(run, intent):
+            return f"the identical request {twin} is still in doubt"
+        if isinstance(intent, Goal):
+            return None
+        if step.undoes and (original := self._ctx.ledger.intent(step.undoes)) and original.risk:
+            return f"it undoes {original.id}, which was risky itself"
+        if run.again and (intent.via != "actions" or _must_not_double(intent)):
+            return "the same was asked for a few minutes ago"
+        if intent.via == "actions" and not self._ctx.house.visible(run.by, [run.rule or intent.target]):
+            return f"{run.by} may no longer ask for it"
+        return None
 
     def _policy(self, intent: Goal | Action) -> ConfirmTable | None:
         house = self._ctx.house
@@ -102,10 +125,6 @@ class Permits:
             return step.confirm if intent.risk or not (isinstance(intent, Goal) and intent.is_owed) else None
         rule = self._ctx.house.rules.get(run.rule or "")
         return step.confirm if rule and (run.standing or step in rule.steps) else None
-
-    def _compensates_risk(self, step: Step, intent: Goal | Action) -> str | None:
-        original = self._ctx.ledger.intent(step.undoes) if step.undoes and isinstance(intent, Action) else None
-        return f"it undoes {original.id}, which was risky itself" if original and original.risk else None
 
     def _twin_in_doubt(self, run: Run, intent: Goal | Action) -> str | None:
         if not self._doubted or intent.attempts or run.scheduled or not _must_not_double(intent):
@@ -138,5 +157,5 @@ def _must_not_double(intent: Goal | Action) -> bool:
 def _fingerprint(intent: Goal | Action) -> bytes:
     if isinstance(intent, Goal):
         return msgspec.json.encode([intent.device, intent.state], order="sorted")
-    asked = intent.text if intent.params is None else intent.params
+    asked = intent.text if intent.params is None else _ONE_SPELLING.decode(msgspec.json.encode(intent.params))
     return msgspec.json.encode([intent.via, intent.target, asked], order="sorted")

@@ -5,7 +5,7 @@ import logging
 from msgspec.structs import replace
 
 from daemon.core import answers
-from daemon.core.records import Action, Caller, Choice, Goal, Intent, Question, Wait, run_number
+from daemon.core.records import Action, Caller, Choice, Goal, Intent, Question, Run, Wait, run_number
 from daemon.core.time import NEVER, Instant
 from daemon.engine import asking
 from daemon.engine.admit import Conflict
@@ -53,8 +53,7 @@ class Questions:
         if question.kind != kind:
             self._close(replace(question, closed="withdrawn"), intent)
             return AGAIN
-        if ctx.house.alerts and ctx.house.people.keys().isdisjoint(question.people):
-            question = self._keep(replace(question, people=ctx.house.alerts, asked_at=None))
+        question = self._readdressed(question, entry.run, intent)
         if question.kind == "permission" and ctx.clock.may_yet_learn(question.at):
             return ctx.clock.patience_ends
         if self._expire_if_due(question, intent):
@@ -119,6 +118,16 @@ class Questions:
             if not is_repeat and f"{question.id} {name}" not in self._told_too_late:
                 self._told_too_late[f"{question.id} {name}"] = None
                 self._notices.send(f"late tap on {question.id}", {name: Note(f"Too late. {conflict}")})
+
+    def _readdressed(self, question: Question, run: Run, intent: Intent) -> Question:
+        """It stays with those whom the config still names. If none is left, others are asked."""
+        house = self._ctx.house
+        named = tuple(house.people) if question.kind == "choice" else self._permits.answerers(run, intent)
+        kept = tuple(name for name in question.people if name in named and name in house.people)
+        people = kept or tuple(name for name in named if name in house.people and question.kind != "choice")
+        if (people := people or house.alerts) == question.people:
+            return question
+        return self._keep(replace(question, people=people, asked_at=question.asked_at if kept else None))
 
     def _ask(self, question: Question, intent: Intent) -> Question:
         ctx, now = self._ctx, self._ctx.clock.now()

@@ -35,6 +35,7 @@ class Readings:
         self.news: Reading | None = None  # the reading that woke the watchers now running
         self.behind_until = self._flood_began = 0.0
         self._events = 0
+        self._follows_evidence = False
         self._house, self._clock, self._queue = house, clock, queue
         self._watchers: defaultdict[str, dict[Job, None]] = defaultdict(dict)
         self._misread: dict[str, None] = {}
@@ -51,7 +52,9 @@ class Readings:
         return device.link in self.links_up and self.sights[device.name].online is not False
 
     def is_first_look(self, name: str) -> bool:
-        """Just after a device comes within reach, a report may only be its answer to our asking."""
+        """Of the reading at hand: the first from a device just within reach may only tell how things are."""
+        if self._follows_evidence:
+            return False
         device = self._house.devices[name]
         return not self.within_reach(device) or self._clock.now() < self.sights[name].back + 3 * REFRESH_WITHIN_S
 
@@ -59,7 +62,7 @@ class Readings:
         """Whether the watcher now running was woken by an event, rather than by finding out how things are."""
         if self.news is None:
             return was_known
-        return self.news.source == "live" and (was_known or not self.is_first_look(self.news.device))
+        return self.news.source == "live" and not self.is_first_look(self.news.device)
 
     def wake_watchers(self) -> None:
         """Those that still watch say so again, and the rest are forgotten."""
@@ -97,6 +100,7 @@ class Readings:
                 return
             reading = replace(reading, state=fields | {"state": word})
         source = "echo" if device.optimistic else reading.source
+        self._follows_evidence = sight.is_evidence
         sight.take(device.kind, reading.state, source, self._clock.now(), reading.age)
         for listener in self.on_reading:
             listener(reading, before)

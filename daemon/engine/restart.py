@@ -2,6 +2,7 @@
 
 import logging
 
+import msgspec
 from msgspec.structs import replace
 
 from daemon.core import progress
@@ -9,7 +10,7 @@ from daemon.core.marks import Outage, Restored
 from daemon.core.records import Choice, Entry, Goal, Wait
 from daemon.engine import restore
 from daemon.engine.context import Context
-from devices.contract import Refused
+from devices.contract import Json, Refused
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +22,7 @@ def pick_up(ctx: Context) -> None:
     downtime = clock.downtime()
     if clock.last_alive is not None and (downtime is None or downtime > SHORTEST_OUTAGE_S):
         ledger.write(Outage(key=repr(clock.started), began=clock.last_alive, ended=clock.started))
+    _follow_renames(ctx)
     for entry in list(ledger.entries.values()):
         for intent in entry.intents:
             if isinstance(intent, Goal):
@@ -33,6 +35,20 @@ def pick_up(ctx: Context) -> None:
     if restored := ledger.marks(Restored).get(Restored().key):
         restore.distrust(ctx)
         ledger.erase(restored)
+
+
+def _follow_renames(ctx: Context) -> None:
+    """Under two names, one device would be fought over."""
+    house, goals = ctx.house, [it for it in ctx.ledger.live_intents() if isinstance(it, Goal) and it.is_open]
+    if gone := {goal.device: goal.spec for goal in goals if goal.spec and goal.device not in house.devices}:
+        by_spec = {_spelt(spec): name for name, spec in house.specs.items()}
+        for goal in goals:
+            if goal.device in gone and (name := by_spec.get(_spelt(gone[goal.device]))):
+                ctx.ledger.write(replace(goal, device=name))
+
+
+def _spelt(spec: Json) -> bytes:
+    return msgspec.json.encode(spec, order="sorted")
 
 
 def _recall_device(ctx: Context, goal: Goal) -> None:

@@ -6,6 +6,7 @@ from daemon.core import goals, kinds
 from daemon.core.answers import closed
 from daemon.core.marks import LinkHeard, Occurred, Restored
 from daemon.core.records import Action, Attempt, Entry, Goal, Intent
+from daemon.core.steps import Notify
 from daemon.core.time import NEVER, Instant
 from daemon.engine.context import STARTING_S, Context
 from daemon.engine.permits import unwaived
@@ -16,7 +17,7 @@ RESTORED = "the journal was restored from a backup"
 
 def distrust(ctx: Context) -> None:
     ledger, now = ctx.ledger, ctx.clock.now()
-    for entry in list(ledger.entries.values()):
+    for entry in [entry for entry in ledger.entries.values() if not _awaits_the_all_clear(entry)]:
         if entry.run.stage in ("queued", "going") and not entry.run.standing:
             ledger.write(replace(entry.run, stage="stopped", halted="cancelled", halted_by="the restore"))
         for intent in list(entry.intents):
@@ -29,6 +30,13 @@ def distrust(ctx: Context) -> None:
         ledger.write(LinkHeard(key=name, at=min(ctx.clock.last_alive or now, now - DAY)))
     ctx.alerts.tell("restored", "The journal was restored from a backup. Unfinished runs were stopped.")
     ctx.queue.wake(_report_unsafe_devices, ctx)
+
+
+def _awaits_the_all_clear(entry: Entry) -> bool:
+    """It holds a safe state, and has nothing left to do but ask. To stop it would reopen the main in a leak."""
+    open_goals = [intent for intent in entry.intents if isinstance(intent, Goal) and intent.active]
+    only_asks = all(isinstance(step, Notify) for step in entry.run.steps[entry.run.step :])
+    return only_asks and bool(open_goals) and all(goal.safe and goal.until_true for goal in open_goals)
 
 
 def _voided(ctx: Context, intent: Intent, entry: Entry, now: Instant) -> Intent | None:

@@ -39,7 +39,7 @@ class Runs:
             return NEVER
         run = entry.run
         if run.stage == "queued" and self.lineup.next_up(run.rule or "") == number:
-            run = replace(run, stage="going")
+            run = self._out_of_the_queue(run)
         while run.stage == "going":
             intents = progress.current(entry, run.first_intent) or self._begin_step(entry, run)
             if not intents or (verdict := progress.verdict(intents)) == "wait":
@@ -95,6 +95,15 @@ class Runs:
             intents = progress.current(entry, entry.run.first_intent)
             if not (is_at_last_step and intents and all(isinstance(it, Goal) and it.since for it in intents)):
                 self.halt(entry, "superseded", f"run {newer.id}", spare=lambda goal: goal.since is not None)
+
+    def _out_of_the_queue(self, run: Run) -> Run:
+        """Waiting its turn is what a queued run is for, so that expires it only where `skip_after` is stated."""
+        ctx = self._ctx
+        if ctx.paused_until(run.rule or ""):
+            return replace(run, stage="stopped", halted="cancelled", halted_by="the pause of its rule")
+        stale = ctx.clock.now() - ctx.clock.time.latest(run.at) + run.age > run.patience
+        late = run.late or ("trigger" if stale and run.skip_after is not None else None)
+        return replace(run, stage="going", stale=stale, late=late)
 
     def _intent_written(self, intent: Intent) -> None:
         if intent.status != "sent" or progress.is_stuck(intent):

@@ -45,7 +45,7 @@ class ChangeTriggers:
         for name, (previous, value) in fired.items():
             variables = {"device": device, "value": value, "previous": previous, "payload": state}
             cause = f"{device} changed to {quoted(value)}"
-            found_so = before is None and not reading.momentary and self._ctx.readings.is_first_look(device)
+            found_so = not reading.momentary and self._ctx.readings.is_first_look(device)
             self._firing.fire(name, Occasion(cause=cause, variables=variables, depth=depth, unprompted=found_so))
 
     def _note(self, reading: Reading, state: State, attr: str) -> tuple[Json, Json] | None:
@@ -58,7 +58,7 @@ class ChangeTriggers:
         last = ledger.marks(LastValue).get(key)
         if changed := last is None or last.value != value:
             ledger.jot(LastValue(key=key, value=value))
-        is_news = reading.source == "live" and (changed or reading.momentary)
+        is_news = reading.source == "live" and (changed or reading.momentary) and not (reading.asked and last is None)
         return (last and last.value, value) if is_news else None
 
     def _fits(self, device: str, trigger: StateTrigger, previous: Json, value: Json) -> bool:

@@ -46,7 +46,8 @@ class ConditionTriggers:
         is_event = news.source == "live" if news else was_known
         if edge is None or not (edge.fired or was_known or trigger.gaps):
             # Found true by a replay, it has not just become so. With `for`, what counts is that it is so.
-            ctx.ledger.write(edge := Edge(key=key, since=now, fired=not is_event and steady_for is None))
+            found = not ctx.readings.has_just_happened(was_known)
+            ctx.ledger.write(edge := Edge(key=key, since=now, fired=not is_event and steady_for is None, found=found))
         due = time.latest(edge.since) + (steady_for or 0)
         if edge.fired or now < due:
             return NEVER if edge.fired else due
@@ -55,7 +56,7 @@ class ConditionTriggers:
             cause=trigger.expression + (f" for {spoken(steady_for)}" if steady_for else ""),
             variables={},
             depth=self._firing.depth_after(news.device) if news else 0,
-            unprompted=not (steady_for or ctx.readings.has_just_happened(was_known)),
+            unprompted=edge.found,
         )
         self._firing.fire(name, occasion)
         return NEVER

@@ -1,5 +1,6 @@
 """Any device on MQTT, with its topics, words and fields given by the config."""
 
+import asyncio
 from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 
@@ -11,6 +12,8 @@ from devices.mqtt.base import DeviceSettings, MqttDevice
 from devices.mqtt.fields import COMMAND_WORDS, Field
 from devices.mqtt.topics import Topic
 from devices.settings import AnyCase
+
+ANSWER_WITHIN_S = 1.0
 
 
 def _field(value: object) -> object:
@@ -51,6 +54,7 @@ class GenericDevice(MqttDevice):
         self._command_topic = settings.command_topic
         self._query = (settings.query_topic, settings.query_payload) if settings.query_topic else None
         self.answers = settings.query_topic is not None
+        self._answer_by: float | None = None  # while a query is out
         self._plain = settings.format == "plain"
         self._fields = settings.fields
         self._commands = COMMAND_WORDS.get(self.kind, {})
@@ -81,6 +85,7 @@ class GenericDevice(MqttDevice):
     async def refresh(self) -> None:
         if self._query:
             self.broker.publish(*self._query)
+            self._answer_by = asyncio.get_running_loop().time() + ANSWER_WITHIN_S
 
     def _read_state(self, topic: str, payload: bytes, replayed: bool) -> Iterator[Event]:
         if not payload:
@@ -97,5 +102,7 @@ class GenericDevice(MqttDevice):
                 state[name] = value
         if self._states and "state" in state:
             state["state"] = self._states.get(str(state["state"]).strip().lower(), state["state"])
-        is_press = self.kind == "sensor" and bool(state.get("action")) and not replayed
-        yield Reading(self.name, state, "retained" if replayed else "live", is_press)
+        asked = self._answer_by is not None and asyncio.get_running_loop().time() < self._answer_by
+        self._answer_by = None
+        is_press = self.kind == "sensor" and bool(state.get("action")) and not (replayed or asked)
+        yield Reading(self.name, state, "retained" if replayed else "live", is_press, asked=asked)

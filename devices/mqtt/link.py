@@ -170,7 +170,7 @@ class MqttLink:
             for event in self._read(interest, topic, payload, message.retain or (backlog and message.qos > 0)):
                 committed = self._emit(event)
                 if isinstance(event, Reading):
-                    replay = replay or event.source == "cached"
+                    replay = replay or event.source == "cached" or event.asked
                     devices.append(event.device)
         if not filters:
             return committed

@@ -283,3 +283,11 @@ def test_a_receiver_that_hangs_delays_nothing_else(sim):
     sim.ask(order("blind"), wait=0.1)
     sim.ask({"set": "lamp", "to": "on"}, order("keyed"), wait=0.5)
     assert (lamp.word, len(sim.shop.orders)) == ("ON", 1)
+
+
+def test_another_spelling_of_a_number_is_no_way_round_a_doubt(sim):
+    sim.configure({"actions": {"blind": {"params": {"price": "float"}}}}).down(1, settle=1)
+    sim.faults.script("order", "timeout_after")
+    for price in (5, 5.0):
+        sim.ask({"do": "blind", "with": {"item": "salt", "price": price}}, wait=MINUTE)
+    assert len(sim.shop.orders) == 1

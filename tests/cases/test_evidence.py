@@ -218,3 +218,35 @@ def test_a_silent_sensor_ends_the_heating_with_an_alert(sim):
     room.come_back()
     sim.run(1)
     assert heater.word == "ON"
+
+
+def feeder(sim, *fates):
+    """Each portion is served after that many seconds, or with None, never."""
+    counter, coming = sim.gadget("counter", "sensor", 0), iter(fates)
+
+    def dispense(_):
+        if (delay := next(coming)) is not None:
+            sim.world.later(delay, lambda: counter.become(counter.word + 1))
+
+    sim.broker.handlers["feeder/dispense"] = dispense
+    lookup = {"found": "state('counter') > before('counter')"}
+    feed = {"driver": "mqtt", "topic": "feeder/dispense", "payload": "1", "confirm": False, "lookup": lookup}
+    sim.configure({"actions": {"feed": feed | {"params": {"meal": "str"}}}}).start()
+    return counter
+
+
+@pytest.mark.parametrize(
+    ("fates", "apart", "statuses"),
+    [
+        ((3, 3), 1, ["done", "done"]),
+        ((3, None), 1, ["done", "in_doubt"]),
+        ((None, 3), 1, ["in_doubt", "done"]),
+        ((None, 3), HOUR, ["in_doubt", "done"]),
+    ],
+)
+def test_one_step_of_a_counter_proves_one_action(sim, fates, apart, statuses):
+    counter = feeder(sim, *fates)
+    runs = [sim.ask({"do": "feed", "with": {"meal": meal}}, wait=apart) for meal in ("first", "second")]
+    sim.run(HOUR)
+    assert [sim.status(run) for run in runs] == statuses
+    assert (counter.word, len(sim.questions)) == (statuses.count("done"), statuses.count("in_doubt"))

@@ -361,3 +361,20 @@ def test_a_watch_for_a_late_command_does_not_outlast_the_next_goal(sim):
     sim.start().ask({"set": "valve", "to": "on", "for": "1s"}, wait=2)
     sim.ask({"set": "valve", "to": "on", "for": "10s", "then": "keep"}, wait=HOUR)
     assert valve.word == "ON"
+
+
+@pytest.mark.parametrize("length", [{"for": "1m"}, {}])
+def test_a_guard_of_no_one_state_does_not_keep_a_heater_on(sim, length):
+    room = sim.gadget("room", "sensor", 15)
+    heater = sim.gadget("heater", guard="state('room') < 20", max_on="5m")
+    sim.start().ask({"set": "heater", "to": "on", **length})
+    room.become(25)
+    sim.run(6 * MINUTE)
+    assert heater.words == ["ON", "OFF"]
+
+
+def test_an_end_that_its_guard_holds_back_raises_an_alert(sim):
+    sim.gadget("frame", "sensor", "open")
+    door = sim.gadget("door", "lock", guard={"locked": "state('frame') == 'shut'"}, confirm=False)
+    sim.start().ask({"set": "door", "to": "unlocked", "for": "3s"}, wait=MINUTE)
+    assert (door.words, len(sim.phones.texts("its guard does not hold"))) == (["UNLOCK"], 1)

@@ -200,6 +200,12 @@ def test_a_reload_keeps_deadlines_and_a_bad_config_changes_nothing(daemon, peer,
     wait_for(lambda: not valve.on)
 
 
+def test_a_typo_in_the_config_does_not_cut_off_the_command_line(daemon, valve):
+    daemon.configure("[rules.half")
+    daemon.cli("set", "valve", "on")
+    assert valve.on
+
+
 def test_one_daemon_to_a_state_folder(daemon):
     second = daemon.cli("run")
     assert (second.returncode, "running on" in second.stderr, daemon.health()) == (1, True, 200)

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from daemon.config.house import Managed, is_glob
@@ -19,7 +20,32 @@ RISKY_START_WAITS_S = 60.0
 MAX_DEVICES = 10_000
 
 
+class _Wish(Struct, frozen=True):
+    """A step's values, with their templates filled."""
+
+    to: Json
+    then: Json
+    lasts: float | None
+    until: Instant | None
+    until_true: str | None
+    finish: bool
+
+    @property
+    def is_timed(self) -> bool:
+        return bool(self.lasts or self.until or self.until_true)
+
+
 def plan_set(draft: Draft, step: Set, claims: Claims, permits: Permits) -> None:
+    wish = _wish(draft, step)
+    for name in _devices(draft, step):
+        managed = draft.ctx.house.managed(name)
+        try:
+            _plan_device(draft, managed, wish, claims, permits)
+        except Refused as refusal:
+            raise about(f"cannot set {name}", refusal) from None
+
+
+def _wish(draft: Draft, step: Set) -> _Wish:
     if draft.run.standing:
         draft.as_written()
     to, then, lasts = draft.fill(step.to), draft.fill(step.then), draft.length(step.lasts)
@@ -28,32 +54,32 @@ def plan_set(draft: Draft, step: Set, claims: Claims, permits: Permits) -> None:
         lasts, until = min(lasts, until - draft.now), None
     if (lasts is not None and lasts <= 0) or (until is not None and until <= draft.now):
         raise Refused("`for` must be longer than nothing, and `until` must lie ahead")
-    is_timed = bool(lasts or until or until_true)
-    if (then is not None or step.finish) and not (is_timed or draft.run.standing):
+    if isinstance(then, str) and then.strip().lower() in ("keep", "previous"):
+        then = then.strip().lower()
+    wish = _Wish(to, then, lasts, until, until_true, step.finish)
+    if (then is not None or step.finish) and not (wish.is_timed or draft.run.standing):
         raise Refused("`then` and `finish` are about an end; add a `for` or an `until`")
+    return wish
 
-    for name in _devices(draft, step):
-        managed = draft.ctx.house.managed(name)
-        try:
-            state = kinds.wanted(managed.device.kind, to)
-            before = claims.owed_state(name) or kinds.restorable(
-                managed.device.kind, draft.ctx.readings.sights[name].state, state
-            )
-            end = _end_state(managed, state, then, before, is_timed) if is_timed or draft.run.standing else None
-            if state != managed.safe and not draft.may_move_things():
-                draft.too_late(f"set {name} to {kinds.describe(state)}")
-                continue
-            start = _start(draft, managed, state, before, end, lasts, until, until_true)
-            if start.safe and end and before is None and _word(then) in (None, "previous"):
-                start = replace(start, presumed=True)
-            start = _judged(draft, start, permits)
-            draft.intents.append(start)
-            if end is not None:
-                ending = owed(draft, managed, end, "end", start.until, start.index)
-                ending = replace(ending, awaited=step.finish, presumed=start.presumed)
-                draft.intents.append(_judged(draft, ending, permits))
-        except Refused as refusal:
-            raise about(f"cannot set {name}", refusal) from None
+
+def _plan_device(draft: Draft, managed: Managed, wish: _Wish, claims: Claims, permits: Permits) -> None:
+    name, kind, late = managed.device.name, managed.device.kind, draft.run.late
+    state = kinds.wanted(kind, wish.to)
+    before = claims.owed_state(name) or kinds.restorable(kind, draft.ctx.readings.sights[name].state, state)
+    end = _end_state(managed, state, wish, before) if wish.is_timed or draft.run.standing else None
+    if state != managed.safe and not draft.may_move_things():
+        draft.too_late(f"set {name} to {kinds.describe(state)}")
+        return
+    if late and end and before and end not in (managed.safe, before):  # it may only put things back
+        draft.too_late(f"set {name} to {kinds.describe(end)} afterwards")
+        end = None if before == state else before
+    start = _start(draft, managed, state, wish, before, end)
+    if start.safe and end and before is None and (late or wish.then in (None, "previous")):
+        start = replace(start, presumed=True)
+    draft.intents.append(start := _judged(draft, start, permits))
+    if end is not None:
+        ending = owed(draft, managed, end, "end", start.until, start.index)
+        draft.intents.append(_judged(draft, replace(ending, awaited=wish.finish, presumed=start.presumed), permits))
 
 
 def _devices(draft: Draft, step: Set) -> list[str]:
@@ -76,20 +102,16 @@ def _devices(draft: Draft, step: Set) -> list[str]:
     return [name for name in names if name not in draft.done]
 
 
-def _word(then: Json) -> Json:
-    return then.strip().lower() if isinstance(then, str) else then
-
-
-def _end_state(managed: Managed, state: State, then: Json, before: State | None, is_timed: bool) -> State | None:
-    kind, word = managed.device.kind, _word(then)
+def _end_state(managed: Managed, state: State, wish: _Wish, before: State | None) -> State | None:
+    kind, then = managed.device.kind, wish.then
     end: State | None
-    if word == "keep":
+    if then == "keep":
         end = None
-    elif then is not None and word != "previous":
+    elif then not in (None, "previous"):
         end = kinds.wanted(kind, then)
-    elif word != "previous" and managed.safe not in (None, state):
+    elif then is None and managed.safe not in (None, state):
         end = managed.safe
-    elif before is not None or not is_timed:
+    elif before is not None or not wish.is_timed:
         end = before or managed.safe
     elif managed.safe not in (None, state):
         end = managed.safe
@@ -102,16 +124,8 @@ def _end_state(managed: Managed, state: State, then: Json, before: State | None,
     return None if end == state else end
 
 
-def _start(
-    draft: Draft,
-    managed: Managed,
-    state: State,
-    before: State | None,
-    end: State | None,
-    lasts: float | None,
-    until: Instant | None,
-    until_true: str | None,
-) -> Goal:
+def _start(draft: Draft, managed: Managed, state: State, wish: _Wish, before: State | None, end: State | None) -> Goal:
+    lasts, until, until_true = wish.lasts, wish.until, wish.until_true
     is_safe, traits = state == managed.safe, kinds.KINDS[managed.device.kind]
     off_after = None
     if not is_safe and managed.safe in ({"state": "off"}, {"state": "closed"}):
@@ -167,7 +181,9 @@ def guard_for(managed: Managed, state: State) -> str | None:
     kind, word = managed.device.kind, state.get("state")
     if word is None and "position" in state:
         word = "open" if state["position"] else "closed"
-    found = [guard for key, guard in guards.items() if key == "*" or kinds.reported(kind, key) == word]
+    # Switching off is never the danger that a guard is about, but throwing a bolt or shutting a door may be.
+    is_exempt = state == managed.safe and kind not in ("lock", "cover")
+    found = [it for key, it in guards.items() if (not is_exempt if key == "*" else kinds.reported(kind, key) == word)]
     return " and ".join(f"({guard})" for guard in found) or None
 
 

@@ -1,0 +1,102 @@
+"""The config changes, or a backup comes back, under work that is open."""
+
+import asyncio
+
+import pytest
+
+from daemon.core.records import Caller
+from devices.contract import Refused
+from tests.sim import shop
+from tests.sim.sim import HOUR, MINUTE
+
+SECOND, CLIENT = Caller(role="person", name="second"), Caller(role="client", name="assistant")
+UNLOCK = {"set": "door", "to": "unlocked"}
+
+
+@pytest.mark.parametrize(
+    "naming",
+    [
+        lambda people: {"home": {"alerts": people}},
+        lambda people: {"devices": {"door": {"confirm": {"by": people}}}},
+        lambda people: {"rules": {"r": {"steps": [UNLOCK | {"confirm": {"by": people}}]}}},
+    ],
+)
+@pytest.mark.parametrize("at_first", [["ana", "second"], ["second"]])
+def test_whoever_loses_the_right_to_answer_loses_it_for_open_questions(sim, naming, at_first):
+    door = sim.gadget("door", "lock")
+    sim.configure({"people": {"second": {"reach": {"phones": "second"}}}, "rules": {"r": {"steps": [UNLOCK]}}})
+    sim.configure(naming(at_first)).start().request({"rule": "r"})
+    sim.run(1)
+    sim.configure(naming(["ana"])).down(1, settle=1)
+    with pytest.raises(Refused, match="this question is for ana"):
+        sim.answer("approve", by=SECOND)
+    sim.phones.tap(sim.phones.questions("ana")[-1], "Approve")
+    sim.run(1)
+    assert door.words == ["UNLOCK"]
+
+
+@pytest.mark.parametrize(("allow", "orders"), [(["order"], 1), ([], 0)])
+def test_the_unsent_order_of_a_client_that_may_no_longer_order_needs_a_person(sim, allow, orders):
+    client = {"token": "0123456789abcdef", "allow": ["order"]}
+    sim.configure({"actions": {"order": shop.action("shop", delay="1m")}, "clients": {"assistant": client}}).start()
+    sim.ask({"do": "order", "with": {"item": "salt"}}, by=CLIENT)
+    sim.configure({"clients": {"assistant": {"allow": allow}}}).down(1, settle=HOUR)
+    assert (len(sim.shop.orders), len(sim.questions)) == (orders, 1 - orders)
+
+
+def test_a_renamed_device_keeps_its_goals(sim):
+    lamp = sim.gadget("old")
+    sim.configure({"rules": {"r": {"while": "between('09:00', '10:00')", "steps": [{"set": "old", "to": "on"}]}}})
+    sim.start(MINUTE)
+    sim.tables["devices"]["new"] = sim.tables["devices"].pop("old")
+    sim.configure({"rules": {"r": {"steps": [{"set": "new", "to": "on"}]}}}).down(1, settle=30 * MINUTE)
+    assert "OFF" not in lamp.words
+    sim.run(HOUR)
+    assert lamp.word == "OFF"
+
+
+def test_a_restore_keeps_a_safe_state_that_waits_for_the_all_clear(sim):
+    leak, main = sim.gadget("leak", "sensor", "dry"), sim.gadget("main", state="ON")
+    sim.configure("""
+        rules.supply = { while = "true", steps = [{ set = "main", to = "on" }] }
+        [rules.leak]
+        when = { is = "state('leak') == 'wet'", for = "0s" }
+        priority = 100
+        steps = [
+          { set = "main", to = "off", until = "cleared is defined", then = "keep" },
+          { notify = "ana", text = "A leak", remind = "5m", choices = ["All clear"], as = "cleared" },
+        ]
+    """).start(MINUTE)
+    leak.become("wet")
+    sim.run(MINUTE)
+    sim.kill()
+    sim.store.restore(sim.store.backup())
+    sim.down(MINUTE, settle=HOUR)
+    assert main.word == "OFF"
+    sim.answer("All clear")
+    assert main.word == "ON"
+
+
+@pytest.mark.parametrize("turns", range(6))
+def test_a_stop_leaves_no_commit_under_way_whenever_the_last_write_comes(sim, turns):
+    """A reload goes on from the journal, so it gives up if a commit is still under way."""
+    app = sim.start().app
+    stop_queue = app.ctx.queue.stop
+
+    def write_after(turns):
+        if turns:
+            asyncio.get_running_loop().call_soon(write_after, turns - 1)
+        else:
+            app.upkeep.note_alive()
+
+    def stop_and_write():
+        stop_queue()
+        app.upkeep.note_alive()
+        app.ctx.ledger.committed().add_done_callback(lambda _: write_after(turns))
+
+    async def stop():
+        await app.stop()
+        return app.ctx.ledger.is_idle
+
+    app.ctx.queue.stop = stop_and_write
+    assert sim.call(stop)
