@@ -60,8 +60,8 @@ class Actions:
         match recovery.decide(action, now, ctx.clock.time, permitted):
             case Send() if objection:
                 return self._wait_for_guard(action, objection)
-            case Send() if now < (free_at := self._witnesses.free_at(action)):
-                return min(free_at, recovery.last_chance(action, ctx.clock.time))
+            case Send() if now < (turn_at := self._witnesses.turn_at(action, now)):
+                return min(turn_at, recovery.last_chance(action, ctx.clock.time))
             case Send(reason):
                 return self._send(action, reason)
             case LookUp():

@@ -6,8 +6,9 @@ import pytest
 
 from daemon.core.records import Caller
 from devices.contract import Refused
+from tests.cases.props import ORDER, standing
 from tests.sim import shop
-from tests.sim.sim import HOUR, MINUTE
+from tests.sim.sim import DAY, HOUR, MINUTE
 
 SECOND, CLIENT = Caller(role="person", name="second"), Caller(role="client", name="assistant")
 UNLOCK = {"set": "door", "to": "unlocked"}
@@ -100,3 +101,43 @@ def test_a_stop_leaves_no_commit_under_way_whenever_the_last_write_comes(sim, tu
 
     app.ctx.queue.stop = stop_and_write
     assert sim.call(stop)
+
+
+@pytest.mark.parametrize(
+    "when",
+    [
+        {"is": "state('level') == 'low'", "for": "10m"},
+        {"is": "state('level') == 'low'"},
+        {"state": "level", "to": "low"},
+    ],
+)
+def test_a_restore_does_not_buy_again_what_was_bought_after_the_backup(sim, when):
+    level = sim.gadget("level", "sensor", "ok", retains=False)
+    sim.configure({"actions": {"order": shop.action("shop")}, "rules": {"r": {"when": when, "steps": [ORDER]}}})
+    backup = sim.start(2 * MINUTE).store.backup()
+    level.become("low")
+    sim.run(HOUR)
+    sim.kill()
+    sim.store.restore(backup)
+    sim.down(MINUTE, settle=HOUR)
+    assert (len(sim.shop.orders), len(sim.questions)) == (1, 1)
+
+
+def test_reminders_stop_when_their_subject_leaves_the_config(sim):
+    cold, _ = sim.gadget("cold", "sensor", "yes", has_will=True), sim.gadget("heater")
+    standing(sim, "state('cold') == 'yes'", {"set": "heater", "to": "on"}).configure('channels.old.driver = "ntfy"')
+    sim.start(MINUTE).phones.broken["old"] = "revoked"
+    cold.go_offline()
+    sim.run(25 * HOUR)
+    reminded = len(sim.phones.texts("Still so"))
+    del sim.tables["rules"], sim.tables["channels"]["old"]
+    sim.down(1, settle=2 * DAY)
+    assert len(sim.phones.texts("Still so")) == reminded > 0
+
+
+def test_a_question_outlives_the_person_it_was_for(sim):
+    sim.configure({"actions": {"order": shop.action("shop")}}).start().faults.script("order", "timeout_before")
+    sim.ask(ORDER, wait=MINUTE)
+    sim.tables["people"] = {"second": {"reach": {"phones": "second"}}}
+    sim.down(1, settle=MINUTE)
+    assert len(sim.phones.questions("second")) == 1

@@ -235,6 +235,13 @@ def feeder(sim, *fates):
     return counter
 
 
+def test_actions_that_one_counter_proves_follow_each_other_promptly(sim):
+    counter = feeder(sim, *[1] * 20)
+    runs = [sim.ask({"do": "feed", "with": {"meal": str(meal)}}, wait=0) for meal in range(20)]
+    sim.run(30)
+    assert (counter.word, {sim.status(run) for run in runs}) == (20, {"done"})
+
+
 @pytest.mark.parametrize(
     ("fates", "apart", "statuses"),
     [

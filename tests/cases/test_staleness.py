@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.cases.props import standing
 from tests.sim import shop
 from tests.sim.sim import HOUR, MINUTE
 
@@ -121,3 +122,17 @@ def test_a_stale_online_does_not_stand_in_for_a_device_that_can_be_asked(sim):
     lamp.come_back()
     sim.run(1)
     assert lamp.word == "OFF"
+
+
+def test_a_start_does_not_unlock_on_the_answer_to_its_own_query(sim):
+    sim.gadget("guest", "sensor", "yes", retains=False)
+    door = sim.gadget("door", "lock", confirm=False)
+    standing(sim, "state('guest') == 'yes'", {"set": "door", "to": "unlocked"}).start(MINUTE)
+    assert (door.sent, len(sim.questions)) == ([], 1)
+
+
+def test_a_reboot_does_not_unlock_early_by_a_waived_end(sim):
+    door = sim.gadget("door", "lock", confirm=False)
+    sim.start().ask({"set": "door", "to": "locked", "for": "8h", "then": "unlocked"})
+    sim.down(MINUTE, sync_after=MINUTE, settle=10 * MINUTE)
+    assert door.words == ["LOCK"]
