@@ -38,10 +38,16 @@ def lets_run_go_on(intent: Intent) -> bool:
 
 
 def is_stuck(intent: Intent) -> bool:
-    """It waits for a person or an absent device, so other runs should not queue behind it."""
+    """It waits for a person, or an absent device, channel or calendar, so other runs should not queue behind it."""
     if intent.status in STUCK:
         return True
+    if isinstance(intent, Action):
+        return intent.via != "actions" and is_turned_away(intent)
     return intent.status in UNFINISHED and (isinstance(intent, Choice) or (isinstance(intent, Goal) and intent.overdue))
+
+
+def is_turned_away(intent: Intent) -> bool:
+    return isinstance(intent, Action) and intent.is_open and any(it.outcome == "not_executed" for it in intent.attempts)
 
 
 def result(intent: Intent) -> Json:
@@ -66,13 +72,22 @@ def run_status(entry: Entry) -> Status | Literal["running"]:
     statuses = {
         intent.status
         for intent in entry.intents
-        if counts(intent) and not _is_passed_over(intent, resumed=intent.at < latest[intent.step])
+        if counts(intent)
+        and not _is_passed_over(intent, resumed=intent.at < latest[intent.step] and intent.index < run.first_intent)
     }
     if stuck := [status for status in _WORST_FIRST if status in statuses & STUCK]:
         return stuck[0]
     if run.stage in ("queued", "going") or not statuses.isdisjoint(UNFINISHED):
         return "running"
+    if "undone" in statuses and any(map(_still_stands, entry.intents)):
+        return "partial"
     return next((status for status in _WORST_FIRST if status in statuses or status == run.halted), "done")
+
+
+def _still_stands(intent: Intent) -> bool:
+    """Nobody expects a message or a read to be taken back."""
+    is_lasting = isinstance(intent, Action) and intent.via != "channels" and intent.contract != "read"
+    return is_lasting and intent.status in CARRIED_OUT
 
 
 def _is_passed_over(intent: Intent, resumed: bool) -> bool:

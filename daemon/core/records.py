@@ -65,6 +65,7 @@ class Run(Record, frozen=True):
     standing: bool = False  # its `while` still holds
     released: bool = False  # its `while` held once
     again: bool = False  # its caller has just asked for the same, and may or may not mean it
+    pressing: bool = False  # it is scheduled, or begins with a safe state
     stale: bool = False  # it was queued for longer than its patience
     unprompted: bool = False  # found true at a start or by a replay, so no waiver covers it
 
@@ -288,6 +289,7 @@ class Question(Record, frozen=True):
     rounds: int = 0
     asked_at: Instant | None = None
     notice: int | None = None  # the run that carries the latest round
+    reached: bool = False  # an earlier round may have got to a phone
     closed: Literal["answered", "expired", "withdrawn"] | None = None
     closed_at: Instant | None = None
     answer: str | None = None

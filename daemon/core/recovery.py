@@ -73,9 +73,7 @@ def decide(action: Action, now: Instant, time: Timeline, permitted: bool = True)
 
 def last_chance(action: Action, time: Timeline) -> Instant:
     """From then on it may not be sent."""
-    standing = (attempt for attempt in action.attempts[action.cleared :] if attempt.outcome != "not_executed")
-    first = next(standing, None)
-    deadline = _harmless_repeat(action, first, time)[1] if first else _expiry(action, time)
+    deadline = _harmless_repeat(action, time)[1] if action.may_have_happened else _expiry(action, time)
     return min(deadline, _permit_ends(action, time))
 
 
@@ -143,7 +141,7 @@ def _in_doubt(
     allowed = permitted and not (action.cancelled or action.doubt or action.attempts[-1].lasting)
     due = _retry_at(action, time)
     if allowed and _sends(action) < most and max(now, due) < last_chance(action, time):
-        return Send(_harmless_repeat(action, first, time)[0]) if now >= due else Sleep(due)
+        return Send(_harmless_repeat(action, time)[0]) if now >= due else Sleep(due)
 
     if action.contract == "read":
         return Conclude("cancelled" if action.cancelled else "failed", action.attempts[-1].detail)
@@ -157,11 +155,11 @@ def _in_doubt(
     return _keep_looking(action, now, time, visible_at)
 
 
-def _harmless_repeat(action: Action, first: Attempt, time: Timeline) -> tuple[str, Instant]:
+def _harmless_repeat(action: Action, time: Timeline) -> tuple[str, Instant]:
     """Why an attempt in doubt may be repeated, and until when."""
     expiry = _expiry(action, time)
     if action.contract == "keyed":
-        closes = time.earliest(first.at) + action.key_window * (1 - KEY_MARGIN)
+        closes = _key_first_seen(action, time) + action.key_window * (1 - KEY_MARGIN)
         reason = "in doubt, and the receiver drops a repeat of the same key inside its window"
         return reason, min(closes, expiry) if action.request.brief else closes
     if action.contract != "one_shot":
@@ -169,6 +167,15 @@ def _harmless_repeat(action: Action, first: Attempt, time: Timeline) -> tuple[st
     if action.duplicates_ok:
         return "in doubt, and a duplicate of this message is allowed", expiry
     return "", -NEVER
+
+
+def _key_first_seen(action: Action, time: Timeline) -> Instant:
+    """The receiver counts from the first send, cleared or not. Only one past the window starts it anew."""
+    seen = -NEVER
+    for at in (time.earliest(attempt.at) for attempt in action.attempts if attempt.outcome != "not_executed"):
+        if at > seen + action.key_window:
+            seen = at
+    return seen
 
 
 def _keep_looking(action: Action, now: Instant, time: Timeline, visible_at: Instant) -> Decision:

@@ -41,19 +41,28 @@ class Timeline:
         return self.wall(instant) - self._present.offset
 
     def latest(self, instant: Instant, set_at: Instant | None = None) -> Instant:
-        """For waits, limits and pruning: across an unknown gap, only this boot's uptime has passed.
+        """For waits, limits and pruning: an unknown gap counts as none, so only the time that was seen has passed.
 
         Give `set_at` for an instant that lay in the future when it was written.
         """
         if self.is_known(instant):
             return self.earliest(instant)
-        return self._start + (0 if set_at is None else instant - set_at)
+        then = instant if set_at is None else set_at
+        boot = self._boot(then)
+        return self._latest_start(boot.number + 1) - max(boot.alive - then, 0) + (instant - then)
 
     def wall(self, instant: Instant) -> float:
         return instant + self._boot(instant).offset
 
     def is_this_boot(self, instant: Instant) -> bool:
         return instant > self._lowest
+
+    def _latest_start(self, number: int) -> Instant:
+        seen = 0.0
+        while not self.is_known(number * SPAN):
+            seen += self._boots[number].alive - number * SPAN
+            number += 1
+        return self.earliest(number * SPAN) - seen
 
     def _boot(self, instant: Instant) -> Boot:
         return self._boots[round(instant / SPAN)]

@@ -76,12 +76,16 @@ class Actions:
             case Conclude() as conclusion:
                 return self._conclude(action, conclusion)
             case Sleep(until):
-                return min(until, self._warn_if_slow(action))
+                return min(until, self._warn_if_slow(action, action.attempts[-1].detail)) if action.attempts else until
 
     def _gate(self, action: Action) -> Action | None:
         """Nobody is asked about what the limit rules out anyway."""
         if objection := self._limits.objection(action):
-            log.warning("%s was denied: %s", action.id, objection)
+            text = f"“{action.text}” was denied ({action.id}): {objection}"
+            if self._ctx.ledger.entries[action.run].run.scheduled:
+                self._ctx.alerts.tell(f"limit {action.target}", text)
+            else:  # to hold back a sensor that keeps asking is what a limit is for
+                log.warning("%s", text)
             return replace(action, status="denied", note=objection)
         if permit := self._permits.unmet(action):
             return replace(action, status="held", permit=permit)
@@ -97,7 +101,7 @@ class Actions:
     def _wait_for_guard(self, action: Action, objection: str) -> Instant:
         if action.note != objection and not action.attempts:
             self._ctx.ledger.write(replace(action, note=objection))
-        return recovery.last_chance(action, self._ctx.clock.time)
+        return min(recovery.last_chance(action, self._ctx.clock.time), self._warn_if_slow(action, objection))
 
     def _send(self, action: Action, reason: str) -> Instant:
         ctx, place = self._ctx, (action.run, action.index)
@@ -192,15 +196,15 @@ class Actions:
             return []
         return [replace(it, permit=action.permit) for it in draft.intents if isinstance(it, Action)]
 
-    def _warn_if_slow(self, action: Action) -> Instant:
+    def _warn_if_slow(self, action: Action, why: str) -> Instant:
         ctx = self._ctx
-        if not action.attempts or action.doubt or ctx.ledger.entries[action.run].run.is_notice:
+        if action.doubt or ctx.ledger.entries[action.run].run.is_notice:
             return NEVER
-        slow_at = ctx.clock.time.latest(action.attempts[0].at) + (action.visible_within or 0) + SLOW_AFTER_S
+        since = action.attempts[0].at if action.attempts else action.not_before or action.at
+        slow_at = ctx.clock.time.latest(since) + (action.visible_within or 0) + SLOW_AFTER_S
         if ctx.clock.now() < slow_at:
             return slow_at
-        text = f"“{action.text}” is not through yet ({action.id}): {action.attempts[-1].detail}"
-        ctx.alerts.warn(f"slow {action.id}", text)
+        ctx.alerts.warn(f"slow {action.id}", f"“{action.text}” is not through yet ({action.id}): {why}")
         return NEVER
 
     def _wind_up(self, action: Action) -> None:

@@ -8,9 +8,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from daemon.config import params
-from daemon.config.house import matches, named
+from daemon.config.house import named
 from daemon.config.rules import Rule
-from daemon.core.records import Action, Caller, Entry, Goal, Intent, Run
+from daemon.core.records import Caller, Entry, Goal, Intent, Run
 from daemon.core.status import Status
 from daemon.core.steps import Delay, Step
 from daemon.engine.context import Context
@@ -24,7 +24,7 @@ from devices.spelling import quoted
 from devices.templates import Unknown
 
 MAX_BACKLOG = 50_000  # records that wait for the disk
-MAX_HELD = 100  # open questions of permission
+MAX_HELD = 100  # open questions of permission, for each caller
 MAX_KEY = 255
 REQUESTED = "a request"
 
@@ -83,9 +83,7 @@ class Admission:
         dry_run: bool = False,
         again: bool = False,
     ) -> Admitted:
-        allow = self._ctx.house.allowed(caller)
-        if allow is not None and not matches(name, allow):
-            raise Forbidden(f"{caller} may not run {quoted(name)}; its `allow` list in the config decides")
+        self.check_allowed(caller, name)
         run = self._keyed(replace(self._new_run(caller, (), REQUESTED), again=again), key, [name, given])
         if repeat := self._repeat_of(run):
             return repeat
@@ -93,6 +91,14 @@ class Admission:
         if rule.holds_while:
             raise Refused(f"{name} holds while its condition does; it cannot be run, only paused")
         return self._admit_rule(run, name, rule, {"params": params.bind(rule.params, given)}, dry_run)
+
+    def check_allowed(self, caller: Caller, rule: str) -> None:
+        if not self._ctx.house.visible(caller, [rule]):
+            raise Forbidden(f"{caller} may not run {quoted(rule)}; its `allow` list in the config decides")
+
+    def check_unpaused(self, rule: str) -> None:
+        if self._ctx.paused_until(rule):
+            raise Declined(f"{rule} is paused; `settled unpause {rule}` ends that")
 
     def trigger(self, name: str, occasion: Occasion) -> Admitted:
         rule = self._ctx.house.rules[name]
@@ -176,8 +182,7 @@ class Admission:
 
     def _admit_rule(self, run: Run, name: str, rule: Rule, variables: dict[str, Json], dry_run: bool) -> Admitted:
         expressions = self._ctx.expressions
-        if self._ctx.paused_until(name):
-            raise Declined(f"{name} is paused; `settled unpause {name}` ends that")
+        self.check_unpaused(name)
         undecided = None
         try:
             if rule.condition and not templates.evaluate(rule.condition, expressions.scope(variables)):
@@ -225,7 +230,9 @@ class Admission:
         first = [intent for intent in intents if intent.step == 0 and not run.condition]
         self._check_room(run, first)
         if run.mode == "queue" and self._runs.lineup.must_queue(run.rule or ""):
-            run, first = replace(run, stage="queued"), []
+            is_safety = _only_safe_states([it for it in first if not (isinstance(it, Goal) and it.is_owed)])
+            if not (is_safety and self._ctx.ledger.failure):  # then the runs ahead wait for the disk
+                run, first = replace(run, stage="queued", pressing=is_safety or run.scheduled), []
         elif run.mode == "restart":
             self._runs.make_way(run)
         self._ctx.ledger.write(run, *first)
@@ -255,9 +262,8 @@ class Admission:
         for intent in intents:
             if isinstance(intent, Goal) and run.by.role != "rule" and self._ctx.paused_until(intent.device):
                 raise Conflict(f"{intent.device} is paused; `settled unpause {intent.device}` ends that")
-            is_held = isinstance(intent, Goal | Action) and not is_met(intent.permit)
-            if is_held and len(self._permits.held) >= MAX_HELD:
-                raise Busy(f"{MAX_HELD} requests are waiting for a person already; answer those first")
+            if not is_met(intent.permit) and self._permits.held_for[run.by] >= MAX_HELD:
+                raise Busy(f"{MAX_HELD} requests of {run.by} are waiting for a person already; answer those first")
 
 
 def _may_yet_work(run: Run, index: int, planned: list[Intent], refusal: Refused) -> bool:

@@ -23,18 +23,18 @@ class Alerts:
         self._recent: dict[str, Instant] = {}
 
     def tell(self, key: str, text: str) -> None:
-        """Something has happened. Under one key, that is said at most once an hour."""
+        """Something has happened. Under one key, that is said at most once an hour, with a count."""
         now = self._clock.now()
         log.warning("%s", text)
         if len(self._all) >= MAX_WAITING:
             key, text = "overflow", "There is more than can be listed here; see the log."
         if waiting := self._all.get(key):
             self._ledger.jot(replace(waiting, repeats=waiting.repeats + 1))
-        elif now >= self._recent.get(key, -REPEAT_AFTER_S) + REPEAT_AFTER_S:
-            if len(self._recent) > 10 * MAX_WAITING:
-                self._recent.clear()
-            self._recent[key] = now
-            self._ledger.write(Alert(key=key, text=text, at=now))
+            return
+        if len(self._recent) > 10 * MAX_WAITING:
+            self._recent.clear()
+        due = self._recent[key] = max(now, self._recent.get(key, -REPEAT_AFTER_S) + REPEAT_AFTER_S)
+        self._ledger.write(Alert(key=key, text=text, at=due))
 
     def warn(self, key: str, text: str) -> None:
         """Something is wrong, and stays so until `clear`."""

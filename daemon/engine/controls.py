@@ -67,6 +67,12 @@ class Controls:
             raise Conflict(f"run {run.id} has no step to resume at: it is {progress.run_status(entry)}")
         self._check_settled(entry)
         intents = progress.current(entry, run.first_intent)
+        if run.rule:
+            self._admission.check_allowed(caller, run.rule)
+            self._admission.check_unpaused(run.rule)
+        was_overruled = run.halted_by not in (None, str(caller)) or any(it.status == "denied" for it in intents)
+        if was_overruled and not caller.is_person:
+            raise Forbidden(f"run {run.id} was denied, or stopped by somebody else, so only a person can resume it")
         first = run.first_intent if intents and progress.verdict(intents) == "go_on" else len(entry.intents)
         fresh = replace(run, halted=None, halted_by=None, late=None, gap=None, stale=False)
         self._ctx.ledger.write(replace(fresh, stage="going", first_intent=first, open=True))

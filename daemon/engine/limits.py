@@ -6,6 +6,8 @@ from daemon.core.time import Instant
 from daemon.engine.context import Context
 from devices.spelling import spoken
 
+SLACK_S = 300.0  # so that "1/1d" admits a daily schedule that once ran a little late
+
 
 class Limits:
     def __init__(self, ctx: Context) -> None:
@@ -33,7 +35,7 @@ class Limits:
 
     def _others(self, action: Action, period: float) -> dict[str, Instant]:
         clock, spent = self._ctx.clock, self._spent.get(action.target)
-        since = clock.now() - period
+        since = clock.now() - period + min(period / 100, SLACK_S)
         return {
             id: at
             for id, at in (spent.sent if spent else {}).items()

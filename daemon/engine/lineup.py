@@ -14,8 +14,10 @@ class Lineup:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._going: defaultdict[str, dict[int, str]] = defaultdict(dict)
-        self._working: defaultdict[str, dict[int, None]] = defaultdict(dict)  # going, and not stuck
+        # Going, and not stuck; with whether its receiver is turning it away.
+        self._working: defaultdict[str, dict[int, bool]] = defaultdict(dict)
         self._queued: defaultdict[str, OrderedDict[int, None]] = defaultdict(OrderedDict)
+        self._pressing: defaultdict[str, OrderedDict[int, None]] = defaultdict(OrderedDict)  # of those
         ledger.listen(Run, self.note)
         for entry in ledger.entries.values():
             self.note(entry.run)
@@ -23,15 +25,17 @@ class Lineup:
     def note(self, run: Run) -> None:
         if run.rule is None or run.mode == "parallel":
             return
-        for index in (self._going, self._working, self._queued):
-            if run.stage != "queued" or index is not self._queued:
-                index[run.rule].pop(run.number, None)
         if run.stage == "queued":
-            self._queued[run.rule][run.number] = None
-        elif run.stage == "going":
+            for queue in (self._queued, self._pressing) if run.pressing else (self._queued,):
+                queue[run.rule][run.number] = None
+            return
+        for index in (self._going, self._working, self._queued, self._pressing):
+            index[run.rule].pop(run.number, None)
+        if run.stage == "going":
             self._going[run.rule][run.number] = run.id
-            if not any(map(progress.is_stuck, progress.current(self._ledger.entries[run.number], run.first_intent))):
-                self._working[run.rule][run.number] = None
+            intents = progress.current(self._ledger.entries[run.number], run.first_intent)
+            if not any(map(progress.is_stuck, intents)):
+                self._working[run.rule][run.number] = any(map(progress.is_turned_away, intents))
 
     def under_way(self, rule: str) -> str | None:
         return next(iter(self._going[rule].values()), None)
@@ -42,8 +46,9 @@ class Lineup:
         return bool(self._working[rule] or self._queued[rule])
 
     def next_up(self, rule: str) -> int | None:
-        """A run that waits for a person or an absent device keeps nobody waiting."""
-        return None if self._working[rule] else next(iter(self._queued[rule]), None)
+        """A stuck run keeps nobody waiting. One that is being turned away keeps its turn, but lets the pressing by."""
+        working = self._working[rule]
+        return next(iter((self._pressing if working else self._queued)[rule]), None) if all(working.values()) else None
 
     def take_going(self, rule: str) -> list[int]:
         return list(self._going.pop(rule, ()))

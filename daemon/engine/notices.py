@@ -77,7 +77,7 @@ class Notices:
         self._due = self._due or max(now + GATHER_S, self._last_sent + APART_S)
         if now < self._due:
             return self._due
-        due = [alert for alert in alerts if alert.told_at is None or self._due_at(alert) <= now]
+        due = [it for it in alerts if self._due_at(it) <= now or (it.told_at is None and it.at <= now)]
         turn = int(all(alert.told_at for alert in due))  # a reminder tries another way
         self.withdraw(self._carrier)  # whoever has not had the last one by now gets this one instead
         self._carrier = self.send(ALERTS, dict.fromkeys(ctx.house.alerts, Note(self._summary(due))), 7 * DAY, turn)
@@ -116,7 +116,7 @@ class Notices:
 
     def _due_at(self, alert: Alert) -> Instant:
         if alert.told_at is None:
-            return self._retry_at if alert.at <= self._last_sent else -NEVER
+            return self._retry_at if alert.at <= self._last_sent else self._ctx.clock.time.earliest(alert.at)
         return max(self._retry_at, self._ctx.clock.time.latest(alert.told_at) + REMIND_AFTER_S)
 
     def _summary(self, alerts: list[Alert]) -> str:

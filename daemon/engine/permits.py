@@ -1,12 +1,12 @@
 """Who has to agree before an intent is sent. It is judged when written, and again before it goes."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import msgspec
 from msgspec.structs import replace
 
 from daemon.config.steps import ConfirmTable
-from daemon.core.records import Action, Goal, Intent, Permit, Run
+from daemon.core.records import Action, Caller, Choice, Goal, Intent, Permit, Run, Wait
 from daemon.core.status import DOUBTFUL
 from daemon.core.steps import Confirm, Step
 from daemon.engine.context import Context
@@ -34,11 +34,13 @@ def unwaived(ctx: Context, end: Goal) -> Permit:
 
 class Permits:
     def __init__(self, ctx: Context) -> None:
-        self.held: dict[str, None] = {}
+        self.held_for: Counter[Caller] = Counter()
+        self._held: dict[str, Caller] = {}
         self._ctx = ctx
         self._doubted: defaultdict[bytes, dict[str, None]] = defaultdict(dict)  # ids, by what they ask for
         self._fingerprints: dict[str, bytes] = {}
         ctx.ledger.follow((Goal, Action), self._index)
+        ctx.ledger.follow((Goal, Action, Wait, Choice), self._count)
 
     def required(self, run: Run, intent: Goal | Action) -> Permit | None:
         """What the config, as it is now, demands of this intent."""
@@ -97,14 +99,15 @@ class Permits:
         """A reason for a person that no waiver covers."""
         if twin := self._twin_in_doubt(run, intent):
             return f"the identical request {twin} is still in doubt"
+        subject = intent.device if isinstance(intent, Goal) else intent.target
+        if intent.risk and not self._ctx.house.visible(run.by, [run.rule or subject]):
+            return f"{run.by} may no longer ask for it"
         if isinstance(intent, Goal):
             return None
         if step.undoes and (original := self._ctx.ledger.intent(step.undoes)) and original.risk:
             return f"it undoes {original.id}, which was risky itself"
         if run.again and (intent.via != "actions" or _must_not_double(intent)):
             return "the same was asked for a few minutes ago"
-        if intent.via == "actions" and not self._ctx.house.visible(run.by, [run.rule or intent.target]):
-            return f"{run.by} may no longer ask for it"
         return None
 
     def _policy(self, intent: Goal | Action) -> ConfirmTable | None:
@@ -127,17 +130,20 @@ class Permits:
         return step.confirm if rule and (run.standing or step in rule.steps) else None
 
     def _twin_in_doubt(self, run: Run, intent: Goal | Action) -> str | None:
-        if not self._doubted or intent.attempts or run.scheduled or not _must_not_double(intent):
+        has_begun = intent.cleared or intent.may_have_happened
+        if not self._doubted or has_begun or run.scheduled or not _must_not_double(intent):
             return None
         if isinstance(intent, Goal) and (intent.safe or intent.is_owed):
             return None
         return next((id for id in self._doubted.get(_fingerprint(intent), ()) if id != intent.id), None)
 
+    def _count(self, intent: Intent) -> None:
+        if intent.status == "held" and intent.id not in self._held:
+            self.held_for[self._held.setdefault(intent.id, self._ctx.ledger.entries[intent.run].run.by)] += 1
+        elif intent.status != "held" and intent.id in self._held:
+            self.held_for[self._held.pop(intent.id)] -= 1
+
     def _index(self, intent: Goal | Action) -> None:
-        if intent.status == "held":
-            self.held[intent.id] = None
-        elif self.held:
-            self.held.pop(intent.id, None)
         if intent.status in DOUBTFUL and _must_not_double(intent):
             fingerprint = self._fingerprints[intent.id] = _fingerprint(intent)
             self._doubted[fingerprint][intent.id] = None

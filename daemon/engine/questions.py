@@ -1,4 +1,4 @@
-"""Asks people, reminds them, and takes the first answer."""
+"""Opens a question for whatever needs a person, and takes the first answer."""
 
 import logging
 
@@ -15,22 +15,18 @@ from daemon.engine.notices import Notices
 from daemon.engine.permits import Permits, default_window
 from daemon.engine.planning.draft import Forbidden
 from daemon.engine.queue import AGAIN
-from daemon.engine.wording import describe
+from daemon.engine.rounds import Rounds
 from devices.contract import Note, Refused, Reply
-from devices.spelling import DAY, MINUTE, quoted
+from devices.spelling import quoted
 
 log = logging.getLogger(__name__)
-
-FIRST_REMINDER_S = 15 * MINUTE
-SOONEST_REMINDER_S = MINUTE
-FLOOD = 10  # more questions than this within a minute go to the page and the CLI, with one summary
 
 
 class Questions:
     def __init__(self, ctx: Context, permits: Permits, notices: Notices) -> None:
         self.open: dict[tuple[int, int], Question] = {}  # by the place of their intent
         self._ctx, self._permits, self._notices = ctx, permits, notices
-        self._recently_sent: list[Instant] = []
+        self._rounds = Rounds(ctx, notices, lambda it: ctx.queue.wake(self.reconcile, (it.run, it.intent)))
         self._told_too_late: dict[str, None] = {}
         for entry in ctx.ledger.entries.values():
             self.open |= {(it.run, it.intent): it for it in entry.questions if it.closed is None}
@@ -58,9 +54,9 @@ class Questions:
             return ctx.clock.patience_ends
         if self._expire_if_due(question, intent):
             return NEVER
-        if ctx.clock.now() >= self._next_round(question, intent):
-            question = self._ask(question, intent)
-        return min(self._expiry(question), self._next_round(question, intent))
+        if (advanced := self._rounds.advanced(question, intent)) is not question:
+            self._keep(advanced)
+        return min(self._expiry(question), self._rounds.next_at(advanced, intent))
 
     def find(self, id: str) -> Question:
         """By its own id, or by its run's if that has just one open."""
@@ -84,7 +80,9 @@ class Questions:
             raise Forbidden(f"this question is for {' or '.join(question.people) or 'the owner'}")
         intent = ctx.ledger.live(question.run, question.intent)
         if intent and question.closed is None:
-            self._expire_if_due(question, intent)
+            # An action waits for the clock, and then finds out whether its permission came in time.
+            if not (isinstance(intent, Action) and ctx.clock.may_yet_learn(question.at)):
+                self._expire_if_due(question, intent)
             ctx.queue.drain()  # whatever has just made it moot withdraws it first
             question = self.find(question.id)
         if question.closed or intent is None:
@@ -129,33 +127,6 @@ class Questions:
             return question
         return self._keep(replace(question, people=people, asked_at=question.asked_at if kept else None))
 
-    def _ask(self, question: Question, intent: Intent) -> Question:
-        ctx, now = self._ctx, self._ctx.clock.now()
-        self._notices.withdraw(question.notice)
-        self._recently_sent = [at for at in self._recently_sent if at > now - MINUTE]
-        notice = None
-        if question.kind == "outcome" and len(self._recently_sent) >= FLOOD:
-            ctx.alerts.tell("questions", "More things are in doubt than fit here; `settled questions` lists them.")
-        else:
-            self._recently_sent += [now] * (question.kind == "outcome")
-            urgent = intent.urgent if isinstance(intent, Choice) else self._lifetime(question) <= FIRST_REMINDER_S
-            notes = {person: asking.note_for(question, person, urgent) for person in question.people}
-            notice = self._notices.send(f"question {question.id}", notes, self._lifetime(question), question.rounds)
-        return self._keep(replace(question, rounds=question.rounds + 1, asked_at=now, notice=notice))
-
-    def _next_round(self, question: Question, intent: Intent) -> Instant:
-        if question.asked_at is None:
-            return -NEVER
-        if isinstance(intent, Choice) and intent.remind:
-            pause = intent.remind
-        else:
-            first = max(min(self._lifetime(question) / 2, FIRST_REMINDER_S), SOONEST_REMINDER_S)
-            pause = min(first * 8 ** min(question.rounds - 1, 5), DAY)
-        return self._ctx.clock.time.latest(question.asked_at) + pause
-
-    def _lifetime(self, question: Question) -> float:
-        return DAY if question.expires is None else question.expires - question.at
-
     def _expiry(self, question: Question) -> Instant:
         time = self._ctx.clock.time
         if question.expires is None:
@@ -173,12 +144,8 @@ class Questions:
         return is_due
 
     def _close(self, question: Question, intent: Intent) -> Question:
-        """Everyone who was asked hears how it ended, in a message that takes the buttons away."""
         question = self._keep(replace(question, closed_at=self._ctx.clock.now()))
-        self._notices.withdraw(question.notice)
-        if question.notice is not None:
-            note = Note(asking.ending(question, describe(self._ctx, intent)), thread=question.id)
-            self._notices.send(f"end of question {question.id}", dict.fromkeys(question.people, note))
+        self._rounds.finish(question, intent)
         return question
 
     def _keep(self, question: Question) -> Question:

@@ -19,7 +19,8 @@ def distrust(ctx: Context) -> None:
     ledger, now = ctx.ledger, ctx.clock.now()
     for entry in [entry for entry in ledger.entries.values() if not _awaits_the_all_clear(entry)]:
         if entry.run.stage in ("queued", "going") and not entry.run.standing:
-            ledger.write(replace(entry.run, stage="stopped", halted="cancelled", halted_by="the restore"))
+            stopped = replace(entry.run, stage="stopped", halted="cancelled", halted_by="the restore")
+            ledger.write(replace(stopped, unprompted=True))  # its later steps may have been done since
         for intent in list(entry.intents):
             if intent.is_open and (voided := _voided(ctx, intent, entry, now)):
                 ledger.write(voided)

@@ -149,7 +149,8 @@ class Runs:
                 self._ctx.alerts.tell(f"skipped {run.by} {intent.text}", text)
         if step.undoes and last.status in CARRIED_OUT:
             original = self._ctx.ledger.intent(step.undoes)
-            if original and original.status in CARRIED_OUT:
+            is_shown = last.status == "done" or isinstance(last, Goal)
+            if original and (original.status == "unverified" or (original.status == "done" and is_shown)):
                 self._ctx.ledger.write(replace(original, status="undone", note=f"undone by {last.id}"))
         if step.name and not isinstance(last, Marker):
             run = replace(run, variables=(run.variables or {}) | {step.name: progress.result(last)})

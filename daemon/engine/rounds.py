@@ -1,0 +1,102 @@
+"""Takes a question to the phones: round by round, along each person's channels, and then to other people."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from daemon.core.records import Choice, Intent, Question, Run
+from daemon.core.time import NEVER, Instant
+from daemon.engine import asking
+from daemon.engine.context import Context
+from daemon.engine.notices import Notices
+from daemon.engine.wording import describe
+from devices.contract import Note
+from devices.spelling import DAY, MINUTE
+
+FIRST_REMINDER_S = 15 * MINUTE
+SOONEST_REMINDER_S = MINUTE
+FLOOD = 10  # more questions than this within a minute go to the page and the CLI, with one summary
+
+
+class Rounds:
+    def __init__(self, ctx: Context, notices: Notices, wake: Callable[[Question], None]) -> None:
+        self._ctx, self._notices, self._wake = ctx, notices, wake
+        self._recently_sent: list[Instant] = []
+        self._on_their_way: dict[int, Question] = {}  # by the run that carries each
+        self._refused: dict[str, bool] = {}  # the questions whose latest round no channel would take
+        ctx.ledger.listen(Run, self._run_written)
+
+    def advanced(self, question: Question, intent: Intent) -> Question:
+        """The question with whatever round is due sent."""
+        is_due = self._ctx.clock.now() >= self.next_at(question, intent)
+        if self._refused.pop(question.id, False) or (is_due and self._is_neglected(question, intent)):
+            question = self._passed_on(question)
+        return self._asked(question, intent) if is_due or question.asked_at is None else question
+
+    def next_at(self, question: Question, intent: Intent) -> Instant:
+        if question.asked_at is None:
+            return -NEVER
+        if isinstance(intent, Choice) and intent.remind:
+            pause = intent.remind
+        else:
+            first = max(min(_lifetime(question) / 2, FIRST_REMINDER_S), SOONEST_REMINDER_S)
+            pause = min(first * 8 ** min(question.rounds - 1, 5), DAY)
+        return self._ctx.clock.time.latest(question.asked_at) + pause
+
+    def finish(self, question: Question, intent: Intent) -> None:
+        """Everyone who was asked hears how it ended, in a message that takes the buttons away."""
+        self._notices.withdraw(question.notice)
+        what = describe(self._ctx, intent)
+        if self._has_reached_a_phone(question):
+            note = Note(asking.ending(question, what), thread=question.id)
+            self._notices.send(f"end of question {question.id}", dict.fromkeys(question.people, note))
+        elif question.closed == "expired":
+            self._ctx.alerts.tell(f"unseen {what}", f"A question reached no phone, and has expired: {what}")
+
+    def _is_neglected(self, question: Question, intent: Intent) -> bool:
+        """Its people cannot be reached, or have been tried every way. An everyday reminder is theirs to ignore."""
+        people = self._ctx.house.people
+        channels = max((len(people[name].reach) for name in question.people if name in people), default=0)
+        if not channels or (question.notice and not self._has_reached_a_phone(question)):
+            return True
+        return question.rounds >= channels and (intent.urgent if isinstance(intent, Choice) else True)
+
+    def _passed_on(self, question: Question) -> Question:
+        """Anybody can make a choice. The config says who answers the rest, so the others are only told."""
+        others = tuple(name for name in self._ctx.house.alerts if name not in question.people)
+        if others and question.kind == "choice":
+            return replace(question, people=question.people + others, asked_at=None)
+        if others:
+            text = f"No answer yet from {' or '.join(question.people)}: {question.text}"
+            self._ctx.alerts.tell(f"unanswered {question.id}", text)
+        return question
+
+    def _asked(self, question: Question, intent: Intent) -> Question:
+        ctx, now, reached = self._ctx, self._ctx.clock.now(), self._has_reached_a_phone(question)
+        self._notices.withdraw(question.notice)
+        self._recently_sent = [at for at in self._recently_sent if at > now - MINUTE]
+        notice = None
+        if question.kind == "outcome" and len(self._recently_sent) >= FLOOD:
+            ctx.alerts.tell("questions", "More things are in doubt than fit here; `settled questions` lists them.")
+        else:
+            self._recently_sent += [now] * (question.kind == "outcome")
+            urgent = intent.urgent if isinstance(intent, Choice) else _lifetime(question) <= FIRST_REMINDER_S
+            notes = {person: asking.note_for(question, person, urgent) for person in question.people}
+            if notice := self._notices.send(f"question {question.id}", notes, _lifetime(question), question.rounds):
+                self._on_their_way[notice] = question
+        return replace(question, rounds=question.rounds + 1, asked_at=now, notice=notice, reached=reached)
+
+    def _has_reached_a_phone(self, question: Question) -> bool:
+        entry = self._ctx.ledger.entry(question.notice)
+        return question.reached or bool(entry and any(letter.may_have_happened for letter in entry.intents))
+
+    def _run_written(self, run: Run) -> None:
+        if run.stage == "going" or (question := self._on_their_way.pop(run.number, None)) is None:
+            return
+        if not (run.halted or self._has_reached_a_phone(replace(question, notice=run.number, reached=False))):
+            self._refused[question.id] = True
+            self._wake(question)
+
+
+def _lifetime(question: Question) -> float:
+    return DAY if question.expires is None else question.expires - question.at
