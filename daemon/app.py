@@ -100,11 +100,11 @@ def assemble(house: House, store: Store, time: TimeSource, random: Random) -> Ap
     firing = Firing(ctx, admission)
     MessageTriggers(ctx, links, firing)
     ChangeTriggers(ctx, firing)
-    ConditionTriggers(ctx, firing)
+    conditions = ConditionTriggers(ctx, firing)
     standing = StandingRules(ctx, admission, runs, firing)
     schedules, calendars = Schedules(ctx, admission, firing), CalendarTriggers(ctx, firing)
 
     controls = Controls(ctx, admission, runs)
-    controls.on_pause += [standing.wake, goals.wake]
+    controls.on_pause += [standing.wake, conditions.wake, goals.wake]
     upkeep = Upkeep(ctx, links)
     return App(ctx, admission, controls, questions, claims, notices, links, schedules, calendars, sender, upkeep)

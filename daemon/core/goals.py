@@ -66,7 +66,7 @@ def is_due(end: Goal, now: Instant, time: Timeline) -> bool:
 def winner(goals: Iterable[Goal], now: Instant, time: Timeline) -> Goal | None:
     """A cap that is due, else the best claim, else the newest end that is due.
 
-    A claim that cannot be sent lets that end go first.
+    A claim that cannot be sent lets that end go first, and so does one that is about other fields.
     """
     claims, owed = [], []
     for goal in goals:
@@ -77,9 +77,20 @@ def winner(goals: Iterable[Goal], now: Instant, time: Timeline) -> Goal | None:
                 return goal
             owed.append(goal)
     best = max(claims, key=rank) if claims else None
-    if best and not (owed and (best.blocked or (best.once and best.displaced))):
-        return best
-    return max(owed, key=lambda end: (end.at, end.run), default=None)
+    if best and not (best.blocked or (best.once and best.displaced)):
+        owed = [end for end in owed if complements(end, best) and not _defeats(end, best)]
+    return max(owed, key=lambda end: (end.at, end.run)) if owed else best
+
+
+def complements(end: Goal, claim: Goal) -> bool:
+    """The end sets a field that the claim leaves alone, such as the mode beside a setpoint, and contradicts none."""
+    ours, theirs = end.state, claim.state
+    agree = all(ours[name] == theirs[name] for name in ours if name in theirs)
+    return agree and not ours.keys() <= theirs.keys() and "position" not in ours | theirs
+
+
+def _defeats(end: Goal, claim: Goal) -> bool:
+    return end.state.get("state") == "off" and claim.priority > end.priority
 
 
 def supersedes(newer: Goal, older: Goal) -> bool:
@@ -113,6 +124,11 @@ def is_last_word(goal: Goal) -> bool:
     if goal.active or goal.once or goal.status not in CARRIED_OUT:
         return False
     return goal.is_bare or goal.is_owed or (goal.safe and not goal.displaced)
+
+
+def is_overdue(goal: Goal, how: Handling, now: Instant, time: Timeline) -> bool:
+    """It has had its quick tries, and its time to travel."""
+    return goal.tries >= QUICK_TRIES and now >= time.earliest(goal.attempts[-goal.tries :][0].at) + how.travel_s
 
 
 def not_sent(goal: Goal) -> Goal:
@@ -197,7 +213,8 @@ def _after_send(
 
     due = sight.sent_at + _pause(goal, how)
     travelled = sight.sent_at + how.travel_s
-    if goal.once or sight.word in kinds.MOVING:
+    is_under_way = sight.word in kinds.MOVING or (sight.moved > sight.sent_at and "position" in (sight.state or ()))
+    if goal.once or is_under_way:
         due = max(due, travelled)
     elif (sight.back > sight.sent_at and (waited or sight.cause != "ours")) or _has_left_safety(goal, sight, how):
         return Send("the device answers again, and is not in this state")

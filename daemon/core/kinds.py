@@ -76,6 +76,7 @@ _RANGES = {
     "temperature": (-50, 250, 0.3),
     "color_temp": (1000, 12000, 10),  # compared in mireds, which is how lamps round it
 }
+_AS_GOOD_AS_OPEN = 90  # some never report quite 100
 _DECIMAL_COMMA = re.compile(r",(?=\d{1,2}$)")
 _COLOUR = re.compile(r"#[0-9a-f]{6}")
 _COLOUR_TOLERANCE = 24
@@ -149,8 +150,10 @@ def agrees(state: State, reading: State, tolerance: float | None = None) -> bool
     for name, value in state.items():
         if reading.get(name) != value and not _is_close(name, value, reading, tolerance):
             return False
-    # Partly open counts as open, but it is not closed.
-    return state.get("state") != "closed" or (_number(reading.get("position")) or 0) <= _RANGES["position"][2]
+    # A device calls itself open when it is partly so.
+    if state.get("state") not in ("open", "closed") or (position := _number(reading.get("position"))) is None:
+        return True
+    return position >= _AS_GOOD_AS_OPEN if state["state"] == "open" else position <= _RANGES["position"][2]
 
 
 def _is_close(name: str, value: Json, reading: State, tolerance: float | None) -> bool:
@@ -180,13 +183,22 @@ def _hue(colour: str) -> list[float]:
 
 def restorable(kind: Kind, reading: State | None, like: State) -> State | None:
     """The part of a reading that would undo a change to `like`, if the device can be set to it."""
-    names = [name for name in ("state", *like) if reading and reading.get(name) is not None]
+    names = [name for name in like if reading and reading.get(name) is not None]
+    if not names and reading and "position" in like and reading.get("state"):
+        names = ["state"]
     if reading and "state" in like and reading.get("position") not in (None, 0, 100):
         names.append("position")
     try:
         return wanted(kind, {name: reading[name] for name in names}) if reading else None
     except Refused:
         return None
+
+
+def previous(kind: Kind, reading: State | None, owed: State | None, like: State) -> State | None:
+    """What a change to `like` is to go back to. What is owed to the device counts before what it shows now."""
+    if owed and ("position" in KINDS[kind].fields or not owed.keys().isdisjoint(like)):
+        return owed
+    return restorable(kind, reading, like)
 
 
 def risk(kind: Kind, entrance: bool, state: State) -> str | None:

@@ -60,6 +60,7 @@ class Edge(Record, frozen=True):
     since: Instant
     fired: bool = False
     found: bool = False  # nobody saw it become true
+    words: dict[str, Json] | None = None  # what it has last read, other than numbers
 
 
 class LastValue(Record, frozen=True):

@@ -74,7 +74,7 @@ def decide(action: Action, now: Instant, time: Timeline, permitted: bool = True)
 def last_chance(action: Action, time: Timeline) -> Instant:
     """From then on it may not be sent."""
     deadline = _harmless_repeat(action, time)[1] if action.may_have_happened else _expiry(action, time)
-    return min(deadline, _permit_ends(action, time))
+    return min(deadline, permit_ends(action, time))
 
 
 def _nothing_executed(action: Action, now: Instant, time: Timeline) -> Decision:
@@ -223,7 +223,7 @@ def _expiry(action: Action, time: Timeline) -> Instant:
     return time.latest(action.expires, action.at) if action.letter else time.earliest(action.expires)
 
 
-def _permit_ends(action: Action, time: Timeline) -> Instant:
+def permit_ends(action: Action, time: Timeline) -> Instant:
     return time.earliest(action.permit.until) if action.permit and action.permit.until else NEVER
 
 

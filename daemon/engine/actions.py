@@ -47,7 +47,7 @@ class Actions:
         if action.attempts and action.attempts[-1].ended is None:
             self._landed(place, InDoubt(recovery.INTERRUPTED))
             return AGAIN
-        if ctx.clock.may_yet_learn(action.at) and not action.letter:
+        if ctx.clock.may_yet_learn(action.at) and (action.permit or not action.letter):
             return ctx.clock.patience_ends
         if not (action.may_have_happened or action.cancelled) and (changed := self._gate(action)):
             return self._write(changed)
@@ -186,7 +186,7 @@ class Actions:
             routes.append(replace(tried, patience=tried.patience * 4))
         give_up = ctx.clock.time.latest(letter.give_up, action.at)
         routes = [route for route in routes if route.channel in person.reach]
-        if not routes or ctx.clock.now() >= give_up:
+        if not routes or ctx.clock.now() >= min(give_up, recovery.permit_ends(action, ctx.clock.time)):
             return []
         entry = ctx.ledger.entries[action.run]
         draft = Draft(ctx, entry.run, action.step, len(entry.intents))

@@ -21,12 +21,13 @@ from daemon.engine.runs import Runs
 from devices import templates
 from devices.contract import Json, Refused
 from devices.spelling import quoted
-from devices.templates import Unknown
+from devices.templates import Unknown, Unread
 
 MAX_BACKLOG = 50_000  # records that wait for the disk
 MAX_HELD = 100  # open questions of permission, for each caller
 MAX_KEY = 255
 REQUESTED = "a request"
+_RULE_KEY = "rule\n"
 
 
 class Conflict(Refused):
@@ -192,7 +193,11 @@ class Admission:
                 raise
             undecided = rule.condition
         keys = run.keys
-        if rule.key and (own_key := self._rule_key(name, rule.key, variables)):
+        try:
+            own_key = rule.key and self._rule_key(name, rule.key, variables)
+        except Unread:  # so it may be a repeat
+            own_key, run = None, replace(run, unprompted=True)
+        if own_key:
             if first := self._ctx.ledger.entry_by_key(own_key):
                 if run.by.role == "client" and first.run.by != run.by:
                     raise Declined(f"{name} has run for this already")
@@ -217,11 +222,13 @@ class Admission:
         """A trigger that does not carry the key is a request of its own."""
         try:
             key = templates.fill(template, self._ctx.expressions.scope(variables))
+        except Unread:
+            raise
         except Unknown:
             return None
         if key in (None, ""):
             return None
-        return f"rule\n{name}\n{sha256(str(key).encode()).hexdigest()[:32]}"
+        return f"{_RULE_KEY}{name}\n{sha256(str(key).encode()).hexdigest()[:32]}"
 
     def _admit(self, run: Run, dry_run: bool) -> Admitted:
         run, intents = self._plan(run)
@@ -250,7 +257,9 @@ class Admission:
         if not run.risky and any(intent.risk for intent in intents):
             return self._plan(replace(run, risky=True))
         if not run.late and run.age > run.patience:
-            return self._plan(replace(run, late="trigger"))
+            # A key such as today's date would be that of the occurrence to come.
+            keys = tuple(key for key in run.keys if not (run.scheduled and key.startswith(_RULE_KEY)))
+            return self._plan(replace(run, late="trigger", keys=keys))
         return run, intents
 
     def _check_room(self, run: Run, intents: list[Intent]) -> None:

@@ -1,19 +1,22 @@
 """Keeps a device's claims in order: who is permitted, who has run out, who has been superseded."""
 
+from math import nextafter
+
 from msgspec.structs import replace
 
-from daemon.core import goals, kinds
-from daemon.core.records import RISKY_PATIENCE_S, Goal
+from daemon.core import goals
+from daemon.core.records import Evidence, Goal
 from daemon.core.status import CARRIED_OUT, Status
 from daemon.core.time import NEVER, Instant
 from daemon.engine.claims import Claims
 from daemon.engine.context import Context
-from daemon.engine.permits import unwaived
+from daemon.engine.ends import Ends
 from daemon.engine.queue import AGAIN
 
 
 class Arbiter:
     def __init__(self, ctx: Context, claims: Claims) -> None:
+        self.ends = Ends(ctx, claims)
         self._ctx, self._claims = ctx, claims
 
     def review(self, device: str, now: Instant) -> Instant:
@@ -25,19 +28,9 @@ class Arbiter:
         wake = NEVER
         # Starts first, and then the changes by hand and the ends that hang on them.
         for goal in sorted(live, key=_hangs_on_others) if len(live) > 1 else live:
-            wake = min(wake, self._review_end(goal, now) if goal.is_owed else self._review_start(goal, now))
+            review = self._watch_strays if not goal.active else self.ends.review if goal.is_owed else self._review_start
+            wake = min(wake, review(goal, now))
         return wake
-
-    def retire_ends(self, top: Goal, now: Instant) -> None:
-        """An end is let go only once the goal that takes its place has been carried out."""
-        for end in self._claims.on(top.device):
-            is_own = end.run == top.run and end.start == top.index
-            if end.role != "end" or end.id == top.id or is_own or not end.active or end.doubt:
-                continue
-            start = self._start_of(end)
-            replaces_start = top.role == "set" and top.priority >= end.priority and not start.active
-            if end.status not in CARRIED_OUT and (replaces_start or goals.is_due(end, now, self._ctx.clock.time)):
-                self._end(end, now, "superseded", f"{top.id} took its place")
 
     def displace_others(self, top: Goal, now: Instant) -> None:
         for goal in self._claims.on(top.device):
@@ -45,16 +38,51 @@ class Arbiter:
                 continue
             if not goal.active:
                 self._ctx.ledger.write(replace(goal, watchful=False))  # `top` answers for them now
-            elif top.role == "cap" and goals.is_claiming(goal) and not goal.safe:
+            elif top.role == "cap" and goals.is_claiming(goal) and not goal.safe and self._is_capped(goal, top):
                 self._end(goal, now, "superseded", "the device reached its `max_on`")
+                if goal.role == "standing":
+                    text = f"{goal.device} reached its `max_on`, and stays off although a `while` holds ({goal.id})."
+                    self._ctx.alerts.tell(f"capped {goal.device}", text)
             elif goal.status in CARRIED_OUT and not goal.displaced:
                 self._ctx.ledger.write(replace(goal, displaced=True))
+
+    def regain(self, top: Goal, watchful: bool, now: Instant) -> None:
+        if top.role != "hand":
+            self.ends.retire(top, now)
+        self._ctx.ledger.write(replace(top, displaced=False, watchful=watchful, active=top.active and not top.is_bare))
+
+    def credit_outranked(self, top: Goal, now: Instant) -> None:
+        """A set whose state a better goal keeps already need not hold up its run. A safe one still gets its turn."""
+        for goal in self._claims.on(top.device):
+            is_waiting = goal.role == "set" and goal.status == "pending" and goals.is_claiming(goal)
+            if is_waiting and goal.state == top.state and not (goal.once or goal.attempts):
+                seen = Evidence(kind="observed", at=now, detail=f"{top.id} keeps it so")
+                stays = goal.expires is None or not goal.is_bare
+                self._ctx.ledger.write(replace(goal, status="done", evidence=seen, displaced=True, active=stays))
 
     def overridden(self, device: str, besides: Goal | None = None) -> Goal | None:
         """The goal that a change by hand would win over."""
         claims = [goal for goal in self._claims.on(device) if goals.is_claiming(goal) and goal.role != "hand"]
         claims = [goal for goal in claims if not (besides and goal.id == besides.id)]
         return max((goal for goal in claims if goal.priority <= 0), key=goals.rank, default=None)
+
+    def _is_capped(self, goal: Goal, cap: Goal) -> bool:
+        """A cap that is due only across an unknown gap interrupts a standing goal, and does not end it."""
+        return goal.role != "standing" or self._ctx.clock.time.is_known(cap.at)
+
+    def _still_overrides(self, hand: Goal, now: Instant) -> bool:
+        """A `while` rule writes all its goals anew when one of them changes. For the others that is no change."""
+        ledger, beneath = self._ctx.ledger, self.overridden(hand.device)
+        if beneath is None or beneath.id == hand.over:
+            return beneath is not None
+        old = ledger.intent(hand.over or "")
+        if not (isinstance(old, Goal) and (old.role, old.state) == ("standing", beneath.state)):
+            return False
+        old_run, new_run = ledger.entry(old.run), ledger.entries[beneath.run].run
+        if is_renewal := bool(old_run and new_run.standing and old_run.run.rule == new_run.rule):
+            until = self._ctx.clock.time.latest(hand.until or now, hand.since)
+            ledger.write(replace(hand, over=beneath.id, since=nextafter(now, NEVER), until=until))
+        return is_renewal
 
     def _supersede(self, live: list[Goal], now: Instant) -> None:
         sets = sorted((goal for goal in live if goal.role == "set" and goals.is_claiming(goal)), key=goals.rank)
@@ -65,8 +93,6 @@ class Arbiter:
 
     def _review_start(self, goal: Goal, now: Instant) -> Instant:
         ctx, time = self._ctx, self._ctx.clock.time
-        if not goal.active:
-            return self._watch_strays(goal, now)
         if goal.since is None and goal.status == "pending":
             ctx.ledger.write(replace(goal, status="held"))
         if goal.doubt:
@@ -74,12 +100,14 @@ class Arbiter:
                 self._end(goal, now, "expired", "")
             return NEVER
         if goal.role == "hand":
-            beneath = self.overridden(goal.device)
-            ends_at = time.latest(goal.until or now, goal.since) if beneath and beneath.id == goal.over else now
+            ends_at = time.latest(goal.until or now, goal.since)
+            if now < ends_at and not self._still_overrides(goal, now):
+                ends_at = now
         else:
             ends_at = NEVER if goal.until is None else time.earliest(goal.until)
         if now >= ends_at or self._has_come_true(goal):
-            self._end(goal, now, "expired", "its time ran out before it was confirmed")
+            over = goal if now >= ends_at else replace(goal, until=now)
+            self._end(over, now, "expired", "its time ran out before it was confirmed")
             return AGAIN if goal.watchful else NEVER
         if goal.expires is None or goal.evidence or goal.status in CARRIED_OUT or goal.status == "held":
             return ends_at
@@ -97,34 +125,6 @@ class Arbiter:
         truth = ctx.expressions.watch(goal.until_true, ctx.ledger.entries[goal.run].run.variables)
         return truth if truth is not None else not (goal.safe or ctx.is_starting())
 
-    def _review_end(self, end: Goal, now: Instant) -> Instant:
-        time = self._ctx.clock.time
-        if not end.active:
-            return self._watch_strays(end, now)
-        if end.start is not None:
-            start = self._start_of(end)
-            if end.presumed and start.may_have_happened:
-                self._ctx.ledger.write(end := replace(end, presumed=False))
-            if start.since is None or end.presumed:
-                if not start.active:
-                    self._end(end, now, "cancelled", "what it was to end never began")
-                elif end.presumed and kinds.agrees(start.state, self._ctx.readings.known(end.device) or {}):
-                    self._end(end, now, "cancelled", f"it was {kinds.describe(start.state)} already")
-                return NEVER
-            due = start.until or (None if start.active else end.not_before or now)
-            if due != end.not_before:
-                self._ctx.ledger.write(end := replace(end, not_before=due))
-        is_from_an_outage = time.earliest(end.not_before or now) < self._ctx.clock.started - RISKY_PATIENCE_S
-        if end.permit and end.permit.waived_by and is_from_an_outage and not end.attempts:
-            # It fell due some time ago, or may have. That is reason enough to close a valve, but not to unlock.
-            self._ctx.ledger.write(end := replace(end, permit=unwaived(self._ctx, end)))
-        if end.expires is not None and not (end.may_have_happened or end.status == "held"):
-            if now >= time.earliest(end.expires):
-                self._end(end, now, "expired", "its permission ran out before it could be sent")
-                return NEVER
-            return time.earliest(end.expires)
-        return NEVER if end.not_before is None or goals.is_due(end, now, time) else time.earliest(end.not_before)
-
     def _watch_strays(self, goal: Goal, now: Instant) -> Instant:
         ctx = self._ctx
         pending = ctx.readings.sights[goal.device].contrary_strays(goal.state, now)
@@ -132,11 +132,6 @@ class Arbiter:
             return max(stray.until for stray in pending)
         ctx.ledger.write(replace(goal, watchful=False))
         return NEVER
-
-    def _start_of(self, end: Goal) -> Goal:
-        start = self._ctx.ledger.live(end.run, end.start or 0)
-        assert isinstance(start, Goal)
-        return start
 
     def _end(self, goal: Goal, now: Instant, status: Status, note: str) -> None:
         self._ctx.ledger.write(goals.ended(goal, now, status, note))

@@ -26,6 +26,8 @@ class Caps:
         cap = next((goal for goal in live if goal.role == "cap"), None)
         is_safe = kinds.agrees(safe, sight.state or {}, managed.how.tolerance)
         is_known = sight.state is not None and any(sight.state.get(field) is not None for field in safe)
+        if managed.policy.proof and self._ctx.expressions.watch(managed.policy.proof, {"device": name}):
+            is_known, is_safe = True, False
         is_going_on = any(not goal.safe and goal.status in UNFINISHED and goal.may_have_happened for goal in live)
 
         def plan(draft: Draft) -> None:

@@ -36,8 +36,10 @@ class Cuts:
         if not sight.is_evidence:
             ctx.readings.watch(name)
             return
+        if (applies := ctx.expressions.watch(ctx.house.policy(name).after_cut or "false", {"device": name})) is None:
+            return  # what it reads may be about to rejoin too
         state = self._before.pop(name)
-        if not ctx.expressions.truth(ctx.house.policy(name).after_cut or "false", {"device": name}):
+        if not applies:
             return
         sight.cause = "return"
         for goal in self._claims.on(name):

@@ -65,6 +65,7 @@ class Age(float):
 class Expressions:
     def __init__(self, house: House, clock: Clock, queue: Queue, readings: Readings) -> None:
         self.why_unknown = ""
+        self.words_read: dict[str, Json] = {}  # by the latest `watch`: the readings that are not numbers
         self.functions: dict[str, Any] = {
             "state": self._state,
             "which": self._which,
@@ -89,6 +90,7 @@ class Expressions:
 
     def watch(self, expression: str, variables: Mapping[str, Json] | None = None) -> bool | None:
         """Its truth now. The running reconciler is woken when that may have changed."""
+        self.words_read = {}
         with self:
             return self.truth(expression, variables)
 
@@ -112,6 +114,8 @@ class Expressions:
     def _field(self, name: str, state: State | None, attr: str) -> Any:
         if state is None or (value := state.get(attr)) is None:
             return unread(f"there is no reading of {name}" if state is None else f"{name} has no {attr}")
+        if self._watching and isinstance(value, str | bool):
+            self.words_read[f"{name}\n{attr}"] = value
         if not isinstance(value, str):
             return value
         word = Word(value)

@@ -68,7 +68,10 @@ class Goals:
         if (top := top or self._latest.get(name)) is None or top.status == "held":
             return wake
         if top.status in CARRIED_OUT and top.active and top.role != "hand" and not top.displaced:
-            self._arbiter.retire_ends(top, now)
+            self._arbiter.ends.retire(top, now)
+            sight = ctx.readings.sights[name]
+            if len(live) > 1 and sight.is_evidence and kinds.agrees(top.state, sight.state or {}):
+                self._arbiter.credit_outranked(top, now)
         if managed is None:
             ctx.readings.watch(ANY_DEVICE)
         return min(wake, self._pursue(reachable, top, now) if reachable else self._obstacles.out_of_reach(top, now))
@@ -101,8 +104,7 @@ class Goals:
                     return NEVER  # pruned
                 ctx.ledger.write(goals.reopened(goal, reason, disproved))
             case Regain():
-                watchful = not goal.once and bool(sight.contrary_strays(goal.state, now))
-                ctx.ledger.write(replace(goal, displaced=False, watchful=watchful))
+                self._arbiter.regain(goal, _is_watchful(goal, sight, now), now)
             case Yield():
                 return AGAIN if self._hands.record(managed, goal, now) else NEVER
         return AGAIN
@@ -122,7 +124,7 @@ class Goals:
             return AGAIN
         if (blocked_until := self._obstacles.blocks(managed, goal, now)) is not None:
             return blocked_until
-        if goal.tries >= goals.QUICK_TRIES:
+        if goals.is_overdue(goal, managed.how, now, ctx.clock.time):
             goal = self._obstacles.overdue(goal, f"{reason}, after {goal.tries} tries")
         strict = not (goal.safe or goal.is_owed) and (not goal.is_bare or managed.policy.max_on is not None)
         sight.expect(Stray(state=goal.state, until=now + kinds.KINDS[managed.device.kind].stray_s, strict=strict), now)
@@ -185,6 +187,8 @@ class Goals:
             ctx.alerts.tell(f"failed {goal.device}", text)
             return AGAIN
         sight.accept(goal.state, managed.how.optimistic, now)
+        if managed.how.optimistic:
+            ctx.readings.wake_watchers_of(goal.device)
         seen = (
             conclusion.note
             or f"it reported {kinds.describe({key: (sight.state or {}).get(key) for key in goal.state})}"
@@ -194,14 +198,14 @@ class Goals:
             status=conclusion.status,
             note="" if conclusion.evidence else conclusion.note,
             evidence=Evidence(kind="observed", at=now, detail=seen) if conclusion.evidence else None,
-            watchful=not goal.once and bool(sight.contrary_strays(goal.state, now)),
+            watchful=_is_watchful(goal, sight, now),
             doubt=None,
             overdue=False,
             blocked=False,
         )
         is_alone = len(self._claims.on(goal.device)) == 1
         if not is_alone and (conclusion.evidence or sight.source != "retained"):
-            self._arbiter.retire_ends(goal, now)
+            self._arbiter.ends.retire(goal, now)
         if goal.is_owed or (goal.is_bare and is_alone):
             goal = replace(goal, active=False)
         elif goal.is_bare:
@@ -241,3 +245,7 @@ class Goals:
             or self._ctx.house.policy(name).max_on
         ):
             self.wake(name)
+
+
+def _is_watchful(goal: Goal, sight: Sight, now: Instant) -> bool:
+    return not goal.once and bool(sight.contrary_strays(goal.state, now))

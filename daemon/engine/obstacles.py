@@ -33,10 +33,8 @@ class Obstacles:
 
     def blocks(self, managed: Managed, goal: Goal, now: Instant) -> Instant | None:
         """When to look again, if a pause, a guard or a reading on its way stands before the send."""
-        sight = self._ctx.readings.sights[goal.device]
-        is_being_asked = managed.device.answers and sight.word is None and now < sight.back + managed.how.answer_s
-        if goal.presumed and is_being_asked:
-            return sight.back + managed.how.answer_s
+        if goal.presumed and self._ctx.readings.await_first(managed.device, managed.how.answer_s):
+            return NEVER
         is_pressing = goal.is_owed or (goal.safe and goal.priority > 0)
         if not is_pressing and (paused_until := self._ctx.paused_until(goal.device)):
             return min(self.block(goal, "the device is paused"), paused_until)

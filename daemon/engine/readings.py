@@ -66,9 +66,22 @@ class Readings:
 
     def wake_watchers(self) -> None:
         """Those that still watch say so again, and the rest are forgotten."""
-        while self._watchers:
-            for job in self._watchers.popitem()[1]:
-                self._queue.wake(*job)
+        for name in list(self._watchers):
+            self.wake_watchers_of(name)
+
+    def wake_watchers_of(self, name: str) -> None:
+        for job in self._watchers.pop(name, ()):
+            self._queue.wake(*job)
+
+    def await_first(self, device: Device, within: float) -> bool:
+        """Whether a first reading is on its way. If so, the running reconciler is woken by it, or without it."""
+        sight = self.sights[device.name]
+        is_being_asked = device.answers and self.within_reach(device) and self._clock.now() < sight.back + within
+        if is_being_asked:
+            self._queue.also_at(sight.back + within)
+        if is_coming := sight.state is None and (is_being_asked or device.link not in self.links_up):
+            self.watch(device.name)
+        return is_coming
 
     def known(self, name: str) -> State | None:
         device = self._house.devices.get(name)
@@ -146,8 +159,7 @@ class Readings:
         for listener in self.on_link:
             listener(names, up)
         for name in (*names, ANY_DEVICE):
-            for job in self._watchers.pop(name, ()):
-                self._queue.wake(*job)
+            self.wake_watchers_of(name)
 
     async def _ask(self, devices: list[Device]) -> None:
         for device in devices:

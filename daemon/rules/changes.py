@@ -34,7 +34,7 @@ class ChangeTriggers:
         if device not in self._by_device:
             globs = [(name, trigger) for name, trigger in self._globs if matches(device, [trigger.state])]
             self._by_device[device] = self._named.get(device, []) + globs
-        if not (triggers := self._by_device[device]):
+        if not (triggers := self._by_device[device]) or reading.source == "echo":
             return
         state = self._ctx.readings.sights[device].state or {}
         changes = {attr: self._note(reading, state, attr) for attr in dict.fromkeys(it.attr for _, it in triggers)}

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from daemon.config import params
 from daemon.config.rules import IsTrigger, SilentTrigger
 from daemon.core.marks import Edge
+from daemon.core.records import RISKY_PATIENCE_S
 from daemon.core.time import NEVER, Instant
 from daemon.engine.admit import Occasion
 from daemon.engine.context import Context
@@ -27,48 +28,78 @@ class ConditionTriggers:
             ctx.queue.wake(self._check_silence if isinstance(trigger, SilentTrigger) else self._check, key)
         for edge in [edge for key, edge in self._edges.items() if key not in self._triggers]:
             ctx.ledger.erase(edge)
+            ctx.alerts.forget(f"unsure {edge.key}")
+
+    def wake(self, rule: str) -> None:
+        for key, (name, trigger) in self._triggers.items():
+            if name == rule and isinstance(trigger, IsTrigger):
+                self._ctx.queue.wake(self._check, key)
 
     def _check(self, key: str) -> Instant:
-        ctx, (name, trigger), edge = self._ctx, self._triggers[key], self._edges.get(key)
+        ctx, (name, trigger) = self._ctx, self._triggers[key]
         assert isinstance(trigger, IsTrigger)
-        now, time = ctx.clock.now(), ctx.clock.time
         truth = ctx.expressions.watch(trigger.expression, {"params": params.bind(ctx.house.rules[name].params, {})})
         was_known = key in self._was_known
         if truth is None:
             self._was_known.pop(key, None)
-            return self._report_if_due(name, trigger, edge)
+            return self._report_if_due(key, self._noted(self._edges.get(key)))
         self._was_known[key] = None
+        ctx.alerts.forget(f"unsure {key}")
         if not truth:
-            if edge:
+            if edge := self._edges.get(key):
                 ctx.ledger.erase(edge)
             return NEVER
-        news, steady_for = ctx.readings.news, trigger.steady_for
+        edge = self._edge(key, trigger, was_known)
+        return self._fire_if_due(name, trigger, edge) if edge and not edge.fired else NEVER
+
+    def _edge(self, key: str, trigger: IsTrigger, was_known: bool) -> Edge | None:
+        """Since when the expression, which is true, has been so."""
+        ctx, edge = self._ctx, self._edges.get(key)
+        news, words = ctx.readings.news, ctx.expressions.words_read
+        if edge and not was_known:
+            # It was unknown meanwhile. If other words make it true now, such as another sensor's, that is news.
+            is_same = (edge.words is None or words.items() <= edge.words.items()) if edge.fired else trigger.gaps
+            edge = edge if is_same else None
+        if edge or (news and news.source == "echo"):  # the device's own word is yet to come
+            return self._noted(edge)
+        # Found true by a replay, it has not just become so. With `for`, what counts is that it is so.
         is_event = news.source == "live" if news else was_known
-        if edge is None or not (edge.fired or was_known or trigger.gaps):
-            # Found true by a replay, it has not just become so. With `for`, what counts is that it is so.
-            found = not ctx.readings.has_just_happened(was_known)
-            ctx.ledger.write(edge := Edge(key=key, since=now, fired=not is_event and steady_for is None, found=found))
-        due = time.latest(edge.since) + (steady_for or 0)
-        if edge.fired or now < due:
-            return NEVER if edge.fired else due
+        fired, found = not is_event and trigger.steady_for is None, not ctx.readings.has_just_happened(was_known)
+        ctx.ledger.write(edge := Edge(key=key, since=ctx.clock.now(), fired=fired, found=found, words=words))
+        return edge
+
+    def _noted(self, edge: Edge | None) -> Edge | None:
+        if edge and (words := (edge.words or {}) | self._ctx.expressions.words_read) != edge.words:
+            self._ctx.ledger.jot(edge := replace(edge, words=words))
+        return edge
+
+    def _fire_if_due(self, name: str, trigger: IsTrigger, edge: Edge) -> Instant:
+        ctx, steady_for, news = self._ctx, trigger.steady_for, self._ctx.readings.news
+        if (overdue := ctx.clock.now() - (due := self._due(trigger, edge))) < 0:
+            return due
+        if steady_for is not None and (paused_until := ctx.paused_until(name)):
+            return paused_until
         ctx.ledger.write(replace(edge, fired=True))
         occasion = Occasion(
             cause=trigger.expression + (f" for {spoken(steady_for)}" if steady_for else ""),
             variables={},
             depth=self._firing.depth_after(news.device) if news else 0,
-            unprompted=edge.found,
+            unprompted=edge.found or overdue > RISKY_PATIENCE_S or not ctx.clock.time.is_known(edge.since),
         )
         self._firing.fire(name, occasion)
         return NEVER
 
-    def _report_if_due(self, name: str, trigger: IsTrigger, edge: Edge | None) -> Instant:
-        ctx = self._ctx
+    def _report_if_due(self, key: str, edge: Edge | None) -> Instant:
+        ctx, (name, trigger) = self._ctx, self._triggers[key]
         if edge is None or edge.fired or ctx.is_starting():
             return NEVER
-        if ctx.clock.now() < (due := ctx.clock.time.latest(edge.since) + (trigger.steady_for or 0)):
+        if ctx.clock.now() < (due := self._due(trigger, edge)):
             return due
-        ctx.alerts.tell(f"unsure {name}", f"Rule {name} is due, and waits for a reading: {ctx.expressions.why_unknown}")
+        ctx.alerts.warn(f"unsure {key}", f"Rule {name} is due, and waits for a reading: {ctx.expressions.why_unknown}")
         return NEVER
+
+    def _due(self, trigger: IsTrigger | SilentTrigger, edge: Edge) -> Instant:
+        return self._ctx.clock.time.latest(edge.since) + (trigger.steady_for or 0)
 
     def _check_silence(self, key: str) -> Instant:
         ctx, (name, trigger), edge = self._ctx, self._triggers[key], self._edges.get(key)

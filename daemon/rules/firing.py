@@ -32,11 +32,12 @@ class Firing:
         for kind in (Goal, Action):
             ctx.ledger.listen(kind, self._note_cause)
 
-    def fire(self, name: str, occasion: Occasion) -> None:
+    def fire(self, name: str, occasion: Occasion) -> bool:
+        """Returns whether the rule has run, and in time."""
         alerts = self._ctx.alerts
         if occasion.depth >= MAX_DEPTH:
             self.report_loop(name)
-            return
+            return False
         # What a rule fires on first after a restore, it may have acted on before.
         restored = self._ctx.ledger.marks(Restored).get(f"rule {name}")
         try:
@@ -47,6 +48,7 @@ class Firing:
                 log.info("rule %s has run for this already (%s), as %s", name, occasion.cause, admitted.entry.run.id)
             if restored:
                 self._ctx.ledger.erase(restored)
+            return not admitted.entry.run.late
         except Declined as declined:
             log.debug("%s", declined)
             if occasion.scheduled:
@@ -57,6 +59,7 @@ class Firing:
             alerts.tell(f"refused {name}", text)
             if occasion.scheduled:
                 self._admission.pass_over(name, occasion, "expired" if is_unknown else "failed", str(refusal))
+        return False
 
     def report_loop(self, name: str) -> None:
         text = f"Rule {name} was stopped: {MAX_DEPTH} runs in a row have each triggered the next. Break the loop."

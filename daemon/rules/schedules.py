@@ -12,7 +12,7 @@ from daemon.core.time import NEVER, Instant
 from daemon.engine.admit import Admission, Occasion
 from daemon.engine.context import Context
 from daemon.rules.firing import Firing
-from devices.spelling import DAY, HOUR
+from devices.spelling import DAY, HOUR, spoken
 
 MAX_COUNTED = 2000  # of the occurrences missed in one outage
 CLOCKS_CHANGE_BY_S = 3 * HOUR
@@ -90,6 +90,7 @@ class Schedules:
         if self._planned_for != (clock.boot.offset, clock.boot.synchronised):
             self._planned_for = clock.boot.offset, clock.boot.synchronised
             self._coming = sorted((after(self._done_until(key)), key) for key, (*_, after) in self._tables.items())
+            self._warn_if_behind(wall)
         due = []
         while self._coming[0][0] <= wall:
             first, key = self._coming[0]
@@ -99,6 +100,13 @@ class Schedules:
         for last, key, first, missed in sorted(due):  # in the order in which they would have run
             self._run(key, first, last, missed)
         return clock.at_wall(self._coming[0][0])
+
+    def _warn_if_behind(self, wall: float) -> None:
+        """What has run is not run again, so nothing runs until such a clock has caught up."""
+        behind = max(self._marks[key].wall for key in self._tables) - wall
+        if behind > HOUR and not self._ctx.clock.boot.synchronised:
+            text = f"The clock is behind by {spoken(behind)} or more, so schedules wait. Check the time server."
+            self._ctx.alerts.tell("clock", text)
 
     def _done_until(self, key: str) -> float:
         clock, mark = self._ctx.clock, self._marks.get(key)
@@ -133,7 +141,6 @@ class Schedules:
             skipped = Occasion(cause="its schedule", variables={}, scheduled=True)
             self._admission.pass_over(name, skipped, "expired", f"occurrences were missed: {span}")
             ctx.alerts.tell(f"missed {name}", f"Rule {name} missed occurrences: {span}.")
-        self._mark(key, last, ran=True)
         # A key taken from a wrong clock would block the real occurrence, so until it is right the mark serves.
         is_by_the_clock = isinstance(trigger, AtTrigger | CronTrigger)
         occasion = Occasion(
@@ -143,7 +150,7 @@ class Schedules:
             scheduled=True,
             key=f"{local:%Y-%m-%dT%H:%M:%S}" if is_by_the_clock and ctx.clock.boot.synchronised else None,
         )
-        self._firing.fire(name, occasion)
+        self._mark(key, last, ran=self._firing.fire(name, occasion))
 
     def _mark(self, key: str, wall: float, ran: bool = False) -> float:
         clock = self._ctx.clock

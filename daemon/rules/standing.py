@@ -57,17 +57,20 @@ class StandingRules:
         ctx.alerts.clear(f"unknown {name}", f"Rule {name} has its readings again.")
         if entry and is_whole and (entry.run.steps, entry.run.priority) == (steps, rule.priority):
             return NEVER
-        self._release(name, entry)
         if steps is None:
+            self._release(name, entry)
             return NEVER
         news = ctx.readings.news
         depth = self._firing.depth_after(news.device) if news else 0
         if depth >= MAX_DEPTH:
+            self._release(name, entry)
             self._firing.report_loop(name)
             self._resting_until[name] = ctx.clock.now() + LOOP_PAUSE_S
             return self._resting_until[name]
         is_replay = not ctx.readings.has_just_happened(was_known)
-        self._standing[name] = self._admission.stand(name, steps, variables, depth, is_replay).run.number
+        successor = self._admission.stand(name, steps, variables, depth, is_replay)  # first, so that there is no gap
+        self._release(name, entry)
+        self._standing[name] = successor.run.number
         return NEVER
 
     def _wanted(self, rule: Rule, variables: dict[str, Json]) -> tuple[Step, ...] | None:

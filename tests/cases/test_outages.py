@@ -133,3 +133,10 @@ def test_what_happens_again_within_the_hour_is_told_after_it(sim):
         sim.run(5 * MINUTE)
     sim.run(DAY)
     assert ["(4 times)" in text for text in sim.phones.texts("was refused")] == [False, True]
+
+
+def test_a_message_whose_permission_runs_out_before_its_channel_returns_expires(sim):
+    sim.start().phones.broken["phones"] = "unreachable"
+    run = sim.ask({"notify": "ana", "text": "hello", "confirm": {"expires": "1m"}})
+    sim.answer("approve", wait=HOUR)
+    assert sim.status(run) == "expired"

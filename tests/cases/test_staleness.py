@@ -136,3 +136,20 @@ def test_a_reboot_does_not_unlock_early_by_a_waived_end(sim):
     sim.start().ask({"set": "door", "to": "locked", "for": "8h", "then": "unlocked"})
     sim.down(MINUTE, sync_after=MINUTE, settle=10 * MINUTE)
     assert door.words == ["LOCK"]
+
+
+@pytest.mark.parametrize(("outage", "words"), [(0, ["LOCK", "UNLOCK"]), (15 * HOUR, ["LOCK"])])
+def test_a_while_that_ended_in_an_outage_does_not_unlock_at_the_start(sim, outage, words):
+    door = sim.gadget("door", "lock")
+    step = {"set": "door", "to": "locked", "then": "unlocked", "confirm": False}
+    standing(sim, "between('09:30', '12:00')", step).start(2 * HOUR).down(outage, settle=2 * HOUR)
+    assert door.words == words
+
+
+def test_a_held_condition_that_fell_due_in_an_outage_does_not_unlock_at_the_start(sim):
+    guest, door = sim.gadget("guest", "sensor", "no"), sim.gadget("door", "lock")
+    rule(sim, {"is": "state('guest') == 'yes'", "for": "2m"}, UNLOCK).start(MINUTE)
+    guest.become("yes")
+    sim.run(MINUTE)
+    sim.down(14 * HOUR, settle=5)
+    assert (door.sent, len(sim.questions)) == ([], 1)

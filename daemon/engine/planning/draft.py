@@ -12,6 +12,8 @@ from devices import templates
 from devices.contract import Json, Refused
 from devices.spelling import quoted, seconds
 
+ON_TIME_S = 5.0
+
 
 class Forbidden(Refused):
     """The caller may not ask for this."""
@@ -73,6 +75,12 @@ class Draft:
         """When a start that has not got through is given up."""
         return max(self.now + at_least, self.ctx.clock.time.earliest(self.run.at) - self.run.age + self.run.patience)
 
+    @property
+    def lateness(self) -> float:
+        """How far a scheduled run is behind its occurrence, from which an `until` is counted."""
+        late = self.run.age + (self.now - self.ctx.clock.time.latest(self.run.at) if self.step == 0 else 0)
+        return late if self.run.scheduled and late > ON_TIME_S else 0
+
     def as_written(self) -> None:
         self._scope = None
 
@@ -100,7 +108,7 @@ class Draft:
         if clock.is_waiting:
             raise templates.Unread("the clock is not synchronised yet; say how long with `for`, or wait a little")
         wall = clock.wall()
-        return self.now + (self.ctx.house.almanac.coming(self.text(source), wall) - wall), None
+        return self.now + (self.ctx.house.almanac.coming(self.text(source), wall - self.lateness) - wall), None
 
     def check_allowed(self, name: str, asked_as: str | None = None) -> None:
         """Leave to ask for a rule covers its steps."""

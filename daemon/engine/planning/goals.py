@@ -14,6 +14,7 @@ from daemon.engine.claims import Claims
 from daemon.engine.permits import Permits, is_met
 from daemon.engine.planning.draft import Draft, about
 from devices.contract import Json, Refused, State
+from devices.templates import Unread
 
 START_WAITS_S = 300.0
 RISKY_START_WAITS_S = 60.0
@@ -37,6 +38,9 @@ class _Wish(Struct, frozen=True):
 
 def plan_set(draft: Draft, step: Set, claims: Claims, permits: Permits) -> None:
     wish = _wish(draft, step)
+    if wish is None:
+        draft.mark("expired", f"set {', '.join(step.devices)} until {step.until}", "that time had passed")
+        return
     for name in _devices(draft, step):
         managed = draft.ctx.house.managed(name)
         try:
@@ -45,11 +49,14 @@ def plan_set(draft: Draft, step: Set, claims: Claims, permits: Permits) -> None:
             raise about(f"cannot set {name}", refusal) from None
 
 
-def _wish(draft: Draft, step: Set) -> _Wish:
+def _wish(draft: Draft, step: Set) -> _Wish | None:
+    """None if a late start has missed its `until`."""
     if draft.run.standing:
         draft.as_written()
     to, then, lasts = draft.fill(step.to), draft.fill(step.then), draft.length(step.lasts)
     until, until_true = draft.until(step.until)
+    if until is not None and draft.now - draft.lateness < until <= draft.now:
+        return None
     if lasts is not None and until is not None:
         lasts, until = min(lasts, until - draft.now), None
     if (lasts is not None and lasts <= 0) or (until is not None and until <= draft.now):
@@ -65,8 +72,11 @@ def _wish(draft: Draft, step: Set) -> _Wish:
 def _plan_device(draft: Draft, managed: Managed, wish: _Wish, claims: Claims, permits: Permits) -> None:
     name, kind, late = managed.device.name, managed.device.kind, draft.run.late
     state = kinds.wanted(kind, wish.to)
-    before = claims.owed_state(name) or kinds.restorable(kind, draft.ctx.readings.sights[name].state, state)
-    end = _end_state(managed, state, wish, before) if wish.is_timed or draft.run.standing else None
+    before = kinds.previous(kind, draft.ctx.readings.sights[name].state, claims.owed_state(name), state)
+    has_end = wish.is_timed or draft.run.standing
+    if has_end and before is None and _may_await_reading(draft, managed, state, wish):
+        raise Unread("its present state has not come in yet")
+    end = _end_state(managed, state, wish, before) if has_end else None
     if state != managed.safe and not draft.may_move_things():
         draft.too_late(f"set {name} to {kinds.describe(state)}")
         return
@@ -100,6 +110,15 @@ def _devices(draft: Draft, step: Set) -> list[str]:
     for name, glob in names.items():
         draft.check_allowed(name, glob)
     return [name for name in names if name not in draft.done]
+
+
+def _may_await_reading(draft: Draft, managed: Managed, state: State, wish: _Wish) -> bool:
+    """Just after a start, a rule that is to put things back first finds out how they are, unless it is urgent."""
+    ctx, run = draft.ctx, draft.run
+    returns = wish.then == "previous" or (wish.then is None and managed.safe in (None, state))
+    if not (returns and run.rule) or (state == managed.safe and run.priority > 0):
+        return False
+    return ctx.is_starting() and ctx.readings.await_first(managed.device, managed.how.answer_s)
 
 
 def _end_state(managed: Managed, state: State, wish: _Wish, before: State | None) -> State | None:
