@@ -83,9 +83,12 @@ def winner(goals: Iterable[Goal], now: Instant, time: Timeline) -> Goal | None:
 
 
 def complements(end: Goal, claim: Goal) -> bool:
-    """The end sets a field that the claim leaves alone, such as the mode beside a setpoint, and contradicts none."""
+    """The end sets a field that the claim leaves alone, such as the mode beside a setpoint.
+
+    It may contradict a level, which a claim that lasts will set again, but not the claim's `state`.
+    """
     ours, theirs = end.state, claim.state
-    agree = all(ours[name] == theirs[name] for name in ours if name in theirs)
+    agree = all(ours[name] == theirs[name] for name in ours if name in theirs and (claim.is_bare or name == "state"))
     return agree and not ours.keys() <= theirs.keys() and "position" not in ours | theirs
 
 

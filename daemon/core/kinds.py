@@ -194,11 +194,15 @@ def restorable(kind: Kind, reading: State | None, like: State) -> State | None:
         return None
 
 
-def previous(kind: Kind, reading: State | None, owed: State | None, like: State) -> State | None:
+def previous(kind: Kind, reading: State | None, owed: list[State], like: State) -> State | None:
     """What a change to `like` is to go back to. What is owed to the device counts before what it shows now."""
-    if owed and ("position" in KINDS[kind].fields or not owed.keys().isdisjoint(like)):
-        return owed
-    return restorable(kind, reading, like)
+    if owed and "position" in KINDS[kind].fields:
+        return owed[-1]
+    state = restorable(kind, reading, like) or {}
+    for end in owed:
+        if not end.keys().isdisjoint(like):
+            state = wanted(kind, state | end)
+    return state or None
 
 
 def risk(kind: Kind, entrance: bool, state: State) -> str | None:

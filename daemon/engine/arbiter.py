@@ -4,7 +4,8 @@ from math import nextafter
 
 from msgspec.structs import replace
 
-from daemon.core import goals
+from daemon.config.house import Managed
+from daemon.core import goals, kinds
 from daemon.core.records import Evidence, Goal
 from daemon.core.status import CARRIED_OUT, Status
 from daemon.core.time import NEVER, Instant
@@ -51,14 +52,28 @@ class Arbiter:
             self.ends.retire(top, now)
         self._ctx.ledger.write(replace(top, displaced=False, watchful=watchful, active=top.active and not top.is_bare))
 
-    def credit_outranked(self, top: Goal, now: Instant) -> None:
+    def credit_outranked(self, managed: Managed, top: Goal, now: Instant) -> None:
         """A set whose state a better goal keeps already need not hold up its run. A safe one still gets its turn."""
+        ctx, sight = self._ctx, self._ctx.readings.sights[top.device]
+        if not (sight.is_evidence and kinds.agrees(top.state, sight.state or {})):
+            return
         for goal in self._claims.on(top.device):
             is_waiting = goal.role == "set" and goal.status == "pending" and goals.is_claiming(goal)
-            if is_waiting and goal.state == top.state and not (goal.once or goal.attempts):
+            if not is_waiting or goal.state != top.state or goal.once or goal.attempts:
+                continue
+            is_fresh = sight.read_at >= goal.at or bool(sight.online and not managed.device.answers)
+            if not is_fresh and sight.asked_at < goal.at:
+                sight.asked_at = now
+                ctx.readings.refresh([managed.device])
+            if is_fresh:
                 seen = Evidence(kind="observed", at=now, detail=f"{top.id} keeps it so")
-                stays = goal.expires is None or not goal.is_bare
-                self._ctx.ledger.write(replace(goal, status="done", evidence=seen, displaced=True, active=stays))
+                goal = replace(goal, status="done", evidence=seen)
+            elif now < (answer_by := sight.asked_at + managed.how.answer_s):
+                ctx.queue.also_at(answer_by)
+                continue
+            else:
+                goal = replace(goal, status="unverified", note=f"{top.id} keeps it so, but it did not answer")
+            ctx.ledger.write(replace(goal, displaced=True, active=goal.expires is None or not goal.is_bare))
 
     def overridden(self, device: str, besides: Goal | None = None) -> Goal | None:
         """The goal that a change by hand would win over."""

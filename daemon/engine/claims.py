@@ -24,10 +24,9 @@ class Claims:
         """Those with an end come first, because ends go out first."""
         return sorted(self._by_device, key=lambda name: not any(goal.is_owed for goal in self.on(name)))
 
-    def owed_state(self, device: str) -> State | None:
-        """What the device would come back to, if it is only on loan now."""
-        ends = [goal for goal in self.on(device) if goal.role == "end" and goal.active and not goal.presumed]
-        return ends[-1].state if ends else None
+    def owed_states(self, device: str) -> list[State]:
+        """What the device would come back to, if it is only on loan now. The latest is last."""
+        return [goal.state for goal in self.on(device) if goal.role == "end" and goal.active and not goal.presumed]
 
     def _index(self, goal: Goal) -> None:
         if goal.is_open:

@@ -69,9 +69,8 @@ class Goals:
             return wake
         if top.status in CARRIED_OUT and top.active and top.role != "hand" and not top.displaced:
             self._arbiter.ends.retire(top, now)
-            sight = ctx.readings.sights[name]
-            if len(live) > 1 and sight.is_evidence and kinds.agrees(top.state, sight.state or {}):
-                self._arbiter.credit_outranked(top, now)
+            if reachable and len(live) > 1:
+                self._arbiter.credit_outranked(reachable, top, now)
         if managed is None:
             ctx.readings.watch(ANY_DEVICE)
         return min(wake, self._pursue(reachable, top, now) if reachable else self._obstacles.out_of_reach(top, now))

@@ -11,6 +11,7 @@ from tests.sim.verdict import never_so
 
 PERMISSION_S = 2 * MINUTE
 MAX_ON_S = 20 * MINUTE
+HEATING = {"state": "heat", "temperature": 21}
 
 
 def of_standing_goals(tangle):
@@ -42,6 +43,9 @@ def _of_devices(tangle, goals):
     for name in ("heater",) if tangle.restored else ("heater", "valve", "lamp"):
         if gadgets[name].word != "OFF":
             yield "lost ends", f"{name} is still on"
+    # A late command is taken back only in the fields of the device's latest goal.
+    if gadgets["thermostat"].state != HEATING and not (tangle.restored or sim.faults.happened["command", "late"]):
+        yield "lost ends", f"the thermostat is left at {gadgets['thermostat'].state}"
     on_since = None
     for (at, state), (until, _) in pairwise(gadgets["heater"].past):
         on_since = (on_since or at) if state["state"] == "ON" else None

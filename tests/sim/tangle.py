@@ -35,6 +35,13 @@ RULES = """
     [rules.visit]
     while = "state('guest') == 'yes'"
     steps = [{ set = "door", to = "unlocked" }]
+    [rules.setback]
+    while = "state('dark') == 'yes'"
+    steps = [{ set = "thermostat", to = 17 }]
+    [rules.window]
+    while = "state('guest') == 'yes'"
+    priority = 5
+    steps = [{ set = "thermostat", to = "off" }]
     [rules.zones]
     when = { mqtt = "zones" }
     steps = [{ set = "valve", to = "on", for = "40s", finish = true }, { set = "heater", to = "on", for = "40s" }]
@@ -55,7 +62,7 @@ RULES = """
     mode = "ignore"
     steps = [{ set = "garage", to = "open", for = "3m", then = "closed" }, { wait = "1m" }]
 """
-RULE_NAMES = ("porch", "soak", "flood", "visit", "zones", "fill", "evening", "airing")
+RULE_NAMES = ("porch", "soak", "flood", "visit", "setback", "window", "zones", "fill", "evening", "airing")
 
 
 class Tangle:
@@ -66,6 +73,7 @@ class Tangle:
         self.backup, self.restored, self.edited = None, False, False
         for name, kind in (("valve", "switch"), ("heater", "switch"), ("lamp", "light"), ("garage", "cover")):
             sim.gadget(name, kind, has_will=self.dice.random() < 0.5, retains=self.dice.random() < 0.5)
+        sim.gadget("thermostat", "climate", dict(invariants.HEATING), has_will=self.dice.random() < 0.5)
         sim.gadget("door", "lock", relocks_after=self.dice.choice([None, 20]))
         for name in SENSORS:
             sim.gadget(name, "sensor", "no", has_will=True)
@@ -100,7 +108,7 @@ class Tangle:
     def _note(self, *what):
         self.story.append(f"{self.sim.world.elapsed:9.2f} {' '.join(map(str, what))}")
 
-    # Nobody ever wants the valve or the lamp on for good, so both must end off.
+    # Nobody ever wants the valve or the lamp on for good, so both must end off, and the thermostat as it began.
 
     def _step(self):
         dice = self.dice
@@ -110,6 +118,7 @@ class Tangle:
             {"set": dice.choice(["valve", "lamp", "heater"]), "to": "off", **dice.choice([{}, length])},
             {"set": "lamp", "to": dice.randint(2, 100), **length},
             {"set": "heater", "to": "on"},
+            {"set": "thermostat", "to": dice.choice([24, "off", {"state": "cool", "temperature": 19}]), **length},
             {"set": "door", "to": dice.choice(["locked", "unlocked"]), **dice.choice([{}, length])},
             {"set": "garage", "to": dice.choice(["open", "closed"]), **dice.choice([{}, length])},
             {"do": dice.choice(episode.ORDERING), "with": {"item": dice.choice(["salt", "pellets"])}},

@@ -63,7 +63,8 @@ def never_so(sim, goals):
         start, end = (time.wall(goal.at) - 1, time.wall(goal.evidence.at)) if is_dated else (0, float("inf"))
         ends = [at for at, _ in past[1:]] + [float("inf")]
         states = [state for (at, state), until in zip(past, ends, strict=True) if at <= end + 0.01 and until >= start]
-        if not any(state["state"].lower() == goal.state["state"] for state in states):
+        field, value = next(iter(goal.state.items()))
+        if not any(str(state[field]).lower() == str(value) for state in states):
             yield goal
 
 

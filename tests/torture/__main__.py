@@ -3,6 +3,7 @@
 import argparse
 import gc
 import json
+import signal
 import statistics
 import sys
 from collections import Counter
@@ -14,27 +15,30 @@ from tests.torture import baselines, power
 from tests.torture.volume import in_own_namespace
 
 CHUNK = 250
+LONGEST_CPU_S = 60
 COMPARED_EVERY = 10
 WITH_ALL, SAME_TERMS = "settled, with every fault", "settled"
 
 
 def in_chunks(play_chunk, first, count, processes):
     end = first + count
-    with Pool(processes, _spare_the_collector, maxtasksperchild=8) as pool:
+    with Pool(processes, _set_up_worker, maxtasksperchild=8) as pool:
         chunks = [range(start, min(start + CHUNK, end)) for start in range(first, end, CHUNK)]
         yield from pool.imap_unordered(play_chunk, chunks)
 
 
-def _spare_the_collector():
+def _set_up_worker():
+    signal.signal(signal.SIGVTALRM, lambda *_: sys.exit("it spins"))  # asyncio lets only SystemExit through
     gc.freeze()
     gc.set_threshold(50_000)
 
 
 def played(kind, seed):
     """A seed that breaks a promise is printed at once."""
+    signal.setitimer(signal.ITIMER_VIRTUAL, LONGEST_CPU_S)
     try:
         counts, broken, extra = kind.play(seed)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         counts, broken, extra = Counter(stuck=1), [f"it raised {error!r}"], None
     for line in broken:
         print(f"{kind.__name__} {seed}: {line}", file=sys.stderr, flush=True)

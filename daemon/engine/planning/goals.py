@@ -72,7 +72,7 @@ def _wish(draft: Draft, step: Set) -> _Wish | None:
 def _plan_device(draft: Draft, managed: Managed, wish: _Wish, claims: Claims, permits: Permits) -> None:
     name, kind, late = managed.device.name, managed.device.kind, draft.run.late
     state = kinds.wanted(kind, wish.to)
-    before = kinds.previous(kind, draft.ctx.readings.sights[name].state, claims.owed_state(name), state)
+    before = kinds.previous(kind, draft.ctx.readings.sights[name].state, claims.owed_states(name), state)
     has_end = wish.is_timed or draft.run.standing
     if has_end and before is None and _may_await_reading(draft, managed, state, wish):
         raise Unread("its present state has not come in yet")
