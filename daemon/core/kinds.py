@@ -202,7 +202,8 @@ def previous(kind: Kind, reading: State | None, owed: list[State], like: State) 
     for end in owed:
         if not end.keys().isdisjoint(like):
             state = wanted(kind, state | end)
-    return state or None
+    is_whole = reading is not None or state.keys() >= like.keys() or state.get("state") == "off"
+    return state if state and is_whole else None
 
 
 def risk(kind: Kind, entrance: bool, state: State) -> str | None:

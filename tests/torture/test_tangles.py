@@ -20,3 +20,8 @@ def test_the_tangles_catch_a_deliberate_defect(name):
     promises, applied = defects.DEFECTS[name]
     with applied():
         assert any(promises & tangle.play(seed)[0].keys() for seed in range(150))
+
+
+@pytest.mark.parametrize("seed", [3004, 3569])
+def test_the_rare_tangles_in_which_only_a_part_of_the_earlier_state_is_known(seed):
+    assert tangle.play(seed)[1] == []
