@@ -11,6 +11,7 @@ from daemon.core.recovery import Ask, Conclude, Send, Sleep
 from daemon.core.sight import Sight
 from daemon.core.status import CARRIED_OUT, Status
 from daemon.core.time import NEVER, Instant, Timeline, backoff
+from devices.contract import Kind, State
 
 QUICK_TRIES = 3
 LONGEST_PAUSE_S = 120.0
@@ -78,22 +79,38 @@ def winner(goals: Iterable[Goal], now: Instant, time: Timeline) -> Goal | None:
             owed.append(goal)
     best = max(claims, key=rank) if claims else None
     if best and not (best.blocked or (best.once and best.displaced)):
-        owed = [end for end in owed if complements(end, best) and not _defeats(end, best)]
+        owed = [end for end in owed if complements(end, best) and not _must_wait(end, best)]
     return max(owed, key=lambda end: (end.at, end.run)) if owed else best
 
 
 def complements(end: Goal, claim: Goal) -> bool:
-    """The end sets a field that the claim leaves alone, such as the mode beside a setpoint.
+    """The end puts back a field that the claim leaves alone, such as the mode beside a setpoint.
 
     It may contradict a level, which a claim that lasts will set again, but not the claim's `state`.
     """
     ours, theirs = end.state, claim.state
     agree = all(ours[name] == theirs[name] for name in ours if name in theirs and (claim.is_bare or name == "state"))
-    return agree and not ours.keys() <= theirs.keys() and "position" not in ours | theirs
+    return (
+        agree and any(name in ours and name not in theirs for name in end.restores) and "position" not in ours | theirs
+    )
 
 
-def _defeats(end: Goal, claim: Goal) -> bool:
-    return end.state.get("state") == "off" and claim.priority > end.priority
+def _must_wait(end: Goal, claim: Goal) -> bool:
+    would_defeat = end.state.get("state") == "off" and claim.priority > end.priority
+    return would_defeat or (end.blocked and claim.status not in CARRIED_OUT)
+
+
+def previous(kind: Kind, reading: State | None, ends: list[Goal], like: State) -> State | None:
+    """What a change to `like` is to go back to. What is owed to the device counts before what it shows now."""
+    if ends and "position" in kinds.KINDS[kind].fields:
+        return ends[-1].state
+    state = kinds.restorable(kind, reading, like) or {}
+    for end in ends:
+        if not end.state.keys().isdisjoint(like):
+            owed = {name: value for name, value in end.state.items() if name in like or name in end.restores}
+            state = kinds.wanted(kind, state | owed)
+    is_whole = reading is not None or state.keys() >= like.keys() or state.get("state") == "off"
+    return state if state and is_whole else None
 
 
 def supersedes(newer: Goal, older: Goal) -> bool:
@@ -126,7 +143,7 @@ def is_last_word(goal: Goal) -> bool:
     """It is over, and nothing has followed it, so it answers for a state that does not hold."""
     if goal.active or goal.once or goal.status not in CARRIED_OUT:
         return False
-    return goal.is_bare or goal.is_owed or (goal.safe and not goal.displaced)
+    return goal.is_bare or goal.is_owed or (goal.safe and goal.role != "hand" and not goal.displaced)
 
 
 def is_overdue(goal: Goal, how: Handling, now: Instant, time: Timeline) -> bool:

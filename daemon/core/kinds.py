@@ -194,18 +194,6 @@ def restorable(kind: Kind, reading: State | None, like: State) -> State | None:
         return None
 
 
-def previous(kind: Kind, reading: State | None, owed: list[State], like: State) -> State | None:
-    """What a change to `like` is to go back to. What is owed to the device counts before what it shows now."""
-    if owed and "position" in KINDS[kind].fields:
-        return owed[-1]
-    state = restorable(kind, reading, like) or {}
-    for end in owed:
-        if not end.keys().isdisjoint(like):
-            state = wanted(kind, state | end)
-    is_whole = reading is not None or state.keys() >= like.keys() or state.get("state") == "off"
-    return state if state and is_whole else None
-
-
 def risk(kind: Kind, entrance: bool, state: State) -> str | None:
     """Why this change needs a person."""
     if kind == "lock" and state.get("state") != "locked":

@@ -167,6 +167,7 @@ class Goal(_Intent, frozen=True):
     until: Instant | None = None
     until_true: str | None = None
     start: int | None = None  # an end: the index of the intent that it ends
+    restores: tuple[str, ...] = ()  # an end: the fields that were changed, and that it puts back
     awaited: bool = False  # an end: the run goes on only after it
     spec: Json = None  # an end: how to reach the device if it leaves the config
     over: str | None = None  # a change by hand: the goal that it overrides

@@ -82,7 +82,7 @@ class Actions:
         """Nobody is asked about what the limit rules out anyway."""
         if objection := self._limits.objection(action):
             text = f"“{action.text}” was denied ({action.id}): {objection}"
-            if self._ctx.ledger.entries[action.run].run.scheduled:
+            if self._ctx.ledger.entries[action.run].run.scheduled and self._limits.is_newly_reached(action):
                 self._ctx.alerts.tell(f"limit {action.target}", text)
             else:  # to hold back a sensor that keeps asking is what a limit is for
                 log.warning("%s", text)

@@ -34,7 +34,7 @@ class Alerts:
         if len(self._recent) > 10 * MAX_WAITING:
             self._recent.clear()
         due = self._recent[key] = max(now, self._recent.get(key, -REPEAT_AFTER_S) + REPEAT_AFTER_S)
-        self._ledger.write(Alert(key=key, text=text, at=due))
+        self._ledger.write(Alert(key=key, text=text if due == now else f"Within the last hour: {text}", at=due))
 
     def warn(self, key: str, text: str) -> None:
         """Something is wrong, and stays so until `clear`."""

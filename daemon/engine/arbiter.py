@@ -53,7 +53,7 @@ class Arbiter:
         self._ctx.ledger.write(replace(top, displaced=False, watchful=watchful, active=top.active and not top.is_bare))
 
     def credit_outranked(self, managed: Managed, top: Goal, now: Instant) -> None:
-        """A set whose state a better goal keeps already need not hold up its run. A safe one still gets its turn."""
+        """A set whose state a better goal keeps already need not hold up its run. It still gets its turn."""
         ctx, sight = self._ctx, self._ctx.readings.sights[top.device]
         if not (sight.is_evidence and kinds.agrees(top.state, sight.state or {})):
             return
@@ -73,7 +73,7 @@ class Arbiter:
                 continue
             else:
                 goal = replace(goal, status="unverified", note=f"{top.id} keeps it so, but it did not answer")
-            ctx.ledger.write(replace(goal, displaced=True, active=goal.expires is None or not goal.is_bare))
+            ctx.ledger.write(replace(goal, displaced=True))
 
     def overridden(self, device: str, besides: Goal | None = None) -> Goal | None:
         """The goal that a change by hand would win over."""
@@ -124,7 +124,8 @@ class Arbiter:
             over = goal if now >= ends_at else replace(goal, until=now)
             self._end(over, now, "expired", "its time ran out before it was confirmed")
             return AGAIN if goal.watchful else NEVER
-        if goal.expires is None or goal.evidence or goal.status in CARRIED_OUT or goal.status == "held":
+        has_had_its_turn = (goal.evidence or goal.status in CARRIED_OUT) and (goal.attempts or not goal.is_bare)
+        if goal.expires is None or has_had_its_turn or goal.status == "held":
             return ends_at
         if now >= time.earliest(goal.expires) and not (goal.once and goal.may_have_happened):
             unsent = f"it could not be sent in time: {goal.note}".removesuffix(": ")

@@ -2,7 +2,6 @@
 
 from daemon.core.records import Goal
 from daemon.journal.ledger import Ledger
-from devices.contract import State
 
 
 class Claims:
@@ -24,9 +23,9 @@ class Claims:
         """Those with an end come first, because ends go out first."""
         return sorted(self._by_device, key=lambda name: not any(goal.is_owed for goal in self.on(name)))
 
-    def owed_states(self, device: str) -> list[State]:
+    def ends(self, device: str) -> list[Goal]:
         """What the device would come back to, if it is only on loan now. The latest is last."""
-        return [goal.state for goal in self.on(device) if goal.role == "end" and goal.active and not goal.presumed]
+        return [goal for goal in self.on(device) if goal.role == "end" and goal.active and not goal.presumed]
 
     def _index(self, goal: Goal) -> None:
         if goal.is_open:

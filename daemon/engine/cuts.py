@@ -59,7 +59,7 @@ class Cuts:
         # What it was when it went away, or if nobody missed it, before it came back.
         is_last_look = not presence.online or (is_back and name not in self._before)
         if is_last_look and ctx.house.policy(name).after_cut:
-            state = kinds.previous(device.kind, sight.state, self._claims.owed_states(name), {"state": ""})
+            state = goals.previous(device.kind, sight.state, self._claims.ends(name), {"state": ""})
             if state and not (device.entrance or kinds.risk(device.kind, device.entrance, state)):
                 self._before[name] = state
         if is_back:

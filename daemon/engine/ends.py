@@ -49,8 +49,8 @@ class Ends:
             is_waiting = end.role == "end" and end.active and not end.doubt
             if not is_waiting or end.id == top.id or is_own or goals.complements(end, top):
                 continue
-            start = self._start_of(end)
-            replaces_start = top.role == "set" and top.priority >= end.priority and not start.active
+            is_over = end.start is None or not self._start_of(end).active
+            replaces_start = top.role == "set" and top.priority >= end.priority and is_over
             if end.status not in CARRIED_OUT and (replaces_start or goals.is_due(end, now, self._ctx.clock.time)):
                 self._end(end, now, "superseded", f"{top.id} took its place")
 

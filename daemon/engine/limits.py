@@ -13,6 +13,7 @@ class Limits:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
         self._spent = ctx.ledger.marks(Spent)
+        self._told: dict[str, Spent] = {}
 
     def objection(self, action: Action) -> str | None:
         configured = self._ctx.house.actions.get(action.target) if action.via == "actions" else None
@@ -21,6 +22,12 @@ class Limits:
         if len(self._others(action, limit.period)) < limit.count:
             return None
         return f"{action.target} has reached its limit of {limit.count} in {spoken(limit.period)}"
+
+    def is_newly_reached(self, action: Action) -> bool:
+        """True once for each time that the limit fills."""
+        sent, told = self._spent[action.target], self._told.get(action.target)
+        self._told[action.target] = sent
+        return sent is not told
 
     def spend(self, action: Action) -> None:
         configured = self._ctx.house.actions.get(action.target) if action.via == "actions" else None

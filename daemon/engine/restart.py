@@ -10,7 +10,7 @@ from daemon.core.marks import Outage, Restored
 from daemon.core.records import Choice, Entry, Goal, Wait
 from daemon.engine import restore
 from daemon.engine.context import Context
-from devices.contract import Json, Refused
+from devices.contract import Device, Json, Refused
 
 log = logging.getLogger(__name__)
 
@@ -40,11 +40,20 @@ def pick_up(ctx: Context) -> None:
 def _follow_renames(ctx: Context) -> None:
     """Under two names, one device would be fought over."""
     house, goals = ctx.house, [it for it in ctx.ledger.live_intents() if isinstance(it, Goal) and it.is_open]
-    if gone := {goal.device: goal.spec for goal in goals if goal.spec and goal.device not in house.devices}:
-        by_spec = {_spelt(spec): name for name, spec in house.specs.items()}
-        for goal in goals:
-            if goal.device in gone and (name := by_spec.get(_spelt(gone[goal.device]))):
-                ctx.ledger.write(replace(goal, device=name))
+    if not (gone := {goal.device: goal for goal in goals if goal.spec and goal.device not in house.devices}):
+        return
+    by_spec: dict[bytes, list[Device]] = {}
+    for name, spec in house.specs.items():
+        by_spec.setdefault(_spelt(spec), []).append(house.devices[name])
+    renamed = {
+        end.device: device.name
+        for end in gone.values()
+        for device in by_spec.get(_spelt(end.spec), ())
+        if device.prepare(end.id, end.state, None) == end.request  # a driver may address a device by its name
+    }
+    for goal in goals:
+        if goal.device in renamed:
+            ctx.ledger.write(replace(goal, device=renamed[goal.device]))
 
 
 def _spelt(spec: Json) -> bytes:

@@ -35,9 +35,10 @@ def distrust(ctx: Context) -> None:
 
 def _awaits_the_all_clear(entry: Entry) -> bool:
     """It holds a safe state, and has nothing left to do but ask. To stop it would reopen the main in a leak."""
-    open_goals = [intent for intent in entry.intents if isinstance(intent, Goal) and intent.active]
+    active = [intent for intent in entry.intents if isinstance(intent, Goal) and intent.active]
+    held = [goal for goal in active if goal.risk or not goal.is_owed]
     only_asks = all(isinstance(step, Notify) for step in entry.run.steps[entry.run.step :])
-    return only_asks and bool(open_goals) and all(goal.safe and goal.until_true for goal in open_goals)
+    return only_asks and bool(held) and all(goal.safe and goal.until_true for goal in held)
 
 
 def _voided(ctx: Context, intent: Intent, entry: Entry, now: Instant) -> Intent | None:

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from daemon.config import params
+from daemon.config.references import devices_read
 from daemon.config.rules import IsTrigger, SilentTrigger
 from daemon.core.marks import Edge
 from daemon.core.records import RISKY_PATIENCE_S
@@ -10,6 +11,7 @@ from daemon.core.time import NEVER, Instant
 from daemon.engine.admit import Occasion
 from daemon.engine.context import Context
 from daemon.rules.firing import Firing
+from devices.contract import Json
 from devices.spelling import spoken
 
 
@@ -58,7 +60,7 @@ class ConditionTriggers:
         news, words = ctx.readings.news, ctx.expressions.words_read
         if edge and not was_known:
             # It was unknown meanwhile. If other words make it true now, such as another sensor's, that is news.
-            is_same = (edge.words is None or words.items() <= edge.words.items()) if edge.fired else trigger.gaps
+            is_same = not _has_other_words(edge, words, trigger) if edge.fired else trigger.gaps
             edge = edge if is_same else None
         if edge or (news and news.source == "echo"):  # the device's own word is yet to come
             return self._noted(edge)
@@ -80,11 +82,12 @@ class ConditionTriggers:
         if steady_for is not None and (paused_until := ctx.paused_until(name)):
             return paused_until
         ctx.ledger.write(replace(edge, fired=True))
+        patience = ctx.house.rules[name].skip_after or RISKY_PATIENCE_S
         occasion = Occasion(
             cause=trigger.expression + (f" for {spoken(steady_for)}" if steady_for else ""),
             variables={},
             depth=self._firing.depth_after(news.device) if news else 0,
-            unprompted=edge.found or overdue > RISKY_PATIENCE_S or not ctx.clock.time.is_known(edge.since),
+            unprompted=edge.found or overdue > patience or not ctx.clock.time.is_known(edge.since),
         )
         self._firing.fire(name, occasion)
         return NEVER
@@ -116,3 +119,11 @@ class ConditionTriggers:
             cause = f"{trigger.silent} was silent for {spoken(trigger.steady_for)}"
             self._firing.fire(name, Occasion(cause=cause, variables={"device": trigger.silent}))
         return NEVER
+
+
+def _has_other_words(edge: Edge, words: dict[str, Json], trigger: IsTrigger) -> bool:
+    """A device that is named, but was not read before, may only have stood behind an `or`."""
+    named, before = devices_read(trigger.expression, "state"), edge.words
+    return before is not None and any(
+        before[key] != word if key in before else key.partition("\n")[0] not in named for key, word in words.items()
+    )

@@ -55,6 +55,7 @@ class GenericDevice(MqttDevice):
         self._query = (settings.query_topic, settings.query_payload) if settings.query_topic else None
         self.answers = settings.query_topic is not None
         self._answer_by: float | None = None  # while a query is out
+        self._has_reported = False
         self._plain = settings.format == "plain"
         self._fields = settings.fields
         self._commands = COMMAND_WORDS.get(self.kind, {})
@@ -85,7 +86,8 @@ class GenericDevice(MqttDevice):
     async def refresh(self) -> None:
         if self._query:
             self.broker.publish(*self._query)
-            self._answer_by = asyncio.get_running_loop().time() + ANSWER_WITHIN_S
+            if self.kind == "sensor" or not self._has_reported:  # otherwise it may be answering a command
+                self._answer_by = asyncio.get_running_loop().time() + ANSWER_WITHIN_S
 
     def _read_state(self, topic: str, payload: bytes, replayed: bool) -> Iterator[Event]:
         if not payload:
@@ -103,6 +105,6 @@ class GenericDevice(MqttDevice):
         if self._states and "state" in state:
             state["state"] = self._states.get(str(state["state"]).strip().lower(), state["state"])
         asked = self._answer_by is not None and asyncio.get_running_loop().time() < self._answer_by
-        self._answer_by = None
+        self._answer_by, self._has_reported = None, True
         is_press = self.kind == "sensor" and bool(state.get("action")) and not (replayed or asked)
         yield Reading(self.name, state, "retained" if replayed else "live", is_press, asked=asked)

@@ -56,7 +56,8 @@ def test_a_renamed_device_keeps_its_goals(sim):
     assert lamp.word == "OFF"
 
 
-def test_a_restore_keeps_a_safe_state_that_waits_for_the_all_clear(sim):
+@pytest.mark.parametrize("then", ["keep", "on"])
+def test_a_restore_keeps_a_safe_state_that_waits_for_the_all_clear(sim, then):
     leak, main = sim.gadget("leak", "sensor", "dry"), sim.gadget("main", state="ON")
     sim.configure("""
         rules.supply = { while = "true", steps = [{ set = "main", to = "on" }] }
@@ -67,7 +68,8 @@ def test_a_restore_keeps_a_safe_state_that_waits_for_the_all_clear(sim):
           { set = "main", to = "off", until = "cleared is defined", then = "keep" },
           { notify = "ana", text = "A leak", remind = "5m", choices = ["All clear"], as = "cleared" },
         ]
-    """).start(MINUTE)
+    """).tables["rules"]["leak"]["steps"][0]["then"] = then
+    sim.start(MINUTE)
     leak.become("wet")
     sim.run(MINUTE)
     sim.kill()
@@ -141,3 +143,14 @@ def test_a_question_outlives_the_person_it_was_for(sim):
     sim.tables["people"] = {"second": {"reach": {"phones": "second"}}}
     sim.down(1, settle=MINUTE)
     assert len(sim.phones.questions("second")) == 1
+
+
+def test_a_deleted_device_is_not_taken_for_a_sibling_with_the_same_table(sim):
+    heard = []
+    sim.broker.handlers["garden/switch/lawn/command"] = heard.append
+    table = {"driver": "esphome", "kind": "switch", "topic": "garden"}
+    sim.configure({"devices": {"lawn": table, "beds": table}}).start()
+    run = sim.ask({"set": "lawn", "to": "on", "for": "1m"})
+    del sim.tables["devices"]["lawn"]
+    sim.down(1, settle=2 * MINUTE)
+    assert (sim.view(run).steps[0].end.text, heard[-1]) == ("set lawn to off", "OFF")

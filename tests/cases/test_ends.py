@@ -181,3 +181,12 @@ def test_an_end_that_its_guard_holds_back_raises_an_alert(sim):
     door = sim.gadget("door", "lock", guard={"locked": "state('frame') == 'shut'"}, confirm=False)
     sim.start().ask({"set": "door", "to": "unlocked", "for": "3s"}, wait=MINUTE)
     assert (door.words, len(sim.phones.texts("its guard does not hold"))) == (["UNLOCK"], 1)
+
+
+def test_an_off_that_is_owed_again_can_be_overtaken(sim):
+    valve = sim.gadget("valve")
+    sim.faults.script("command", 100, None, "lost")
+    sim.start().ask({"set": "valve", "to": "on", "for": "1h"})
+    sim.ask({"wait": "1s"}, {"set": "valve", "to": "off", "for": "10s"}, wait=100)
+    run = sim.ask({"set": "valve", "to": "on", "for": "5m"}, wait=HOUR)
+    assert (sim.status(run), valve.word) == ("done", "OFF")

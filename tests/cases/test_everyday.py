@@ -216,3 +216,63 @@ def test_an_occurrence_that_a_fast_clock_skipped_still_runs_at_its_time(sim):
 def test_a_clock_that_stays_behind_is_reported(sim):
     ordering(sim, when={"at": "10:00"}).down(MINUTE, error=-7 * DAY, sync_after=9 * DAY, settle=HOUR)
     assert len(sim.phones.texts("clock is behind")) == 1
+
+
+def test_a_safe_state_does_not_switch_off_the_heating_between_two_setpoints(sim):
+    heat = sim.gadget("heat", "climate", HEATING, safe="off")
+    standing(sim, "true", {"set": "heat", "to": "{{ 17 if between('10:00', '12:00') else 20 }}"}).start(MINUTE)
+    sim.ask({"set": "heat", "to": 24, "for": "10m"}, wait=5 * HOUR)
+    assert (heat.state, "off" in heat.words) == ({"state": "heat", "temperature": 20}, False)
+
+
+def test_an_end_that_its_guard_holds_back_lets_another_field_be_set(sim):
+    window = sim.gadget("window", "sensor", "open")
+    heat = sim.gadget("heat", "climate", HEATING, guard={"heat": "state('window') == 'shut'"})
+    sim.start().ask({"set": "heat", "to": "off", "for": "1m"}, wait=5 * MINUTE)
+    assert sim.status(sim.ask({"set": "heat", "to": 16})) == "done"
+    window.become("shut")
+    sim.run(1)
+    assert heat.state == {"state": "heat", "temperature": 16}
+
+
+@pytest.mark.parametrize(("length", "word"), [("2m", "ON"), ("1h", "OFF")])
+def test_a_state_that_a_higher_goal_keeps_already_outlasts_it_unless_it_has_expired(sim, length, word):
+    lamp = sim.gadget("lamp", "light")
+    rules(sim, r={"priority": 1, "steps": [{"set": "lamp", "to": "on", "for": length}]}).start().request({"rule": "r"})
+    sim.run(5)
+    run = sim.ask({"set": "lamp", "to": "on"}, wait=2 * HOUR)
+    assert (sim.status(run), lamp.word, sim.app.ctx.ledger.entries) == ("done", word, {})
+
+
+def test_a_restart_does_not_fire_a_condition_again_by_its_other_half(sim):
+    for name in "ab":
+        sim.gadget(name, "sensor", "home", retains=False)
+    when = {"is": "state('b') == 'home' or state('a') == 'home'"}
+    rules(sim, r={"when": when, "steps": [{"wait": "1s"}]}).start(MINUTE)
+    sim.gadgets["a"].become("away"), sim.run(1)
+    sim.gadgets["a"].become("home")
+    for _ in range(2):
+        sim.down(1, settle=MINUTE)
+    assert len(sim.runs()) == 1
+
+
+def test_a_slow_device_still_triggers_on_its_topic(sim):
+    relay, fan = sim.gadget("relay", answers_queries=False, query_topic="ignored"), sim.gadget("fan")
+    rules(sim, r={"when": {"mqtt": "house/relay"}, "steps": [{"set": "fan", "to": "on"}]}).start(MINUTE)
+    sim.faults.script("command", 2)
+    sim.ask({"set": "relay", "to": "on"}, wait=2.5)
+    assert (relay.word, fan.word) == ("ON", "ON")
+
+
+def test_a_hand_on_the_switch_after_everything_has_ended_is_left_alone(sim):
+    lamp = sim.gadget("lamp", "light")
+    standing(sim, "between('09:00', '10:00')", {"set": "lamp", "to": "on", "then": "keep"}).start(MINUTE)
+    sim.ask({"set": "lamp", "to": "off"}, wait=2 * HOUR)
+    lamp.become("ON")
+    sim.run(HOUR)
+    assert lamp.words == ["ON", "OFF"]
+
+
+def test_a_limit_that_keeps_denying_a_schedule_is_told_of_once(sim):
+    ordering(sim.configure({"actions": {"order": {"limit": "1/14d"}}}), when={"every": "1h"}).run(DAY)
+    assert (len(sim.shop.orders), len(sim.phones.texts("reached its limit"))) == (1, 1)

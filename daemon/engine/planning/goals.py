@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from daemon.config.house import Managed, is_glob
-from daemon.core import kinds
+from daemon.core import goals, kinds
 from daemon.core.records import Goal
 from daemon.core.steps import Set
 from daemon.core.time import Instant
@@ -72,7 +72,7 @@ def _wish(draft: Draft, step: Set) -> _Wish | None:
 def _plan_device(draft: Draft, managed: Managed, wish: _Wish, claims: Claims, permits: Permits) -> None:
     name, kind, late = managed.device.name, managed.device.kind, draft.run.late
     state = kinds.wanted(kind, wish.to)
-    before = kinds.previous(kind, draft.ctx.readings.sights[name].state, claims.owed_states(name), state)
+    before = goals.previous(kind, draft.ctx.readings.sights[name].state, claims.ends(name), state)
     has_end = wish.is_timed or draft.run.standing
     if has_end and before is None and _may_await_reading(draft, managed, state, wish):
         raise Unread("its present state has not come in yet")
@@ -89,7 +89,9 @@ def _plan_device(draft: Draft, managed: Managed, wish: _Wish, claims: Claims, pe
     draft.intents.append(start := _judged(draft, start, permits))
     if end is not None:
         ending = owed(draft, managed, end, "end", start.until, start.index)
-        draft.intents.append(_judged(draft, replace(ending, awaited=wish.finish, presumed=start.presumed), permits))
+        restores = tuple(end if end == before else state)
+        ending = replace(ending, restores=restores, awaited=wish.finish, presumed=start.presumed)
+        draft.intents.append(_judged(draft, ending, permits))
 
 
 def _devices(draft: Draft, step: Set) -> list[str]:
