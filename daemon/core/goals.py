@@ -194,7 +194,10 @@ def next_move(
     last = goal.attempts[-1]
     sent_at = time.earliest(last.at)
     if goal.may_have_happened:
-        # A replay may be older than the truth, so a safe state is not taken on its word.
+        # A replay may be older than the truth: ask if that can be done, and take no safe state on its word.
+        is_being_asked = how.answers and sight.source != "live" and sight.read_at <= sight.back
+        if agrees and is_being_asked and not (goal.once or goal.safe) and now < sight.back + how.answer_s:
+            return Sleep(sight.back + how.answer_s)
         if agrees and (goal.once or not goal.safe or sight.source == "live"):
             if not goal.once or now < sent_at + LATE_PROOF_S:
                 return Conclude("done", evidence="observed")
@@ -243,7 +246,7 @@ def _after_send(
             return Ask("it was sent once, and no reading confirms it")
         return Send("it reports another state" if answered else "it did not answer")
     ask_at = max(sight.sent_at, sight.asked_at) + how.answer_s / 2
-    if sight.source == "echo" and sight.asked_at < sight.sent_at:
+    if (sight.source == "echo" or (agrees and sight.online)) and sight.asked_at < sight.sent_at:
         return Refresh()
     if ask_at > travelled:
         return Sleep(due)
@@ -263,7 +266,8 @@ def _on_its_last_word(goal: Goal, sight: Sight, how: Handling, waited: bool, now
         if not goal.once and ((goal.safe and sight.outdated) or (goal.is_owed and (is_replay or sight.outdated))):
             holds = has_insisted and not (sight.outdated and how.answers and sight.read_at < sight.sent_at)
         else:
-            holds = waited or not (sight.outdated or sight.contrary_strays(goal.state, now))
+            is_unread = how.answers and sight.read_at < sight.sent_at
+            holds = waited or not (is_unread or sight.outdated or sight.contrary_strays(goal.state, now))
         return Conclude("done", "it was in this state already, and is online", "observed") if holds else None
     if (goal.safe or goal.is_owed) and (is_replay or sight.outdated):
         holds = has_insisted and goal.is_bare and goal.priority <= 0 and not sight.outdated

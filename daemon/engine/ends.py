@@ -27,6 +27,8 @@ class Ends:
                     self._end(end, now, "cancelled", "what it was to end never began")
                 elif end.presumed and kinds.agrees(start.state, self._ctx.readings.known(end.device) or {}):
                     self._end(end, now, "cancelled", f"it was {kinds.describe(start.state)} already")
+                elif end.presumed and self._ctx.readings.sights[end.device].sent_at > end.at:
+                    self._end(end, now, "cancelled", "another goal had the device before it was read")
                 return NEVER
             due = start.until or (None if start.active else end.not_before or now)
             if end.not_before is None and due and end.at < self._ctx.clock.started and self._is_just_back(now):

@@ -22,6 +22,6 @@ def test_the_tangles_catch_a_deliberate_defect(name):
         assert any(promises & tangle.play(seed)[0].keys() for seed in range(150))
 
 
-@pytest.mark.parametrize("seed", [3004, 3569])
-def test_the_rare_tangles_in_which_only_a_part_of_the_earlier_state_is_known(seed):
+@pytest.mark.parametrize("seed", [3004, 3569, 6285, 6788, 9881, 10417, 19481])
+def test_the_rare_tangles_in_which_what_is_known_of_a_device_is_partial_or_stale(seed):
     assert tangle.play(seed)[1] == []
