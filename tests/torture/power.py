@@ -13,6 +13,7 @@ from random import Random
 
 import httpx
 
+from daemon.core.recovery import MOST_SENDS
 from tests.support.daemon import SETTLED, Daemon, toml
 from tests.support.firmware import Plain
 from tests.support.ntfy import ANA, NtfyServer, Phone
@@ -135,6 +136,7 @@ def _judge(daemon, acknowledged, valve, shop, calendars, phone):
     events = Counter(str(event["summary"]) for calendar in calendars for event in calendar.events())
     messages = Counter(it["message"] for it in phone.messages() if it.get("message", "").startswith("item-"))
     counts = Counter(acknowledged=len(acknowledged), lost=0, completed=0, left_to_a_person=0, false_done=0, missing=0)
+    counts["given_up"] = 0
     for name, id in acknowledged.items():
         response = daemon.call("GET", f"/v1/runs/{id}")
         if not response.is_success:
@@ -144,8 +146,16 @@ def _judge(daemon, acknowledged, valve, shop, calendars, phone):
             counts["false_done"] += sum(
                 it["status"] == "done" and not n for it, n in zip(run["steps"], effects, strict=True)
             )
-            counts[
-                "completed" if all(effects) else "left_to_a_person" if run["status"] == "in_doubt" else "missing"
-            ] += 1
+            counts[_fate(run, effects)] += 1
     duplicates = sum(count - 1 for ledger in (orders, events, messages) for count in ledger.values())
     return dict(counts, duplicates=duplicates, valve_left_open=int(valve.on))
+
+
+def _fate(run, effects):
+    if all(effects):
+        return "completed"
+    if run["status"] == "in_doubt":
+        return "left_to_a_person"
+    # Now and then the shop drops every send that one order is allowed.
+    was_dropped = not any(effects) and len(run["steps"][0]["attempts"]) >= MOST_SENDS["one_shot"]
+    return "given_up" if was_dropped and run["status"] == "failed" else "missing"
