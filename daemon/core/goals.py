@@ -263,10 +263,10 @@ def _on_its_last_word(goal: Goal, sight: Sight, how: Handling, waited: bool, now
     is_replay = sight.source != "live"
     has_insisted = waited and goal.tries >= QUICK_TRIES
     if sight.online:
+        is_unread = how.answers and sight.read_at < sight.sent_at
         if not goal.once and ((goal.safe and sight.outdated) or (goal.is_owed and (is_replay or sight.outdated))):
-            holds = has_insisted and not (sight.outdated and how.answers and sight.read_at < sight.sent_at)
+            holds = has_insisted and not (sight.outdated and is_unread)
         else:
-            is_unread = how.answers and sight.read_at < sight.sent_at
             holds = waited or not (is_unread or sight.outdated or sight.contrary_strays(goal.state, now))
         return Conclude("done", "it was in this state already, and is online", "observed") if holds else None
     if (goal.safe or goal.is_owed) and (is_replay or sight.outdated):

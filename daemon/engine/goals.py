@@ -25,7 +25,7 @@ from daemon.engine.queue import AGAIN
 from daemon.engine.readings import ANY_DEVICE
 from daemon.engine.strays import Strays
 from daemon.journal.ledger import WriteFailed
-from devices.contract import NotExecuted, Outcome, Presence, Reading, State
+from devices.contract import NotExecuted, Outcome, Presence, Reading
 
 UNREAD_S = 60.0  # the longest that a flood of input excuses a missing answer
 PROMPTLY_S = 0.5
@@ -221,7 +221,7 @@ class Goals:
             del self._latest[goal.device]
         self.wake(goal.device)
 
-    def _reading_taken(self, reading: Reading, before: State | None) -> None:
+    def _reading_taken(self, reading: Reading) -> None:
         self._news_of(reading.device)
 
     def _presence_changed(self, presence: Presence, returned: bool) -> None:

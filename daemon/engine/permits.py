@@ -66,7 +66,7 @@ class Permits:
 
     def for_step(self, confirm: Confirm) -> Permit:
         """Of a step that has no effect of its own to judge."""
-        people, window = confirm.by or self._ctx.house.alerts, confirm.expires or LONG_WINDOW_S
+        people, window = self._named_in([confirm]), confirm.expires or LONG_WINDOW_S
         return Permit(reason="the config asks for it", people=people, window=window)
 
     def unmet(self, intent: Goal | Action) -> Permit | None:

@@ -29,7 +29,7 @@ class Readings:
     def __init__(self, house: House, clock: Clock, queue: Queue) -> None:
         self.sights: defaultdict[str, Sight] = defaultdict(Sight)
         self.links_up: dict[str, None] = {}
-        self.on_reading: list[Callable[[Reading, State | None], None]] = []
+        self.on_reading: list[Callable[[Reading], None]] = []
         self.on_presence: list[Callable[[Presence, bool], None]] = []  # and whether it has come back
         self.on_link: list[Callable[[list[str], bool], None]] = []
         self.news: Reading | None = None  # the reading that woke the watchers now running
@@ -101,11 +101,10 @@ class Readings:
         if (device := self._house.devices.get(reading.device)) is None:
             return
         sight, fields = self.sights[device.name], reading.state
-        before = sight.state
         if len(fields) > MAX_FIELDS:
             self._pass_over(device, f"it has more than {MAX_FIELDS} fields")
             return
-        if before and len(before) > MAX_FIELDS:
+        if sight.state and len(sight.state) > MAX_FIELDS:
             sight.state = None
         if "state" in fields and (word := kinds.reported(device.kind, fields["state"])) != fields["state"]:
             if word is None:
@@ -116,7 +115,7 @@ class Readings:
         self._follows_evidence = sight.is_evidence
         sight.take(device.kind, reading.state, source, self._clock.now(), reading.age)
         for listener in self.on_reading:
-            listener(reading, before)
+            listener(reading)
         self._tell_watchers(device.name, reading)
 
     def take_presence(self, presence: Presence) -> None:

@@ -87,13 +87,16 @@ class Rounds:
         return replace(question, rounds=question.rounds + 1, asked_at=now, notice=notice, reached=reached)
 
     def _has_reached_a_phone(self, question: Question) -> bool:
-        entry = self._ctx.ledger.entry(question.notice)
-        return question.reached or bool(entry and any(letter.may_have_happened for letter in entry.intents))
+        return question.reached or self._may_have_arrived(question.notice)
+
+    def _may_have_arrived(self, notice: int | None) -> bool:
+        entry = self._ctx.ledger.entry(notice)
+        return bool(entry and any(letter.may_have_happened for letter in entry.intents))
 
     def _run_written(self, run: Run) -> None:
         if run.stage == "going" or (question := self._on_their_way.pop(run.number, None)) is None:
             return
-        if not (run.halted or self._has_reached_a_phone(replace(question, notice=run.number, reached=False))):
+        if not (run.halted or self._may_have_arrived(run.number)):
             self._refused[question.id] = True
             self._wake(question)
 

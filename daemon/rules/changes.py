@@ -29,7 +29,7 @@ class ChangeTriggers:
         if triggers:
             ctx.readings.on_reading.append(self._take)
 
-    def _take(self, reading: Reading, before: State | None) -> None:
+    def _take(self, reading: Reading) -> None:
         device = reading.device
         if device not in self._by_device:
             globs = [(name, trigger) for name, trigger in self._globs if matches(device, [trigger.state])]

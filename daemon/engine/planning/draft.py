@@ -2,7 +2,6 @@
 
 from typing import TypedDict
 
-from daemon.config.house import matches
 from daemon.config.references import is_moment
 from daemon.core.records import Intent, Marker, Run
 from daemon.core.status import Status
@@ -112,7 +111,6 @@ class Draft:
 
     def check_allowed(self, name: str, asked_as: str | None = None) -> None:
         """Leave to ask for a rule covers its steps."""
-        allow = self.ctx.house.allowed(self.run.by)
-        if allow is not None and self.run.rule is None and not matches(name, allow):
+        if self.run.rule is None and not self.ctx.house.visible(self.run.by, [name]):
             what = f"all of {quoted(asked_as)}" if asked_as else quoted(name)
             raise Forbidden(f"{self.run.by} may not use {what}; its `allow` list in the config decides")
