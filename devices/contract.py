@@ -122,6 +122,12 @@ class Inventory(Struct, frozen=True):
     devices: Sequence["Device"]
 
 
+class Identified(Struct, frozen=True):
+    """A configured device has other `addresses` than before. A section says so with a new inventory."""
+
+    device: str
+
+
 class Message(Struct, frozen=True):
     """A payload on a topic that a rule listens to."""
 
@@ -162,7 +168,7 @@ class Up(Struct, frozen=True):
     """Connected, with snapshots and backlog delivered. Nothing is sent to a link's devices before."""
 
 
-Event = Reading | Presence | Inventory | Message | Reply | Chat | Cursor | Up
+Event = Reading | Presence | Inventory | Identified | Message | Reply | Chat | Cursor | Up
 
 Emit = Callable[[Event], Future[None]]
 """Hands an event to the daemon. The future is done once whatever it caused is on disk."""
@@ -208,6 +214,15 @@ class Device(Protocol):
     entrance: bool  # a cover that is, or may be, a door, gate or garage
     answers: bool  # `refresh` brings a reading
     optimistic: bool  # its readings only repeat our commands, or it has none
+    polled: bool  # its state is fetched from a cloud now and then, so a command shows late
+
+    @property
+    def addresses(self) -> Sequence[str]:
+        """What it is, whatever it is called. The first outlasts renames; any others serve until that is known."""
+
+    @property
+    def pin(self) -> Mapping[str, Json]:
+        """Laid over its table from the config, these keys name this very device, even after a rename at its bridge."""
 
     def prepare(self, id: str, state: State, off_after: float | None) -> Request:
         """`off_after`: seconds after which the device's own timer, if it has one, should switch it off."""

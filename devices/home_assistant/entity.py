@@ -1,6 +1,7 @@
 """One entity as a device. It keeps only what it needs to send, and to label what it reads."""
 
 import sys
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
@@ -10,6 +11,7 @@ from devices.contract import (
     Event,
     Executed,
     InDoubt,
+    Json,
     Kind,
     Outcome,
     Presence,
@@ -49,6 +51,7 @@ class Entity:
 
     link = "home_assistant"
     answers = True
+    polled = False
 
     def __init__(self, name: str, home: "HomeAssistant") -> None:
         self.name, self._home = name, home
@@ -65,6 +68,14 @@ class Entity:
         self._names: frozenset[str] = _shared(frozenset())
         self._described: State | None = {} if self.domain in _DESCRIBED else None
         self._withheld: State | None = None  # attribute changes while it is unavailable
+
+    @property
+    def addresses(self) -> Sequence[str]:
+        return (self.name,)
+
+    @property
+    def pin(self) -> Mapping[str, Json]:
+        return {}
 
     @property
     def online(self) -> bool:

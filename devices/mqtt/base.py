@@ -1,6 +1,6 @@
 """What every driver of a device on MQTT shares."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Literal
 
 import pydantic
@@ -39,12 +39,21 @@ class MqttDevice:
     link = "mqtt"
     answers = True
     optimistic = False
+    polled = False
 
     def __init__(self, name: str, settings: DeviceSettings, hub: Hub) -> None:
         self.name = name
         self.kind = settings.kind
         self.entrance = settings.kind == "cover" and settings.cover_class in (None, "door", "garage", "gate")
         self.broker: MqttLink = hub.section("mqtt")
+
+    @property
+    def addresses(self) -> Sequence[str]:
+        return (f"mqtt {self.name}",)
+
+    @property
+    def pin(self) -> Mapping[str, Json]:
+        return {}
 
     def send(self, request: Request) -> Outcome:
         first, *rest = messages(request)
