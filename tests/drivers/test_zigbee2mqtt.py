@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from devices.contract import Inventory, Message, Presence, Reading, Refused
+from devices.contract import Identified, Inventory, Message, Presence, Reading, Refused
 from devices.mqtt.zigbee2mqtt import exchange, network, node
 from tests.support.firmware import Zigbee2Mqtt, quiet, zigbee
 from tests.support.firmware.bench import EVIDENCE, MqttBench
@@ -68,7 +68,9 @@ async def test_every_device_is_discovered_with_its_kind(bench, bridge):
 async def test_a_large_list_is_read_and_a_bad_entry_costs_one_line(bench, bridge, caplog):
     padded = zigbee.switch() | {"description": "x" * 1000}
     bridge.other_entries = [{"friendly_name": "odd", "definition": {"exposes": 5}}]
-    bridge.other_entries += [{"friendly_name": f"p{n}", "definition": {"exposes": [padded]}} for n in range(400)]
+    bridge.other_entries += [
+        {"friendly_name": f"p{n}", "ieee_address": f"0x{n:x}0", "definition": {"exposes": [padded]}} for n in range(400)
+    ]
     bridge.list_devices()
     async with bench.running():
         bridge.list_devices()
@@ -90,16 +92,51 @@ async def test_what_arrives_before_the_list_is_kept_for_it(bench, peer):
     assert bench.presences("Cellar/leak") == [Presence("Cellar/leak", False)]
 
 
-async def test_a_renamed_device_leaves_its_old_name(bench, bridge):
-    bridge.add("old", zigbee.switch(), state="OFF")
+async def test_a_renamed_device_keeps_its_first_address(bench, bridge):
+    plug = bridge.add("old", zigbee.switch(), state="OFF")
     async with bench.running():
+        before = bench.devices["old"].addresses
         await bench.forget()
-        plug = bridge.devices.pop("old")
-        bridge.add("new", zigbee.switch(), state="OFF")
-        plug.by_hand(True)
+        bridge.rename("old", "new")
         await bench.settle()
-    assert list(bench.devices) == ["new"]
-    assert bench.readings("old") == []
+        await bench.set("new", ON)
+    assert plug.on and list(bench.devices) == ["new"] and bench.readings("old") == []
+    assert [old == new for old, new in zip(before, bench.devices["new"].addresses, strict=True)] == [True, False]
+
+
+@pytest.mark.parametrize("naming", [{"friendly_name": "old"}, {"topic": "zigbee2mqtt/old"}])
+async def test_a_named_device_and_its_pin_follow_a_rename(bench, bridge, caplog, naming):
+    plug, other = (bridge.add(name, zigbee.switch(), state="OFF") for name in ("old", "other"))
+    table = {"driver": "zigbee2mqtt", "kind": "valve"} | naming
+    tap = bench.add("tap", table)
+    [by_topic] = tap.addresses
+    async with bench.running():
+        (address, second), pin = tap.addresses, tap.pin
+        assert second == by_topic
+        bridge.rename("old", "new")
+        bridge.rename("other", "another")
+        await bench.settle()
+        await bench.set("tap", {"state": "open"})
+        assert plug.on and tap.addresses[0] == address and len(caplog.messages) == 1
+        bridge.rename("another", "old")
+        await bench.settle()
+        assert other.ieee in tap.addresses[0]
+        assert bench.hub.emitted(Identified) == [Identified("tap")] * 3
+        assert bench.add("left", table | pin).addresses[0] == address
+        await bench.set("left", {"state": "closed"})
+    assert (plug.on, bench.evidence("left")["state"], other.ledger) == (False, "closed", [])
+
+
+async def test_a_silent_device_is_asked_once_however_often_it_is_refreshed(bench, bridge, peer, clock):
+    bridge.add("plug", zigbee.switch(), state="OFF").online = False
+    async with bench.running():
+        for _ in range(4):
+            clock(2)
+            await bench.refresh()
+        assert len(peer.payloads("zigbee2mqtt/plug/get")) == 1
+        clock(3)
+        await bench.refresh()
+    assert len(peer.payloads("zigbee2mqtt/plug/get")) == 2
 
 
 async def test_an_echo_is_followed_by_the_devices_own_answer(bench, bridge, peer):

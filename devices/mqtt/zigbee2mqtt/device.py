@@ -1,6 +1,7 @@
 """One part of a Zigbee device, as the daemon sees it."""
 
 import math
+from collections.abc import Sequence
 
 from devices import payloads
 from devices.contract import Hub, Json, NotExecuted, Outcome, Refused, Request, State
@@ -17,6 +18,10 @@ class ZigbeeDevice(MqttDevice):
         self.node, self.part = node, part
         self.hears_presses = True
         self._timer_running: bool | None = None  # unknown: it may date from before a restart
+
+    @property
+    def addresses(self) -> Sequence[str]:
+        return self._addresses(self.part, self.part.label)
 
     def prepare(self, id: str, state: State, off_after: float | None) -> Request:
         settable = {feature.name: feature for feature in self.part.features if feature.sets}
@@ -50,6 +55,10 @@ class ZigbeeDevice(MqttDevice):
 
     async def refresh(self) -> None:
         self.node.ask(self.part.features)
+
+    def _addresses(self, listed: Part | None, label: str) -> Sequence[str]:
+        by_topic = f"mqtt {self.node.topic} {label}"
+        return (f"zigbee {self.node.ieee} {listed.label}", by_topic) if listed else (by_topic,)
 
     def _keep_timer(self, topic: str, command: dict[str, Json]) -> None:
         """Stop an earlier on_time that would cut a plain ON short. OFF stops it unaided."""

@@ -36,35 +36,46 @@ class Echoes:
 
 
 class Questions:
-    """Asks for one property at a time: an answer repeats all the others from the cache."""
+    """Asks for one property at a time: an answer repeats all the others from the cache.
+
+    A radio sends a device one frame at a time, so each question delays every later command. The next one
+    waits for a message from the device, or for the last to be given up.
+    """
 
     def __init__(self, publish: Callable[[str], object]) -> None:
         self._publish = publish
         self._waiting: dict[str, None] = {}
         self._open: str | None = None
         self._asked_at = 0.0
+        self._heard_since = self._told_since = False
 
     @property
     def open(self) -> str | None:
         return self._open if monotonic() - self._asked_at < ANSWER_WITHIN_S else None
 
+    def heard(self) -> None:
+        self._heard_since = True
+
+    def outdate(self) -> None:
+        """A command has gone out behind the open question, whose answer will not show it."""
+        self._told_since = True
+
     def ask(self, keys: Iterable[str]) -> None:
-        self._waiting = dict.fromkeys(keys) | self._waiting
-        if self._open is None or monotonic() - self._asked_at > ASK_AGAIN_AFTER_S:
+        may_have_missed_it = self._heard_since and monotonic() - self._asked_at > ASK_AGAIN_AFTER_S
+        is_free = self.open is None or may_have_missed_it
+        self._waiting = dict.fromkeys(k for k in keys if is_free or self._told_since or k != self._open) | self._waiting
+        if is_free:
             self.ask_next()
 
     def ask_next(self) -> None:
         self._open = next(iter(self._waiting), None)
-        if self._open is not None:
-            del self._waiting[self._open]
-            self._asked_at = monotonic()
-            self._publish(self._open)
+        self.ask_again()
 
     def ask_again(self) -> None:
-        if key := self.open:
-            self._waiting.pop(key, None)
-            self._asked_at = monotonic()
-            self._publish(key)
+        if self._open is not None:
+            self._waiting.pop(self._open, None)
+            self._asked_at, self._heard_since, self._told_since = monotonic(), False, False
+            self._publish(self._open)
 
     def forget(self) -> None:
         self._waiting, self._open = {}, None

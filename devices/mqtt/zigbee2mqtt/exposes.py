@@ -60,6 +60,7 @@ class Listing(Struct):
     """One entry of `bridge/devices`."""
 
     friendly_name: str
+    ieee_address: str = ""
     type: str = ""
     disabled: bool = False
     definition: _Definition | None = None

@@ -86,6 +86,11 @@ class Part(Struct, frozen=True):
     timer: Timer | None = None
     has_buttons: bool = False
 
+    @property
+    def label(self) -> str:
+        """What tells it from the other parts of its device."""
+        return self.endpoint or self.kind
+
     def suffixed(self, key: str) -> str:
         return f"{key}_{self.endpoint}" if self.endpoint else key
 

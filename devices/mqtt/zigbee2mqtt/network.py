@@ -44,10 +44,12 @@ class _Info(msgspec.Struct):
 class Network:
     def __init__(self, broker: MqttLink, base_topic: str) -> None:
         self.base_topic = base_topic
-        self.parts: dict[str, list[Part]] | None = None  # by friendly name, once the bridge has said
+        self.listed: dict[str, Node] = {}  # by friendly name
         self.on_listed: list[Callable[[], Iterator[Event]]] = []
         self._broker = broker
         self._nodes: dict[str, Node] = {}
+        self._by_ieee: dict[str, Node] = {}
+        self._list: dict[str, tuple[str, list[Part]]] | None = None
         self._config = _Config()
         self._online: bool | None = None
         self._after_connect = self._after_home_assistant = _NEVER
@@ -59,9 +61,15 @@ class Network:
         if friendly_name not in self._nodes:
             if len(self._nodes) >= MAX_NODES:
                 raise Refused(f"there are more than {MAX_NODES} names under {self.base_topic}")
-            node = self._nodes[friendly_name] = Node(self._broker, f"{self.base_topic}/{friendly_name}")
-            self._apply_options(friendly_name, node)
+            self._nodes[friendly_name] = Node(self._broker, f"{self.base_topic}/{friendly_name}")
         return self._nodes[friendly_name]
+
+    def find(self, name: str) -> Node | None:
+        """The listed device with this friendly name or IEEE address."""
+        return self._by_ieee.get(name.lower()) or self.listed.get(name)
+
+    def name_of(self, node: Node) -> str:
+        return node.topic.removeprefix(f"{self.base_topic}/")
 
     def catch_up(self, node: Node) -> Iterator[Event]:
         """What arrived before the node's devices were known."""
@@ -106,8 +114,7 @@ class Network:
             yield from self._read_bridge_state(is_online(payload), replayed)
         elif subject == "info":
             self._config = decode(payload, _Info).config
-            for name, node in self._nodes.items():
-                self._apply_options(name, node)
+            self._apply_options()
             self._note_start(replayed)
         elif subject == "devices":
             self._note_start(replayed)
@@ -143,31 +150,44 @@ class Network:
         return []
 
     def _read_devices(self, payload: bytes) -> Iterator[Event]:
-        parts, faults = {}, set()
+        entries, faults = {}, set()
         for entry in decode(payload, list[msgspec.Raw]):
             try:
                 found = listing(entry)
-                parts[found.friendly_name] = found.parts()
+                entries[found.friendly_name] = (found.ieee_address.lower() or found.friendly_name, found.parts())
             except Refused as refusal:
                 faults.add(f"{_name_in(entry)}: {refusal}")
         for fault in sorted(faults - self._passed_over):
             log.warning("passed over a Zigbee device, %s", fault)
         self._passed_over = faults
-        if parts != self.parts:  # the list is published again whenever a device announces itself
-            self.parts = parts
+        if entries != self._list:  # the list is published again whenever a device announces itself
+            self._list = entries
+            self._place(entries)
+            self._apply_options()
             for listener in self.on_listed:
                 yield from listener()
+
+    def _place(self, entries: dict[str, tuple[str, list[Part]]]) -> None:
+        """A node keeps its cache and its doubts through a rename, and never passes them to another device."""
+        unlisted = {name: node for name, node in self._nodes.items() if node.ieee is None}
+        known, self._by_ieee, self.listed = self._by_ieee, {}, {}
+        for name, (ieee, parts) in entries.items():
+            topic = f"{self.base_topic}/{name}"
+            node = known.pop(ieee, None) or unlisted.get(name) or Node(self._broker, topic)
+            node.topic, node.ieee, node.parts = topic, ieee, parts
+            self.listed[name] = self._by_ieee[ieee] = node
+        self._nodes = unlisted | self.listed
 
     def _presence(self, node: Node) -> Iterator[Event]:
         if (self._online, node.available) != (None, None):
             online = self._online is not False and node.available is not False
             yield from (Presence(member.name, online) for member in node.members)
 
-    def _apply_options(self, friendly_name: str, node: Node) -> None:
-        own = next((d for d in self._config.devices.values() if d.get("friendly_name") == friendly_name), {})
-        options = self._config.device_options | own
-        node.optimistic = options.get("optimistic") is not False
-        node.fades = options.get("transition") not in (None, "")
+    def _apply_options(self) -> None:
+        for node in self._nodes.values():
+            options = self._config.device_options | self._config.devices.get(node.ieee or "", {})
+            node.optimistic = options.get("optimistic") is not False
+            node.fades = options.get("transition") not in (None, "")
 
     def _serves_home_assistant(self) -> bool:
         option = self._config.homeassistant

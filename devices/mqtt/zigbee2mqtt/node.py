@@ -1,4 +1,4 @@
-"""One friendly name: decides which fields of a state message are the device's own word.
+"""One device on the radio: decides which fields of a state message are the device's own word.
 
 Every message holds the bridge's whole cache for the device. A field that can be set counts only if it
 changed without a command to explain it, or if it was asked for and nothing else explains the message.
@@ -26,7 +26,9 @@ class Member(Protocol):
 
 class Node:
     def __init__(self, broker: MqttLink, topic: str) -> None:
-        self.topic = topic
+        self.topic = topic  # it moves with a rename
+        self.ieee: str | None = None  # once the bridge has listed it
+        self.parts: list[Part] = []
         self.members: list[Member] = []
         self.optimistic = True
         self.fades = False  # the bridge has a `transition` option for it
@@ -36,7 +38,7 @@ class Node:
         self._echoes = Echoes()
         self._ours: deque[bytes] = deque(maxlen=MAX_ECHOES_OWED)
         self._echoed_at = float("-inf")
-        self._questions = Questions(lambda key: broker.publish(f"{topic}/get", payloads.encode({key: ""})))
+        self._questions = Questions(lambda key: broker.publish(f"{self.topic}/get", payloads.encode({key: ""})))
         self._doubted: dict[Feature, Source] = {}  # with the label that its confirmation will carry
         self._confirmed: dict[Feature, Source] = {}  # waiting for the rest of their part
         self._sensors_doubted = False
@@ -44,6 +46,7 @@ class Node:
 
     def sent(self, command: str) -> None:
         self._ours.append(command.encode())
+        self._questions.outdate()
         self._expect_echo(command.encode(), ours=True)
 
     def overheard(self, command: bytes) -> None:
@@ -90,6 +93,7 @@ class Node:
 
     def read_live(self, payload: dict[str, Json]) -> list[Reading]:
         values, news, was_asking = self._values(payload), self._news(payload), self._questions.open
+        self._questions.heard()
         if echoed := self._echoes.take(payload):
             labels = self._label_echo(values, echoed)
             if was_asking and news <= _INCIDENTAL:

@@ -1,19 +1,20 @@
 """The `[zigbee2mqtt]` section, which finds every device, and `driver = "zigbee2mqtt"`, which names one."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, Self
 from weakref import WeakValueDictionary
 
 from pydantic import model_validator
 
-from devices.contract import Event, Hub, Inventory, Refused, Request, State
+from devices.contract import Event, Hub, Identified, Inventory, Json, Refused, Request, State
 from devices.mqtt.base import DeviceSettings
 from devices.mqtt.topics import Topic, check_topic
 from devices.mqtt.zigbee2mqtt.device import ZigbeeDevice
 from devices.mqtt.zigbee2mqtt.exposes import as_kind, assumed
 from devices.mqtt.zigbee2mqtt.features import Part
 from devices.mqtt.zigbee2mqtt.network import Network
+from devices.mqtt.zigbee2mqtt.node import Node
 from devices.settings import AnyCase, Settings
 from devices.spelling import nearest
 
@@ -54,13 +55,12 @@ class Bridge:
         before, self._devices = self._devices, {}
         for earlier in before.values():
             earlier.node.members.remove(earlier)
-        for friendly_name, parts in (self._network.parts or {}).items():
-            node = self._network.node(friendly_name)
+        for friendly_name, node in self._network.listed.items():
             # A second name would be a way round whatever policy the config gives the first.
             claimed = [member.claims for member in node.members if isinstance(member, NamedDevice)]
-            main = _main(parts)
-            for part in parts:
-                name = friendly_name if part is main else f"{friendly_name}/{part.endpoint or part.kind}"
+            main = _main(node.parts)
+            for part in node.parts:
+                name = friendly_name if part is main else f"{friendly_name}/{part.label}"
                 if part in claimed or name in self._devices:
                     continue
                 device = before.get(name)
@@ -100,38 +100,64 @@ class NamedDevice(ZigbeeDevice):
 
     def __init__(self, name: str, settings: NamedSettings, hub: Hub) -> None:
         network, topic = _network_for(settings, hub), settings.topic
-        self._network, self._endpoint = network, settings.endpoint
+        self._network, self._settings = network, settings
         friendly_name = topic.removeprefix(f"{network.base_topic}/") if topic else settings.friendly_name
         self._friendly_name = friendly_name or check_topic(name)
-        self._mismatch: str | None = None
+        self._complaint: str | None = None
         self.claims: Part | None = None
-        node = network.node(self._friendly_name)
+        node = network.find(self._friendly_name) or network.node(self._friendly_name)
         super().__init__(name, settings, hub, node, assumed(settings.kind, settings.endpoint))
-        node.members.append(self)
-        network.on_listed.insert(0, self._find_part)  # before the section, which leaves claimed parts out
+        self._join(node)
+        network.on_listed.insert(0, self._follow)  # before the section, which leaves claimed parts out
+
+    @property
+    def addresses(self) -> Sequence[str]:
+        return self._addresses(self.claims, self._settings.endpoint or self.kind)
+
+    @property
+    def pin(self) -> Mapping[str, Json]:
+        base_topic, name = self._network.base_topic, self.node.ieee or self._friendly_name
+        key, value = ("topic", f"{base_topic}/{name}") if self._settings.topic else ("friendly_name", name)
+        return {"base_topic": base_topic, key: value}
 
     def prepare(self, id: str, state: State, off_after: float | None) -> Request:
-        if self._mismatch:
-            raise Refused(self._mismatch)
+        if self.node.parts and not self.claims:
+            offers = ", ".join(f"{p.kind} at endpoint {p.endpoint}" if p.endpoint else p.kind for p in self.node.parts)
+            raise Refused(f"{self._friendly_name!r} has: {offers}; correct `kind` or `endpoint` of {self.name}")
         return super().prepare(id, state, off_after)
 
-    def _find_part(self) -> Iterator[Event]:
-        listed = self._network.parts or {}
-        parts = listed.get(self._friendly_name, [])
-        here = [part for part in parts if part.endpoint == self._endpoint]
-        candidates = sorted(
-            parts if len(parts) == 1 and not self._endpoint else here, key=lambda p: p.kind != self.kind
-        )
-        self.claims = next((part for part in candidates if as_kind(part, self.kind)), None)
-        self._mismatch = None
-        if self.claims and (part := as_kind(self.claims, self.kind)) and part != self.part:
-            self.part = part
-            yield from self._network.catch_up(self.node)
-        elif parts and not self.claims:
-            offers = ", ".join(f"{p.kind} at endpoint {p.endpoint}" if p.endpoint else p.kind for p in parts)
-            self._mismatch = f"{self._friendly_name!r} has: {offers}; correct `kind` or `endpoint` of {self.name}"
-        elif listed and self._friendly_name not in listed:
-            log.warning("the bridge lists no %r; %s", self._friendly_name, nearest(self._friendly_name, listed))
+    def _follow(self) -> Iterator[Event]:
+        """Its name decides. Only where that has vanished does it go with the device that bore it."""
+        network, name = self._network, self._friendly_name
+        before, addresses = (self.node, self.part), self._announced
+        self.node.members.remove(self)
+        if node := network.find(name):
+            self._complaint = None
+        elif node := network.find(self.node.ieee or name):
+            new_name = network.name_of(node)
+            self._complain(f"{name!r} is now {new_name!r} at the bridge; {self.name} follows it until the next reload, "
+                           f'so set its friendly_name to "{node.ieee}" or the new name')  # fmt: skip
+        elif network.listed:
+            self._complain(f"the bridge lists no {name!r}; {nearest(name, network.listed)}")
+        self._join(node or network.node(name))
+        if self.addresses != addresses:
+            yield Identified(self.name)
+        if (self.node, self.part) != before:
+            yield from network.catch_up(self.node)
+
+    def _join(self, node: Node) -> None:
+        endpoint = self._settings.endpoint
+        here = [part for part in node.parts if part.endpoint == endpoint or (len(node.parts) == 1 and not endpoint)]
+        fitting = (part for part in sorted(here, key=lambda p: p.kind != self.kind) if as_kind(part, self.kind))
+        self.node, self.claims = node, next(fitting, None)
+        self.part = (self.claims and as_kind(self.claims, self.kind)) or self.part
+        self._announced = self.addresses
+        node.members.append(self)
+
+    def _complain(self, complaint: str) -> None:
+        if complaint != self._complaint:
+            log.warning("%s", complaint)
+        self._complaint = complaint
 
 
 def _network_for(settings: NamedSettings, hub: Hub) -> Network:

@@ -56,6 +56,7 @@ class Zigbee:
         self.timer_s = self.heading_for = None
         self.state_topic = f"{bridge.base}/{name}"
         self.table = {"driver": "zigbee2mqtt", "topic": self.state_topic}
+        self.ieee = f"0x{len(bridge.devices) + 1:016x}"
         self._linkquality = 0
         self._late = None  # what a second command brings, being still on the air when the first is queried
 
@@ -179,6 +180,12 @@ class Zigbee2Mqtt:
         self.running = False
         self.say("bridge/state", {"state": "offline"})
 
+    def rename(self, old, new):
+        device = self.devices[new] = self.devices.pop(old)
+        device.name, device.state_topic = new, f"{self.base}/{new}"
+        self.list_devices()
+        device.publish({})
+
     def republish(self):
         """As at start-up, and 30 s after Home Assistant comes online."""
         for device in self.devices.values():
@@ -186,10 +193,10 @@ class Zigbee2Mqtt:
 
     def list_devices(self):
         entries = [
-            {"friendly_name": name, "type": "Router", "definition": {"exposes": device.exposes}}
+            {"friendly_name": name, "ieee_address": device.ieee, "definition": {"exposes": device.exposes}}
             for name, device in self.devices.items()
         ]
-        coordinator = {"friendly_name": "Coordinator", "type": "Coordinator", "definition": None}
+        coordinator = {"friendly_name": "Coordinator", "type": "Coordinator", "ieee_address": "0x0"}
         self.say("bridge/devices", [coordinator, *entries, *self.other_entries])
 
     def say(self, path, payload, retain=True):
