@@ -13,6 +13,7 @@ from devices.contract import (
     InDoubt,
     Json,
     Kind,
+    NotExecuted,
     Outcome,
     Presence,
     Reading,
@@ -46,19 +47,19 @@ class Entity:
 
     __slots__ = (
         "_described", "_differ", "_home", "_names", "_press", "_withheld",
-        "assumed", "domain", "entrance", "kind", "name", "optimistic", "revision", "seen", "state",
+        "assumed", "domain", "entrance", "id", "kind", "name", "optimistic", "polled", "revision", "seen", "state",
     )  # fmt: skip
 
     link = "home_assistant"
     answers = True
-    polled = False
 
     def __init__(self, name: str, home: "HomeAssistant") -> None:
         self.name, self._home = name, home
         self.domain = sys.intern(name.partition(".")[0])
         settable = None if name.startswith(OWN_NAMES) else end_states.DOMAINS.get(self.domain)
         self.kind: Kind = settable.kind if settable else "sensor"
-        self.entrance = self.optimistic = False
+        self.id: str | None = None  # in the registry
+        self.entrance = self.optimistic = self.polled = False
         self.assumed = False  # by its own word; it is optimistic if any of its parts is, too
         self.seen = False  # until it has been available, it may be a group that has not named its members
         self.revision = 0
@@ -71,11 +72,16 @@ class Entity:
 
     @property
     def addresses(self) -> Sequence[str]:
-        return (self.name,)
+        return (self.id, self.name) if self.id else (self.name,)
 
     @property
     def pin(self) -> Mapping[str, Json]:
         return {}
+
+    @property
+    def is_gone(self) -> bool:
+        """It was removed or renamed, and by now its name may be another's."""
+        return self._home.entities.get(self.name) is not self
 
     @property
     def online(self) -> bool:
@@ -94,11 +100,11 @@ class Entity:
     @property
     def parts(self) -> tuple[str, ...]:
         """What it stands for: a group's members, or the switch behind a wrapper."""
-        return (wrapper.switch,) if (wrapper := self._home.wrappers.get(self.name)) else self.members
+        return (wrapper.switch,) if (wrapper := self._home.registry.wrappers.get(self.name)) else self.members
 
     @property
     def shown_as(self) -> list["Wrapper"]:
-        wrappers = self._home.wrappers.values() if self.domain == "switch" else ()
+        wrappers = self._home.registry.wrappers.values() if self.domain == "switch" else ()
         return [each for each in wrappers if self.name in groups.reached([each.switch], self._home.entities)]
 
     @property
@@ -121,7 +127,9 @@ class Entity:
 
     async def send(self, request: Request) -> Outcome:
         for made, (service, data) in enumerate(request.data):
-            outcome = await self._home.call(service, data | {"entity_id": request.address}, CALL_S)
+            outcome: Outcome = NotExecuted(f"{self.name} has been renamed or removed in Home Assistant")
+            if not self.is_gone:
+                outcome = await self._home.call(service, data | {"entity_id": request.address}, CALL_S)
             if not isinstance(outcome, Executed):
                 return InDoubt(f"only partly done: {outcome.cause}") if made else outcome
         return Executed()
@@ -167,7 +175,10 @@ class Entity:
         return events if was_online else [Presence(self.name, True), *events]
 
     def judge(self) -> None:
-        """Work out what depends on other entities."""
+        """Work out what depends on the registry and on other entities. An inventory follows at once."""
+        registry = self._home.registry
+        self.id = registry.ids.get(self.name)
+        self.polled = not registry.polled.isdisjoint(groups.reached([self.name], self._home.entities))
         self.entrance = self.kind == "cover" and bool(reach.of_entity(self.name, self._home.entities))
         self.optimistic = self._repeats_commands()
 
@@ -178,7 +189,7 @@ class Entity:
 
     def _corrected(self, state: str) -> str:
         """A wrapper's state is read from its switch."""
-        wrapper = self._home.wrappers.get(self.name)
+        wrapper = self._home.registry.wrappers.get(self.name)
         if wrapper and state != "unavailable" and (switch := self._home.entities.get(wrapper.switch)):
             return wrapper.word_for(switch.state) or state
         return state

@@ -27,8 +27,8 @@ from devices.home_assistant.action import ServiceCall, one_shot
 from devices.home_assistant.entity import Entity
 from devices.home_assistant.mirror import Mirror
 from devices.home_assistant.names import DottedName
+from devices.home_assistant.registry import Registry
 from devices.home_assistant.rest import Rest, result_of
-from devices.home_assistant.wrappers import Registry, Wrapper
 from devices.settings import Secret, Settings, WebUrl
 from devices.spelling import nearest, quoted
 
@@ -55,7 +55,7 @@ class HomeAssistant:
         self._url = settings.url.rstrip("/").removesuffix("/api")
         self.rest = Rest(self._url, settings.token)
         self.entities: dict[str, Entity] = {}  # as last heard, so they outlast a connection
-        self.wrappers: dict[str, Wrapper] = {}
+        self.registry = Registry()
         self.has_inventory = False
         self.unheard: dict[str, str] = {}  # event types that we may not listen to, and why
         self._listeners: list[tuple[str, BusReader]] = []
@@ -73,12 +73,11 @@ class HomeAssistant:
         return ServiceCall(entity_id, settings, self._hub) if settings else None
 
     async def run(self, emit: Emit, cursor: Json) -> None:
-        mirror = Mirror(self.name, self.entities, partial(Entity, home=self), emit)
+        mirror = Mirror(self.name, self.entities, self.registry, partial(Entity, home=self), emit)
         try:
             async with websocket.opened(self._url, self._settings.token) as socket:
                 await _until_running(socket)
-                registry = Registry(socket, self.wrappers)
-                await registry.read()  # first, since the inventory lets waiting steps be judged
+                await self.registry.read(socket)  # first, since the inventory lets waiting steps be judged
                 await mirror.ages.read(socket)
                 result_of(await socket.ask("subscribe_entities", mirror.receive))
                 result_of(await socket.ask("ping"))  # its answer follows the snapshot
@@ -90,7 +89,7 @@ class HomeAssistant:
                         self.unheard[event_type] = outcome.cause
                 self._live = socket, mirror
                 emit(Up())
-                await registry.follow(mirror.rewrap)
+                await self.registry.follow(socket, mirror.reread)
                 raise await socket.reader
         finally:
             self._live = None
@@ -147,7 +146,7 @@ class HomeAssistant:
         outcome = await self.rest.get(f"states/{entity.name}")
         # A change that is still on the socket must arrive as the news it is, and not be overwritten.
         flushed = await self.ask("ping")
-        unchanged = self._live is live and entity.revision == revision
+        unchanged = self._live is live and entity.revision == revision and not entity.is_gone
         if isinstance(outcome, Executed) and isinstance(flushed, Executed) and unchanged:
             live[1].tell(entity, entity.replace(outcome.result["state"], outcome.result["attributes"], age))
 

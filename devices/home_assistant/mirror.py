@@ -10,6 +10,7 @@ from devices.contract import Emit, Event, Inventory, Presence, State
 from devices.home_assistant import groups, traits
 from devices.home_assistant.ages import Ages
 from devices.home_assistant.entity import Entity
+from devices.home_assistant.registry import Registry
 
 log = logging.getLogger(__name__)
 
@@ -49,9 +50,15 @@ _read_difference = msgspec.json.Decoder(_Difference).decode
 
 class Mirror:
     def __init__(
-        self, section: str, entities: dict[str, Entity], new_entity: Callable[[str], Entity], emit: Emit
+        self,
+        section: str,
+        entities: dict[str, Entity],
+        registry: Registry,
+        new_entity: Callable[[str], Entity],
+        emit: Emit,
     ) -> None:
         self._section, self._entities, self._new_entity, self._emit = section, entities, new_entity, emit
+        self._registry = registry
         self.ages = Ages()
         self._has_snapshot = False
         self._wholes: dict[str, list[Entity]] = {}  # the groups and wrappers that each entity is a part of
@@ -67,6 +74,7 @@ class Mirror:
         for name, raw in update.added.items():
             if is_new := name not in self._entities:
                 self._entities[name], self._unannounced[name] = self._new_entity(name), []
+                self._registry.look_up(name)  # it may be an old one under a new name
             self.tell(self._entities[name], self._take(self._entities[name], raw, self._replace))
             if is_new:
                 self._update_wholes(name)
@@ -77,11 +85,13 @@ class Mirror:
         for name in update.removed:
             self._remove(name)
 
-    def rewrap(self, name: str) -> None:
-        """This entity has become a wrapper, or is no longer the one that it was."""
-        if entity := self._entities.get(name):
+    def reread(self, name: str, rewrapped: bool) -> None:
+        """The registry's entry for this name has been read afresh."""
+        entity = self._entities.get(name)
+        if entity and rewrapped:
             self.tell(entity, entity.change(None, {}, at=None))
-        self._announce_soon()
+        if rewrapped or name in self._unannounced or (entity and entity.id != self._registry.ids.get(name)):
+            self._announce_soon()
 
     def tell(self, entity: Entity, events: list[Event]) -> None:
         if entity.name in self._unannounced:
@@ -98,11 +108,14 @@ class Mirror:
 
     def _take_stock(self, snapshot: dict[str, msgspec.Raw]) -> None:
         """A first pass for the inventory alone, so that a whole house's readings never wait in memory."""
-        for name in self._entities.keys() - snapshot.keys():
-            self._remove(name)
+        for name, known in list(self._entities.items()):
+            if name not in snapshot or known.id != self._registry.ids.get(name) or not self._registry.is_current(name):
+                self._remove(name)
         for name, raw in snapshot.items():
             entity = self._entities[name] = self._entities.get(name) or self._new_entity(name)
             self._take(entity, raw, self._replace)
+            if not self._registry.is_current(name):
+                self._unannounced[name] = []
         for entity in self._entities.values():
             if entity.parts:  # a wrapper may have come before its switch, and groups go by its state
                 entity.change(None, {}, at=None)
@@ -152,12 +165,14 @@ class Mirror:
         self._timer = self._timer or asyncio.get_running_loop().call_later(GATHER_S, self._announce)
 
     def _announce(self) -> None:
+        """A new entity is left out until the registry has said what it is."""
         self.close()
         self._wholes = groups.by_part(self._entities)
         for entity in self._entities.values():
             entity.judge()
-        self._emit(Inventory(self._section, list(self._entities.values())))
-        waiting, self._unannounced = self._unannounced, {}
-        for events in waiting.values():
+        ready = [self._unannounced.pop(name) for name in list(self._unannounced) if self._registry.is_current(name)]
+        known = [entity for name, entity in self._entities.items() if name not in self._unannounced]
+        self._emit(Inventory(self._section, known))
+        for events in ready:
             for event in events:
                 self._emit(event)

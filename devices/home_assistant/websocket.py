@@ -33,7 +33,7 @@ class _Frame(msgspec.Struct):
     type: str
     id: int = 0
     event: msgspec.Raw = msgspec.Raw()
-    result: Json = None
+    result: msgspec.Raw = msgspec.Raw(b"null")
     error: dict[str, Json] | None = None
 
 
@@ -54,9 +54,18 @@ class WebSocket:
         self.reader = asyncio.create_task(self._read())
         """Ends when the connection does, with the reason as its result."""
 
-    async def ask(self, command: str, on_event: Handler | None = None, **fields: Json) -> Outcome:
-        """Answers and events come in order: every earlier event has been handled when this returns."""
-        return await self._ask(next(self._ids), command, on_event, fields)
+    async def ask(self, command: str, on_event: Handler | None = None, shape: Json = Json, **fields: Json) -> Outcome:
+        """Answers and events come in order: every earlier event has been handled when this returns.
+
+        The result is decoded as the type `shape`, so that what is not needed of it takes no memory.
+        """
+        outcome = await self._ask(next(self._ids), command, on_event, fields)
+        if not isinstance(outcome, Executed):
+            return outcome
+        try:
+            return Executed(result=msgspec.json.decode(outcome.result, type=shape))
+        except msgspec.DecodeError as error:
+            return InDoubt(f"Home Assistant sent something unreadable: {error}")
 
     async def render(self, template: str, **variables: Json) -> Json:
         """A template's value, or None. It comes as the first event of a subscription."""

@@ -25,6 +25,8 @@ from devices.spelling import quoted
 
 CoverClass = Literal["awning", "blind", "curtain", "damper", "shade", "shutter", "window", "door", "garage", "gate"]
 
+SHORTEST_TIMER_S = 0.1  # to a firmware, a time of 0 means no timer
+
 _ONLINE = {"online": True, "true": True, "1": True, "offline": False, "false": False, "0": False}
 
 
@@ -46,10 +48,11 @@ class MqttDevice:
         self.kind = settings.kind
         self.entrance = settings.kind == "cover" and settings.cover_class in (None, "door", "garage", "gate")
         self.broker: MqttLink = hub.section("mqtt")
+        self._addresses = address(name)
 
     @property
     def addresses(self) -> Sequence[str]:
-        return (f"mqtt {self.name}",)
+        return self._addresses
 
     @property
     def pin(self) -> Mapping[str, Json]:
@@ -93,6 +96,11 @@ class Firmware(MqttDevice):
         yield from self.read_availability(topic, payload, replayed)
         if payload:
             self._reported = None if replayed and is_online(payload) else set()
+
+
+def address(topic: str, *within: Json) -> tuple[str]:
+    """The `addresses` of what is at a topic. `within` tells it from the others there."""
+    return (f"mqtt {payloads.encode([topic, *within])}",)
 
 
 def in_order(address: str, commands: list[tuple[str, str]]) -> Request:

@@ -1,6 +1,6 @@
 """One entity of an ESPHome node. It cannot be asked, but its last report is always retained."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, model_validator
@@ -8,7 +8,7 @@ from pydantic import AfterValidator, model_validator
 from devices import payloads
 from devices.contract import Event, Hub, Json, Reading, Refused, Request, State
 from devices.mqtt import colors
-from devices.mqtt.base import DeviceSettings, Firmware, json_object, switches_on
+from devices.mqtt.base import DeviceSettings, Firmware, address, json_object, switches_on
 from devices.mqtt.fields import COMMAND_WORDS, Field, as_number
 from devices.mqtt.topics import Topic, one_level
 from devices.settings import AnyCase
@@ -55,10 +55,16 @@ class EsphomeDevice(Firmware):
         super().__init__(name, settings, hub, f"{settings.topic}/status")
         self.optimistic = settings.optimistic
         self._component = settings.component or _COMPONENTS[self.kind][0]
-        self._base = f"{settings.topic}/{self._component}/{settings.entity or one_level(name)}"
+        self._entity = settings.entity or one_level(name)
+        self._base = f"{settings.topic}/{self._component}/{self._entity}"
+        self._addresses = address(self._base)
         self.broker.watch(f"{self._base}/state", self._read_state)
         if self._component in _TRAVELLING:
             self.broker.watch(f"{self._base}/position/state", self._read_position)
+
+    @property
+    def pin(self) -> Mapping[str, Json]:
+        return {"entity": self._entity}
 
     def prepare(self, id: str, state: State, off_after: float | None) -> Request:
         if self._component == "light":

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, model_validator
 
 from devices import payloads
 from devices.contract import Event, Hub, Json, Reading, Refused, Request, State
-from devices.mqtt.base import DeviceSettings, MqttDevice
+from devices.mqtt.base import DeviceSettings, MqttDevice, address
 from devices.mqtt.fields import COMMAND_WORDS, Field
 from devices.mqtt.topics import Topic
 from devices.settings import AnyCase
@@ -64,6 +64,7 @@ class GenericDevice(MqttDevice):
             # A valve's table may say on and off where we say open and closed.
             usual = {ours: own_words.get(word.lower(), word) for ours, word in self._commands.items()}
             self._commands = usual | own_words
+        self._addresses = self._address(settings)
         if settings.state_topic:
             self.broker.watch(settings.state_topic, self._read_state)
         if settings.availability_topic:
@@ -88,6 +89,16 @@ class GenericDevice(MqttDevice):
             self.broker.publish(*self._query)
             if self.kind == "sensor" or not self._has_reported:  # otherwise it may be answering a command
                 self._answer_by = asyncio.get_running_loop().time() + ANSWER_WITHIN_S
+
+    def _address(self, settings: GenericSettings) -> tuple[str]:
+        """Devices that share a topic differ in the key that they use, or in their words."""
+        fields, two_sided = self._fields or {}, COMMAND_WORDS.get(self.kind)
+        main = "state" if two_sided or "state" in fields else next(iter(fields), "state")
+        key = fields[main].key if main in fields else main
+        words = sorted(payloads.encode(self._commands[ours]) for ours in two_sided or list(self._commands)[:1])
+        if self.kind == "sensor":
+            return address(str(settings.state_topic), "read", key, words)
+        return address(str(settings.command_topic), None if self._plain else key, words)
 
     def _read_state(self, topic: str, payload: bytes, replayed: bool) -> Iterator[Event]:
         if not payload:

@@ -8,7 +8,7 @@ from pydantic import model_validator
 
 from devices import payloads
 from devices.contract import Event, Hub, Json, Presence, Reading, Refused, Request, State
-from devices.mqtt.base import DeviceSettings, Firmware, json_object, switches_on
+from devices.mqtt.base import SHORTEST_TIMER_S, DeviceSettings, Firmware, address, json_object, switches_on
 from devices.mqtt.topics import Topic
 from devices.settings import AnyCase
 from devices.spelling import quoted
@@ -43,6 +43,7 @@ class ShellyDevice(Firmware):
         self._channel = settings.channel
         self._key = f"{self._component}:{self._channel}"
         self._rpc = f"{settings.topic}/rpc"
+        self._addresses = address(f"{settings.topic}/status" if self.kind == "sensor" else self._rpc, self._key)
         self._timer_of_on: Json = None  # the start of the timer that ran when it was last seen on
         self._caller = f"{self.broker.prefix}/shelly/{settings.topic}/{self._component}{self._channel}"
         self.broker.watch(f"{self._caller}/rpc", self._read_frame)
@@ -58,12 +59,14 @@ class ShellyDevice(Firmware):
             method = "Open" if switches_on(state) else "Close"
         else:
             method = "Set"
+            if off_after is not None:
+                state = {"state": "on"} | state  # any Set cancels the timer, so one that only dims has to renew it
             if "state" in state:
                 params["on"] = switches_on(state)
             if "brightness" in state:
                 params["brightness"] = round(state["brightness"])
-            if off_after and switches_on(state):  # after an off, the same timer would switch it on
-                params["toggle_after"] = off_after
+            if off_after is not None and switches_on(state):  # after an off, the same timer would switch it on
+                params["toggle_after"] = round(max(off_after, SHORTEST_TIMER_S), 3)
         return Request(self._rpc, self._call(_COMMAND, f"{self._component.title()}.{method}", params))
 
     async def refresh(self) -> None:

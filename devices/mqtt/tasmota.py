@@ -9,7 +9,7 @@ import pydantic
 from devices import payloads
 from devices.contract import Event, Hub, Json, Presence, Reading, Request, State
 from devices.mqtt import colors
-from devices.mqtt.base import DeviceSettings, Firmware, in_order, json_object, switches_on
+from devices.mqtt.base import SHORTEST_TIMER_S, DeviceSettings, Firmware, address, in_order, json_object, switches_on
 from devices.mqtt.fields import Field
 from devices.mqtt.topics import Topic
 from devices.settings import AnyCase
@@ -34,6 +34,7 @@ class TasmotaDevice(Firmware):
         self._cmnd, stat, tele = (pattern.replace("%prefix%", prefix) for prefix in ("cmnd", "stat", "tele"))
         super().__init__(name, settings, hub, f"{tele}/LWT")
         self._relay = settings.relay
+        self._addresses = address(f"{tele}/SENSOR" if self.kind == "sensor" else f"{self._cmnd}/POWER{self._relay}")
         # A lone relay is plain POWER, unless SetOption26 is on.
         self._power_keys = ["POWER1", "POWER"] if self._relay == 1 else [f"POWER{self._relay}"]
         self._shares_cancel = False  # a cancel goes by prefix: relay 1's also takes the timers of 10 to 19
@@ -58,7 +59,7 @@ class TasmotaDevice(Firmware):
                     scale.write(commands, state[name])
         if switches_on(state):
             # PulseTime would stay in the settings. POWER is for firmware that has no TimedPower.
-            timer_ms = math.ceil((off_after or 0) * 1000)
+            timer_ms = 0 if off_after is None else math.ceil(max(off_after, SHORTEST_TIMER_S) * 1000)
             commands |= {power: "ON", timer: timer_ms if 0 < timer_ms <= LONGEST_TIMER_MS else ""}
         return in_order(
             f"{self._cmnd}/{power}",

@@ -56,6 +56,7 @@ script:
 template:
   - switch:
       name: plug
+      unique_id: plug
       state: "{{ is_state('input_boolean.power', 'on') }}"
       availability: "{{ is_state('input_boolean.online', 'on') }}"
       turn_on: {action: script.tell, data: {word: "on"}}
@@ -239,6 +240,41 @@ async def test_a_request_is_pure_and_survives_the_journal(rig):
         await sent(device, stored)
         await bench.settle()
     assert plug.on
+
+
+async def test_its_addresses_are_its_own_and_outlast_commands_absence_and_a_reconnect(rig):
+    bench, plug = rig
+    async with bench.running():
+        addresses = tuple(bench.devices["plug"].addresses)
+        await bench.set("plug", ON)
+        plug.go_offline()
+        await bench.settle()
+        assert tuple(bench.devices["plug"].addresses) == addresses
+        plug.come_back()
+    async with bench.running():
+        assert tuple(bench.devices["plug"].addresses) == addresses
+    assert addresses and all(isinstance(each, str) for each in addresses) and not bench.devices["plug"].polled
+
+
+@only(["mqtt", "tasmota", "shelly", "esphome"])
+async def test_under_another_name_with_its_pin_it_is_the_same_device(rig):
+    bench, plug = rig
+    device = bench.devices["plug"]
+    assert bench.add("renamed", plug.table, **device.pin).addresses[0] == device.addresses[0]
+    async with bench.running():
+        await bench.set("renamed", ON)
+    assert plug.on
+
+
+@only(["tasmota", "shelly"])
+@pytest.mark.parametrize("left_s", [0, 0.0004, 7.0000003])
+async def test_however_little_time_is_left_a_timer_is_set(rig, left_s):
+    bench, plug = rig
+    async with bench.running():
+        await bench.set("plug", ON, off_after=left_s)
+    assert plug.on
+    plug.pass_time(left_s + 1)
+    assert not plug.on
 
 
 async def test_an_off_never_sets_a_timer(rig):

@@ -278,6 +278,16 @@ class HomeAssistantServer:
         registered = self.command("config/entity_registry/list")
         return next(each["entity_id"] for each in registered if each["config_entry_id"] == entry)
 
+    def registry_id(self, entity_id):
+        return self.command("config/entity_registry/get", entity_id=entity_id)["id"]
+
+    def rename(self, entity_id, new_id):
+        self.command("config/entity_registry/update", entity_id=entity_id, new_entity_id=new_id)
+
+    def swap(self, first, second):
+        for names in (first, f"{first}_aside"), (second, first), (f"{first}_aside", second):
+            self.rename(*names)
+
     def add_phone(self, name, token=None):
         return Phone(self, name, token or self.token)
 
