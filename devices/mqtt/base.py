@@ -42,17 +42,17 @@ class MqttDevice:
     answers = True
     optimistic = False
     polled = False
+    _own_address: tuple[str]  # a driver sets this, unless it learns its `addresses` later
 
     def __init__(self, name: str, settings: DeviceSettings, hub: Hub) -> None:
         self.name = name
         self.kind = settings.kind
         self.entrance = settings.kind == "cover" and settings.cover_class in (None, "door", "garage", "gate")
         self.broker: MqttLink = hub.section("mqtt")
-        self._addresses = address(name)
 
     @property
     def addresses(self) -> Sequence[str]:
-        return self._addresses
+        return self._own_address
 
     @property
     def pin(self) -> Mapping[str, Json]:

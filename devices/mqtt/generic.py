@@ -64,7 +64,7 @@ class GenericDevice(MqttDevice):
             # A valve's table may say on and off where we say open and closed.
             usual = {ours: own_words.get(word.lower(), word) for ours, word in self._commands.items()}
             self._commands = usual | own_words
-        self._addresses = self._address(settings)
+        self._own_address = self._address(settings)
         if settings.state_topic:
             self.broker.watch(settings.state_topic, self._read_state)
         if settings.availability_topic:

@@ -43,7 +43,7 @@ class ShellyDevice(Firmware):
         self._channel = settings.channel
         self._key = f"{self._component}:{self._channel}"
         self._rpc = f"{settings.topic}/rpc"
-        self._addresses = address(f"{settings.topic}/status" if self.kind == "sensor" else self._rpc, self._key)
+        self._own_address = address(f"{settings.topic}/status" if self.kind == "sensor" else self._rpc, self._key)
         self._timer_of_on: Json = None  # the start of the timer that ran when it was last seen on
         self._caller = f"{self.broker.prefix}/shelly/{settings.topic}/{self._component}{self._channel}"
         self.broker.watch(f"{self._caller}/rpc", self._read_frame)

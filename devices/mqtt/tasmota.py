@@ -34,7 +34,7 @@ class TasmotaDevice(Firmware):
         self._cmnd, stat, tele = (pattern.replace("%prefix%", prefix) for prefix in ("cmnd", "stat", "tele"))
         super().__init__(name, settings, hub, f"{tele}/LWT")
         self._relay = settings.relay
-        self._addresses = address(f"{tele}/SENSOR" if self.kind == "sensor" else f"{self._cmnd}/POWER{self._relay}")
+        self._own_address = address(f"{tele}/SENSOR" if self.kind == "sensor" else f"{self._cmnd}/POWER{self._relay}")
         # A lone relay is plain POWER, unless SetOption26 is on.
         self._power_keys = ["POWER1", "POWER"] if self._relay == 1 else [f"POWER{self._relay}"]
         self._shares_cancel = False  # a cancel goes by prefix: relay 1's also takes the timers of 10 to 19
