@@ -126,7 +126,7 @@ def json_object(payload: bytes) -> dict[str, Json]:
 
 def is_online(payload: bytes) -> bool:
     value = payloads.parse(payload)
-    word = str(value.get("state") if isinstance(value, dict) else value).strip().lower()
+    word = str(value.get("state", value.get("value")) if isinstance(value, dict) else value).strip().lower()
     if word not in _ONLINE:
         raise Refused(f"{quoted(word)} is neither online nor offline")
     return _ONLINE[word]

@@ -30,11 +30,12 @@ class Field(Settings):
     unit: Literal["mired"] | None = None
     invert: bool = False
 
+    def is_in(self, payload: Json) -> bool:
+        return self._found(payload, ...) is not ...
+
     def read(self, payload: Json) -> Json:
         """Our value, or None if the payload has none."""
-        value = payload
-        for name in [self.key] if isinstance(payload, dict) and self.key in payload else self.key.split("."):
-            value = value.get(name) if isinstance(value, dict) else None
+        value = self._found(payload, None)
         if value is None or not (self.max or self.unit or self.invert):
             return value
         number = as_number(value)
@@ -52,6 +53,11 @@ class Field(Settings):
         for name in parents:
             payload = payload.setdefault(name, {})
         payload[last] = value
+
+    def _found(self, payload: Json, default: Json) -> Json:
+        for name in [self.key] if isinstance(payload, dict) and self.key in payload else self.key.split("."):
+            payload = payload.get(name, default) if isinstance(payload, dict) else default
+        return payload
 
 
 def as_number(value: Json) -> float:

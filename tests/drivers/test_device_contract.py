@@ -168,7 +168,7 @@ def says_on(state):
 
 
 def reports(bench, *sources):
-    return [says_on(r.state) for r in bench.readings("plug", *sources) if "state" in r.state]
+    return [says_on(r.state) for r in bench.readings("plug", *sources) if r.state.get("state") is not None]
 
 
 async def test_the_state_at_start_is_found_without_commanding_anything(rig):
