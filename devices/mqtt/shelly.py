@@ -44,7 +44,6 @@ class ShellyDevice(Firmware):
         self._key = f"{self._component}:{self._channel}"
         self._rpc = f"{settings.topic}/rpc"
         self._own_address = address(f"{settings.topic}/status" if self.kind == "sensor" else self._rpc, self._key)
-        self._timer_of_on: Json = None  # the start of the timer that ran when it was last seen on
         self._caller = f"{self.broker.prefix}/shelly/{settings.topic}/{self._component}{self._channel}"
         self.broker.watch(f"{self._caller}/rpc", self._read_frame)
         self.broker.watch(f"{settings.topic}/events/rpc", self._read_frame)
@@ -95,25 +94,14 @@ class ShellyDevice(Firmware):
                 just_returned = self.source("uptime", replayed) == "retained"
                 if just_returned and uptime < JUST_BOOTED_S:
                     yield Presence(self.name, True, rejoined=True)
-        is_whole = frame.get("method") != "NotifyStatus"
-        yield from self._read_status(status[self._key], is_whole, replayed)
+        yield self._reading(status[self._key], replayed)
 
     def _read_component(self, topic: str, payload: bytes, replayed: bool) -> Iterator[Event]:
         if payload:
-            yield from self._read_status(json_object(payload), True, replayed)
+            yield self._reading(json_object(payload), replayed)
 
-    def _read_status(self, status: dict[str, Json], is_whole: bool, replayed: bool) -> Iterator[Event]:
-        """Shelly does not promise that an off stops the timer of an on. Until that is gone, off is no proof."""
+    def _reading(self, status: dict[str, Json], replayed: bool) -> Reading:
         state = {_OUR_NAMES.get(key, key): value for key, value in status.items() if key != "id"}
-        if "output" in status:
-            timer = status.get("timer_started_at", None if is_whole else self._timer_of_on)
-            if not status["output"] and timer and timer == self._timer_of_on and status.get("source") != "timer":
-                if is_whole:
-                    yield Reading(self.name, state, "cached")
-                else:
-                    self._ask()
-                return
-            self._timer_of_on = timer if status["output"] else None
         if state.get("state") == "stopped" and state.get("position"):  # with none, it may well be shut
             state["state"] = "open"
-        yield Reading(self.name, state, self.source("state" if "state" in state else "meter", replayed))
+        return Reading(self.name, state, self.source("state" if "state" in state else "meter", replayed))

@@ -80,27 +80,15 @@ async def test_shelly_is_read_back_with_its_timer_even_if_nothing_changed(bench,
     assert bench.readings("plug")[-1] == Reading("plug", {"power": 7.5})
 
 
-@pytest.mark.parametrize(("keeps_timer", "auto_on_s"), [(False, None), (False, 30), (True, None)])
-async def test_a_shelly_is_proven_off_only_once_the_timer_of_its_on_is_gone(bench, peer, keeps_timer, auto_on_s):
+@pytest.mark.parametrize("auto_on_s", [None, 30])
+async def test_an_off_ends_a_shellys_timer_and_is_proven_at_once(bench, peer, auto_on_s):
     with Shelly(peer) as plug:
-        plug.keeps_timer, plug.auto_on_s = keeps_timer, auto_on_s
+        plug.auto_on_s = auto_on_s
         bench.add("plug", plug.table)
         async with bench.running():
             await bench.set("plug", ON, off_after=600)
             await bench.set("plug", OFF)
-    assert (plug.on, bench.evidence("plug")["state"]) == (False, keeps_timer)
-
-
-async def test_a_shelly_switched_off_by_hand_is_asked_if_it_does_not_mention_its_timer(bench, peer):
-    with Shelly(peer) as plug:
-        bench.add("plug", plug.table)
-        async with bench.running():
-            await bench.set("plug", ON, off_after=600)
-            await bench.forget()
-            plug.on, plug.timer_s = False, None
-            plug.notify({"output": False})
-            await bench.settle()
-    assert {(reading.source, reading.state["state"]) for reading in bench.readings("plug")} == {("live", False)}
+    assert (plug.on, plug.timer_s, bench.evidence("plug")["state"]) == (False, auto_on_s, False)
 
 
 async def test_shelly_names_a_channel_that_is_not_there(bench, peer, caplog):

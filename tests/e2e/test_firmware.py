@@ -220,20 +220,6 @@ def test_a_bolt_that_is_not_fully_thrown_fails_after_one_more_try_and_is_told(br
     assert "door could not be set to locked" in house.log
 
 
-def test_an_off_that_a_shellys_timer_undoes_is_not_done_until_it_holds(peer, start):
-    with Shelly(peer) as pump:
-        pump.keeps_timer = True
-        house = start(toml("devices.pump", pump.table))
-        house.set("pump", "on", **{"for": "10m"})
-        run = house.ask({"set": "pump", "to": "off"})
-        wait_for(lambda: not pump.on)
-        house.settle()
-        assert house.get(f"/v1/runs/{run['id']}")["status"] == "running"
-        pump.pass_time(600)
-        house.until(run, "done")
-        assert not pump.on
-
-
 def test_a_silent_esphome_is_done_from_its_state_only_while_it_is_online(peer, start):
     with Esphome(peer) as pump:
         house = start(toml("devices.pump", pump.table))

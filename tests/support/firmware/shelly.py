@@ -2,14 +2,11 @@ from tests.support.firmware.base import Relay
 
 
 class Shelly(Relay):
-    """One switch. A reply holds the previous state, and `toggle_after` flips either way.
-
-    Shelly does not say whether a later command stops a timer; `keeps_timer` has it run on.
-    """
+    """One switch. A reply holds the previous state, and `toggle_after` flips either way, until a later Set."""
 
     def __init__(self, peer, topic="shellyplus1-a8032ab12345"):
         super().__init__(peer)
-        self.uptime_s, self.keeps_timer, self.auto_on_s = 0, False, None
+        self.uptime_s, self.auto_on_s = 0, None
         self._timer_started_at, self._notified = 1.8e9, {}
         self.state_topic, self.will = f"{topic}/events/rpc", (f"{topic}/online", "true", "false")
         self.table = {"driver": "shelly", "topic": topic}
@@ -42,8 +39,7 @@ class Shelly(Relay):
             reply = {"result": {"switch:0": switch, "sys": {"uptime": self.uptime_s}}}
         elif frame["method"] == "Switch.Set" and params["id"] == 0:
             timer_s = params.get("toggle_after", None if params["on"] else self.auto_on_s)
-            if timer_s or not self.keeps_timer:
-                self.timer_s, self._timer_started_at = timer_s, self._timer_started_at + 1
+            self.timer_s, self._timer_started_at = timer_s, self._timer_started_at + 1
             if self.obey(params["on"]):
                 self.report()
             reply = {"result": {"was_on": was_on}}
