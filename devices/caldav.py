@@ -1,7 +1,7 @@
 """A CalDAV calendar. An entry's UID and URL come from its intent, so a repeat cannot make a second one."""
 
 import asyncio
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Literal, Self
 from urllib.parse import quote
 from xml.etree import ElementTree
@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 from pydantic import model_validator
 
-from devices import ical, transport
+from devices import ical, ical_series, transport
 from devices.contract import (
     Absent,
     CannotTell,
@@ -27,12 +27,11 @@ from devices.contract import (
     Refused,
     Request,
 )
+from devices.ical_series import ZONE_MARGIN
 from devices.settings import Secret, Settings, WebUrl
 from devices.spelling import quoted
 from devices.transport import Failure, basic_login, origin
 
-# A server may place whole days and times with no zone in another zone than the home's.
-ZONE_MARGIN = timedelta(days=2)
 _REFUSALS = transport.REFUSALS | {301, 302, 307, 308, 405, 409, 412, 413, 415, 423, 507}
 _PASSING = transport.PASSING | {412, 423}  # somebody else is changing the entry
 _GONE = (404, 410)
@@ -129,7 +128,7 @@ class CalDav:
         found = await self._query("REPORT", self._url, query, depth=1, wanted="calendar-data")
         if not found:
             await self._check_is_calendar(self._url)
-        texts = [element.text for element in found if element.text]
+        texts = [ical_series.unfolded(element.text.encode()).decode() for element in found if element.text]
         return await asyncio.to_thread(ical.occurrences, texts, start, end, self._timezone)
 
     async def _add(self, url: str, change: _Change) -> Failure | None:

@@ -4,13 +4,20 @@ import logging
 import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from time import monotonic
 from typing import Any
 
-from devices.contract import Entry, Refused
+from devices import ical_series
+from devices.contract import Entry, LinkError, Refused
 
 log = logging.getLogger(__name__)
 
 USUAL_LENGTH = timedelta(hours=1)
+MAX_ENTRIES = 10_000
+MAX_REPEATS = 200_000  # each one since an event's first is worked out, and kept
+READ_WITHIN_S = 25.0
+
+_PERIOD_S = {"MINUTELY": 60, "HOURLY": 3600, "DAILY": 86400, "WEEKLY": 86400}  # a week may have seven
 _WRITER = "X-SETTLED-INTENT"  # the last intent that wrote the event
 _TEXTS = ("summary", "description", "location")
 
@@ -78,8 +85,8 @@ class Document:
     def occurrences(self, start: datetime, end: datetime, timezone: tzinfo) -> Iterator[Entry]:
         import recurring_ical_events
 
-        if any(map(_is_too_frequent, self._calendar.walk("VEVENT"))):
-            raise ValueError("it repeats more than once a minute")
+        if any(_is_too_frequent(event, end) for event in self._calendar.walk("VEVENT")):
+            raise ValueError("it repeats too often")
         # Dates and times with no zone are read in the zone of the span.
         span = start.astimezone(timezone), end.astimezone(timezone)
         for event in recurring_ical_events.of(self._calendar).between(*span):
@@ -88,24 +95,42 @@ class Document:
 
 
 def occurrences(texts: Iterable[str], start: datetime, end: datetime, timezone: tzinfo) -> list[Entry]:
-    """In order of their starts."""
-    entries: list[Entry] = []
-    for text in texts:
+    """Of unfolded texts, in order of their starts. Raises `LinkError`."""
+    entries: dict[Entry, None] = {}
+    unread, deadline = 0, monotonic() + READ_WITHIN_S
+    for series in (each for text in texts for each in ical_series.series(text, start, end)):
         try:
-            entries += list(Document(text).occurrences(start, end, timezone))
-        except Exception as error:  # whatever an app wrote into one event must not hide the others
-            log.warning("passed over a calendar entry that cannot be read (%s)", type(error).__name__)
+            entries |= dict.fromkeys(Document(series).occurrences(start, end, timezone))
+        except Exception:  # whatever an app wrote into one event must not hide the others
+            unread += 1
+        if len(entries) > MAX_ENTRIES or monotonic() > deadline:
+            raise LinkError("the calendar has too many entries to work out; use a smaller one", lasting=True)
+    if unread:
+        log.warning("passed over calendar entries that cannot be read: %d", unread)
     return sorted(entries, key=lambda entry: (_instant(entry.start or start, timezone), entry.uid))
 
 
-def _is_too_frequent(event: Any) -> bool:
-    """A week of such an event would fill the memory."""
-    return any(rule.get("FREQ") == ["SECONDLY"] or len(rule.get("BYSECOND", ())) > 1 for rule in event.rrules)
+def _is_too_frequent(event: Any, end: datetime) -> bool:
+    """Such an event would fill the memory."""
+    for rule in event.rrules:
+        if rule.get("FREQ") == ["SECONDLY"] or len(rule.get("BYSECOND", ())) > 1:
+            return True
+        lasts_s = min(_instant(last, UTC) for last in (end, *rule.get("UNTIL", ()))) - _instant(event.start, UTC)
+        period_s = _PERIOD_S.get(rule["FREQ"][0], 7 * 86400) * rule.get("INTERVAL", [1])[0]
+        in_each = len(rule.get("BYHOUR", [0])) * len(rule.get("BYMINUTE", [0]))
+        if period_s <= 0 or min([lasts_s / period_s * in_each, *rule.get("COUNT", ())]) > MAX_REPEATS:
+            return True
+    return False
 
 
 def _entry(event: Any, timezone: tzinfo) -> Entry:
     summary, description, location = (str(event.get(name, "")) for name in _TEXTS)
-    start, end = (_in_zone(moment, timezone, timezone) for moment in (event.start, event.end))
+    start, end = event.start, event.end
+    if isinstance(start, datetime) and str(event.get(ical_series.ALL_DAY)).upper() == "TRUE":
+        start, end = start.date(), end.date()  # Outlook gives whole days as midnights in the organiser's zone
+    if not isinstance(start, datetime):
+        end = max(end, start + timedelta(days=1))
+    start, end = (_in_zone(moment, timezone, timezone) for moment in (start, end))
     return Entry(summary, start, end, description, location, str(event.get("UID", "")))
 
 

@@ -31,6 +31,7 @@ DRIVERS = {
     },
     "calendars": {
         "caldav": "devices.caldav:CalDav",
+        "ics": "devices.ics:PublishedCalendar",
         "home_assistant": "devices.home_assistant.calendar:HomeAssistantCalendar",
     },
 }

@@ -4,6 +4,7 @@ Every exchange has a connection of its own: a kept one can die just as a request
 would put the request in doubt for nothing. Redirects are not followed, and nothing logs the URL.
 """
 
+import logging
 import ssl
 from base64 import b64encode
 from collections.abc import AsyncIterator, Collection, Mapping
@@ -15,6 +16,8 @@ from functools import cache
 import httpx
 
 from devices.contract import CannotTell, InDoubt, LinkError, NotExecuted
+
+logging.getLogger("httpcore").setLevel(logging.INFO)  # below this it prints headers, and they may hold a secret
 
 REFUSALS = frozenset({400, 401, 403, 404, 422, 429})
 PASSING = frozenset({429})

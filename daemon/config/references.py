@@ -167,6 +167,8 @@ class References:
                 self._exist("people", step.people)
             case steps.AddEvent():
                 self._exist("calendars", [step.calendar])
+                if (calendar := self._house.calendars.get(step.calendar)) and calendar.contract == "read":
+                    raise Refused(f"the calendar {step.calendar} can only be read; add the entry to another")
                 for moment in (step.start, step.end):
                     if moment and not is_template(moment):
                         self._house.almanac.moment(moment)

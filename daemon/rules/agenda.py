@@ -45,30 +45,46 @@ class CalendarTriggers:
                 if isinstance(trigger, CalendarTrigger):
                     self._triggers.setdefault(trigger.calendar, []).append((name, trigger))
                     ctx.queue.wake(self.reconcile, trigger.calendar)
+        ctx.readings.on_link.append(lambda *_: self._wake_all())
 
     def reconcile(self, calendar: str) -> Instant:
         clock = self._ctx.clock
         if clock.is_waiting:
             return clock.patience_ends
+        if calendar not in self._ctx.ledger.marks(Occurred):  # what falls due before it can first be read is not lost
+            self._ctx.ledger.jot(Occurred(key=calendar, wall=clock.wall(), at=clock.now()))
+        if not self._is_connected(calendar):
+            return NEVER
         if clock.now() < (read_at := self._read_at.get(calendar, 0)):
             return read_at
         self._read_at[calendar] = NEVER
         self._ctx.queue.spawn(self._read(calendar))
         return NEVER
 
+    def _wake_all(self) -> None:
+        for calendar in self._triggers:
+            self._ctx.queue.wake(self.reconcile, calendar)
+
+    def _is_connected(self, calendar: str) -> bool:
+        """One that is read through a link waits for it, and leaves it to the link to say that it is down."""
+        link = getattr(self._ctx.house.calendars[calendar], "link", None)
+        return link is None or link in self._ctx.readings.links_up
+
     async def _read(self, calendar: str) -> None:
         ctx, wall = self._ctx, self._ctx.clock.wall()
-        mark, part = ctx.ledger.marks(Occurred).get(calendar), f"calendars.{calendar}"
-        since = max(min(mark.wall, wall), wall - LOOK_BACK_S) if mark else wall
+        mark, part = ctx.ledger.marks(Occurred)[calendar], f"calendars.{calendar}"
+        since = max(min(mark.wall, wall), wall - LOOK_BACK_S)
         reach = max(abs(trigger.offset) for _, trigger in self._triggers[calendar]) + 2 * DAY
         span = ctx.house.almanac.local(since - reach), ctx.house.almanac.local(wall + reach)
         try:
             entries = await asyncio.wait_for(ctx.house.calendars[calendar].entries(*span), READ_WITHIN_S)
         except Exception as raised:
             error = raised if isinstance(raised, LinkError) else LinkError(f"reading it raised {type(raised).__name__}")
-            failures = self._failures[calendar] = self._failures.get(calendar, 0) + 1
-            ctx.alerts.broken(part, str(error), tell=error.lasting or failures >= TELL_AFTER_FAILURES)
-            self._read_at[calendar] = ctx.clock.now() + RETRY_S
+            self._read_at[calendar] = 0
+            if self._is_connected(calendar):
+                failures = self._failures[calendar] = self._failures.get(calendar, 0) + 1
+                ctx.alerts.broken(part, str(error), tell=error.lasting or failures >= TELL_AFTER_FAILURES)
+                self._read_at[calendar] = ctx.clock.now() + RETRY_S
         else:
             self._failures.pop(calendar, None)
             ctx.alerts.mended(part)
@@ -99,7 +115,7 @@ class CalendarTriggers:
                 variables={"event": event},
                 age=ctx.clock.wall() - at,
                 scheduled=True,
-                key=sha256(f"{entry.uid or entry.summary} {event['start']} {at}".encode()).hexdigest()[:32],
+                key=sha256(f"{entry.uid} {entry.summary} {event['start']} {at}".encode()).hexdigest()[:32],
             )
             self._firing.fire(name, occasion)
         ctx.ledger.jot(Occurred(key=calendar, wall=wall, at=ctx.clock.now()))

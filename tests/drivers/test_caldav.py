@@ -18,6 +18,7 @@ from devices.contract import (
     Refused,
 )
 from tests.support.actions import journalled
+from tests.support.feeds import CUSTOM, custom_zone
 from tests.support.hub import BareHub
 from tests.support.radicale import LOGIN, LossyProxy, Radicale
 from tests.support.servers import ROOT
@@ -252,6 +253,14 @@ async def test_recurrence_follows_local_time_exceptions_moves_and_cancellations(
     assert entries[0].end == at(3, 1, 7, 30)
     assert [entry.summary for entry in await calendar.entries(at(3, 20), at(3, 21))] == ["Bins, late"]
     assert await calendar.entries(at(3, 15), at(3, 16)) == []
+
+
+async def test_events_that_each_define_a_zone_of_one_name_are_read_in_their_own(calendar, family):
+    for offset in "+0100", "-0500":
+        family.put(
+            f"at{offset}", ["SUMMARY:Call", f"DTSTART;{CUSTOM}:20270301T090000"], zone=custom_zone(offset) + "\n"
+        )
+    assert [entry.start for entry in await calendar.entries(at(3, 1), at(3, 2))] == [at(3, 1, 9), at(3, 1, 15)]
 
 
 async def test_whole_days_and_times_with_no_zone_are_in_the_zone_of_the_home(calendar, family):

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
@@ -240,6 +241,24 @@ def test_an_entry_whose_reply_is_lost_is_found_and_made_once(daemon, home, name,
     [entry] = home.events("calendar.family") if name == "family" else home.items("todo.shopping")
     assert [attempt["outcome"] for attempt in step["attempts"]] == ["in_doubt"] and calls(home, service) == 1
     assert (entry["summary"], entry["uid"]) == ("Pellets", step["evidence"]["reference"])
+
+
+def test_a_calendar_is_read_on_connecting_and_an_entry_that_fell_due_before_that_fires(home, tmp_path):
+    port, calendar = free_port(), {"driver": "home_assistant", "entity": home.add_calendar("bins")}
+    config = toml("home_assistant", home.section | {"url": f"http://127.0.0.1:{port}"}) + toml(
+        "calendars.bins", calendar
+    )
+    with Daemon(
+        tmp_path, config + '[rules.remind]\nwhen = { calendar = "bins" }\nsteps = [{ wait = "0.001s" }]'
+    ) as daemon:
+        due = int(time.time()) + 1
+        start, end = (datetime.fromtimestamp(it, UTC).isoformat() for it in (due, due + 60))
+        home.call("calendar.create_event", "calendar.bins", summary="Paper", start_date_time=start, end_date_time=end)
+        wait_for(lambda: time.time() > due)
+        assert list(daemon.get("/v1/status")["faults"]) == ["home_assistant"]
+        with closing(Relay(port, home.port)):
+            wait_for(lambda: runs_of(daemon, "remind"))
+            assert daemon.get("/v1/status")["status"] == "ok"
 
 
 def test_the_documented_rest_command_hands_over_a_timed_step(daemon, home):

@@ -44,13 +44,13 @@ class FamilyCalendar:
         files = sorted(self._folder.glob("*.ics"))
         return [event for file in files for event in icalendar.Calendar.from_ical(file.read_bytes()).events]
 
-    def put(self, uid, *events):
+    def put(self, uid, *events, zone=""):
         """Store events, each given as its lines, under one UID."""
         body = "".join(
             f"BEGIN:VEVENT\nUID:{uid}\nDTSTAMP:20270101T000000Z\n" + "\n".join(lines) + "\nEND:VEVENT\n"
             for lines in events
         )
-        self._ask("PUT", f"{uid}.ics", f"BEGIN:VCALENDAR\nVERSION:2.0\nPRODID:phone\n{body}END:VCALENDAR\n")
+        self._ask("PUT", f"{uid}.ics", f"BEGIN:VCALENDAR\nVERSION:2.0\nPRODID:phone\n{zone}{body}END:VCALENDAR\n")
 
     def edit(self, uid, *components, **properties):
         """Change an event, as a phone would."""
