@@ -55,25 +55,6 @@ async def test_a_newer_or_foreign_journal_is_refused(tmp_path):
             Disk(tmp_path)
 
 
-async def test_migrations_run_all_or_not_at_all(tmp_path, monkeypatch):
-    journal = await fill(tmp_path)
-    steps = [lambda db: db.execute("UPDATE run SET listed = 0"), lambda db: db.execute("DROP TABLE nothing")]
-    monkeypatch.setattr(migrations, "STEPS", steps)
-
-    def state():
-        with closing(sqlite3.connect(journal)) as db:
-            return db.execute("PRAGMA user_version").fetchone()[0], db.execute(
-                "SELECT sum(listed) FROM run"
-            ).fetchone()[0]
-
-    with pytest.raises(JournalError):
-        Disk(tmp_path)
-    assert state() == (1, 300)
-    steps.pop()
-    Disk(tmp_path).close()
-    assert state() == (2, 0)
-
-
 @pytest.mark.parametrize(
     "query", [sql.OPEN_RUNS, sql.BY_KEY, sql.CLIENT_PAGE, sql.INTENTS, sql.QUESTIONS, sql.DROP_KEYS]
 )

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from daemon.journal import migrations
+from daemon.journal import formats, migrations
 from tests.sim import shop
 from tests.sim.sim import HOUR, MINUTE, Sim
 
@@ -42,10 +42,10 @@ def write_sample():
         sim.control("pause", "hourly", 24 * HOUR)
         with closing(sqlite3.connect(":memory:")) as db:
             db.deserialize(sim.store.backup())
-            (SAMPLES / f"{migrations.newest_format()}.sql").write_text("\n".join(db.iterdump()) + "\n")
+            (SAMPLES / f"{formats.NEWEST}.sql").write_text("\n".join(db.iterdump()) + "\n")
 
 
-@pytest.mark.parametrize("format", range(1, migrations.newest_format() + 1))
+@pytest.mark.parametrize("format", range(1, formats.NEWEST + 1))
 def test_a_journal_of_each_format_opens_and_its_work_is_finished(format):
     with Sim() as sim, closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
         db.executescript((SAMPLES / f"{format}.sql").read_text())

@@ -9,11 +9,13 @@ from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from sqlmodel import col, func, select
 
 from daemon.core.marks import Restored
 from daemon.core.time import Boot
-from daemon.journal import migrations, rows
+from daemon.journal import formats, migrations
 from daemon.journal.disk import FILE_NAME, JournalError, install, lock
+from daemon.journal.schema import MarkRow, RunRow
 
 
 class Contents(Struct, frozen=True):
@@ -85,20 +87,21 @@ def _copy(source: Path, db: sqlite3.Connection) -> Contents:
     with closing(sqlite3.connect(f"{source.absolute().as_uri()}?mode=ro", uri=True)) as original:
         original.backup(db)
     db.execute("PRAGMA journal_mode = DELETE")  # a single file
-    if db.execute("PRAGMA application_id").fetchone()[0] != migrations.APPLICATION_ID:
+    if db.execute("PRAGMA application_id").fetchone()[0] != formats.APPLICATION_ID:
         raise sqlite3.DatabaseError(f"{source} is not a settled journal")
     if (verdict := db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
         raise sqlite3.DatabaseError(" ".join(verdict.split()))
-    if (found := db.execute("PRAGMA user_version").fetchone()[0]) > migrations.newest_format():
+    if (found := db.execute("PRAGMA user_version").fetchone()[0]) > formats.NEWEST:
         raise JournalError(f"{source} was written by a newer settled (format {found}); install that one first")
     migrations.upgrade(db, found)
     mark = Restored()
-    rows.apply(db, rows.Batch(marks={(Restored.__name__, mark.key): mark}))
-    history = rows.History(db)
-    boots = [each for each in history.marks() if isinstance(each, Boot)]
-    newest = max(boots, key=lambda boot: boot.number, default=None)
-    last_alive = newest.alive + newest.offset if newest else None
-    return Contents(history.last_number(), len(list(history.open_entries())), last_alive)
+    with migrations.transaction(db) as session:
+        session.merge(MarkRow(kind=Restored.__name__, key=mark.key, body=msgspec.json.encode(mark)))
+        last_run = session.exec(select(func.max(RunRow.number))).one() or 0
+        open_runs = session.exec(select(func.count()).where(col(RunRow.open))).one()
+        boots = session.exec(select(MarkRow.body).where(MarkRow.kind == Boot.__name__)).all()
+    newest = max((msgspec.json.decode(it, type=Boot) for it in boots), key=lambda boot: boot.number, default=None)
+    return Contents(last_run, open_runs, newest.alive + newest.offset if newest else None)
 
 
 @contextmanager

@@ -11,8 +11,9 @@ from pathlib import Path
 from queue import SimpleQueue
 from tempfile import TemporaryFile
 
-from daemon.journal import migrations, rows
+from daemon.journal import child, formats, rows
 from daemon.journal.ledger import Done, WriteFailed
+from daemon.journal.overlaid import Overlaid
 
 FILE_NAME = "journal.db"
 SYNCHRONOUS = "FULL"
@@ -67,12 +68,12 @@ def install(path: Path, fill: Callable[[sqlite3.Connection], None]) -> None:
 
 
 def read_format(db: sqlite3.Connection, path: Path) -> int:
-    if db.execute("PRAGMA application_id").fetchone()[0] != migrations.APPLICATION_ID:
+    if db.execute("PRAGMA application_id").fetchone()[0] != formats.APPLICATION_ID:
         raise damaged(path, "it is not a settled journal")
     found: int = db.execute("PRAGMA user_version").fetchone()[0]
-    if found > migrations.newest_format():
+    if found > formats.NEWEST:
         raise JournalError(
-            f"the journal {path} has format {found}, and this settled reads up to {migrations.newest_format()}. "
+            f"the journal {path} has format {found}, and this settled reads up to {formats.NEWEST}. "
             "Install the newer settled again, or `settled restore` a backup made by this one."
         )
     return found
@@ -153,19 +154,19 @@ class Disk:
             if not self.path.exists():
                 if self._has_wal:
                     raise damaged(self.path, "it is missing, though its -wal file is there")
-                install(self.path, migrations.create)
+                install(self.path, child.create)
             if self.path.stat().st_size == 0:  # SQLite would take it for a new database, and drop the -wal file
                 raise damaged(self.path, "it is empty")
             try:
                 self._writer = self._open_writer()
                 self._reader = self._connect("mode=ro")
+                self.history = rows.History(self._reader)
             except sqlite3.OperationalError as error:
                 # Ends are owed even when the card has gone read-only or the disk is full.
                 self._unwritable = str(error)
-                self._writer = self._reader = self._connect("mode=ro" if self._has_wal else "immutable=1")
-                if read_format(self._reader, self.path) < migrations.newest_format():
-                    raise
-            self.history = rows.History(self._reader)
+                self._open_read_only("mode=ro" if self._has_wal else "immutable=1")
+        except child.Failed as error:
+            raise JournalError(f"cannot prepare the journal {self.path}: {error}") from None
         except (sqlite3.OperationalError, OSError) as error:
             raise JournalError(
                 f"cannot open the journal {self.path}: {error}. Check that its folder is writable and has room."
@@ -180,10 +181,15 @@ class Disk:
             db.execute("PRAGMA journal_mode = WAL")
             db.execute(f"PRAGMA synchronous = {SYNCHRONOUS}")
             db.executescript("BEGIN IMMEDIATE; ROLLBACK")
-            if found < migrations.newest_format():
-                migrations.upgrade(db, found)
+            if found < formats.NEWEST:
+                child.upgrade(self._uri("mode=rw"), self._lock)
             on_failure.pop_all()
         return db
+
+    def _open_read_only(self, options: str) -> None:
+        self._writer = self._reader = db = self._connect(options)
+        is_old = read_format(db, self.path) < formats.NEWEST
+        self.history = Overlaid(db, child.upgrade_apart(self._uri(options))) if is_old else rows.History(db)
 
     def _still_unwritable(self, cause: str) -> WriteFailed:
         """Once there is room again, the way back to an ordinary journal is a restart."""
@@ -198,8 +204,10 @@ class Disk:
         wal = Path(f"{self.path}-wal")
         return wal.exists() and wal.stat().st_size > 0
 
+    def _uri(self, options: str) -> str:
+        return f"{self.path.absolute().as_uri()}?{options}"
+
     def _connect(self, options: str) -> sqlite3.Connection:
-        uri = f"{self.path.absolute().as_uri()}?{options}"
-        db = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False, timeout=0.1)
+        db = sqlite3.connect(self._uri(options), uri=True, isolation_level=None, check_same_thread=False, timeout=0.1)
         db.execute(f"PRAGMA cache_size = -{CACHE_KIB}")
         return db

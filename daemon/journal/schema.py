@@ -1,6 +1,6 @@
 """The journal's tables and statements. `make sql` compiles them into sql.py.
 
-The daemon runs that SQL as it is, and so spares itself 20 MiB and a third of its start-up time.
+The daemon runs that SQL as it is and never imports this, which spares it 20 MiB and a third of its start-up time.
 A row's `body` is its record as JSON; the other columns exist to find rows by.
 """
 
@@ -9,7 +9,6 @@ from typing import Any
 
 from sqlalchemy import ClauseElement, Index, bindparam, delete, func, insert, select, text
 from sqlalchemy.dialects import sqlite
-from sqlalchemy.schema import CreateIndex, CreateTable
 from sqlmodel import Field, SQLModel
 
 
@@ -90,12 +89,8 @@ def statements() -> Iterator[tuple[str, str]]:
 
 
 def compiled() -> str:
-    creations = []
-    for table in RunRow.metadata.tables.values():
-        creations += [_sql(CreateTable(table)), *sorted(_sql(CreateIndex(index)) for index in table.indexes)]
-    lines = ['"""Compiled from schema.py by `make sql`. Do not edit."""', "", "CREATE = ("]
-    lines += [f"    {creation!r}," for creation in creations]
-    return "\n".join([*lines, ")", "", *(f"{name} = {statement!r}" for name, statement in statements()), ""])
+    lines = [f"{name} = {statement!r}" for name, statement in statements()]
+    return "\n".join(['"""Compiled from schema.py by `make sql`. Do not edit."""', "", *lines, ""])
 
 
 def _sql(statement: ClauseElement) -> str:

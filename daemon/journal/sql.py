@@ -1,16 +1,5 @@
 """Compiled from schema.py by `make sql`. Do not edit."""
 
-CREATE = (
-    'CREATE TABLE run ( number INTEGER NOT NULL, at FLOAT NOT NULL, open BOOLEAN NOT NULL, listed BOOLEAN NOT NULL, client VARCHAR, delivery VARCHAR, body BLOB NOT NULL, PRIMARY KEY (number) )',
-    'CREATE INDEX run_client ON run (client) WHERE client IS NOT NULL',
-    'CREATE INDEX run_open ON run (number) WHERE open',
-    'CREATE TABLE "key" ( "key" VARCHAR NOT NULL, run INTEGER NOT NULL, PRIMARY KEY ("key") )',
-    'CREATE INDEX ix_key_run ON "key" (run)',
-    'CREATE TABLE intent ( place INTEGER NOT NULL, body BLOB NOT NULL, PRIMARY KEY (place) )',
-    'CREATE TABLE question ( run INTEGER NOT NULL, id VARCHAR NOT NULL, body BLOB NOT NULL, PRIMARY KEY (run, id) )',
-    'CREATE TABLE mark ( kind VARCHAR NOT NULL, "key" VARCHAR NOT NULL, body BLOB NOT NULL, PRIMARY KEY (kind, "key") )',
-)
-
 PUT_RUN = 'INSERT OR REPLACE INTO run (number, at, open, listed, client, delivery, body) VALUES (?, ?, ?, ?, ?, ?, ?)'
 PUT_KEY = 'INSERT OR REPLACE INTO "key" ("key", run) VALUES (?, ?)'
 PUT_INTENT = 'INSERT OR REPLACE INTO intent (place, body) VALUES (?, ?)'

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import sysconfig
 import venv
+from importlib.metadata import Distribution
 from pathlib import Path
 
 import pytest
@@ -34,7 +35,9 @@ def test_an_installed_package_runs(tmp_path, source):
     found = subprocess.check_output(where, cwd=tmp_path, env=clean, text=True)
     assert found.split() == [str(packages / "daemon"), str(packages / "devices")]
     assert (packages / "daemon/settled.service").exists()
-    with Daemon(tmp_path, CONFIG, argv=[home / "bin/settled"], env=clean):
+    [installed] = Distribution.discover(name="settled", path=[str(packages)])
+    assert any(it.startswith("sqlmodel") and "extra" not in it for it in installed.requires)
+    with Daemon(tmp_path, CONFIG, argv=[home / "bin/settled"], env=clean):  # its first start runs schema.py
         done = subprocess.check_output([home / "bin/settled", "do", "hello", "--json"], cwd=tmp_path, env=clean)
     assert json.loads(done)["steps"][0]["result"] == "hi"
 
