@@ -11,17 +11,17 @@ from daemon.engine.actions import Actions
 from daemon.engine.admit import Admission
 from daemon.engine.alerts import Alerts
 from daemon.engine.attempt import Sender
-from daemon.engine.claims import Claims
 from daemon.engine.clock import Clock, TimeSource
 from daemon.engine.context import Context
 from daemon.engine.controls import Controls
-from daemon.engine.cuts import Cuts
+from daemon.engine.devices.machines import Machines
+from daemon.engine.devices.reconciler import Devices
 from daemon.engine.expressions import Expressions
-from daemon.engine.goals import Goals
 from daemon.engine.links import Links
 from daemon.engine.notices import Notices
 from daemon.engine.permits import Permits
 from daemon.engine.planning.planner import Planner
+from daemon.engine.power_cuts import PowerCuts
 from daemon.engine.questions import Questions
 from daemon.engine.queue import Queue
 from daemon.engine.readings import Readings
@@ -50,7 +50,7 @@ class App:
     admission: Admission
     controls: Controls
     questions: Questions
-    claims: Claims
+    devices: Devices
     notices: Notices
     links: Links
     schedules: Schedules
@@ -85,14 +85,14 @@ def assemble(house: House, store: Store, time: TimeSource, random: Random) -> Ap
     ctx = Context(house, clock, random, queue, ledger, readings, expressions, Alerts(ledger, clock))
     restart.pick_up(ctx)
 
-    claims, permits, sender, links = Claims(ledger), Permits(ctx), Sender(ctx), Links(ctx)
-    planner = Planner(ctx, claims, permits)
+    machines, permits, sender, links = Machines(ctx), Permits(ctx), Sender(ctx), Links(ctx)
+    planner = Planner(ctx, machines, permits)
     runs = Runs(ctx, planner)
     admission = Admission(ctx, planner, runs, permits)
-    goals = Goals(ctx, claims, sender, permits, admission)
+    devices = Devices(ctx, machines, sender, permits, admission)
     Actions(ctx, sender, permits)
     Waits(ctx)
-    Cuts(ctx, claims, admission)
+    PowerCuts(ctx, devices, admission)
     notices = Notices(ctx, admission, runs)
     questions = Questions(ctx, permits, notices)
     links.handle(Reply, lambda _, reply: questions.take_tap(reply))
@@ -105,6 +105,6 @@ def assemble(house: House, store: Store, time: TimeSource, random: Random) -> Ap
     schedules, calendars = Schedules(ctx, admission, firing), CalendarTriggers(ctx, firing)
 
     controls = Controls(ctx, admission, runs)
-    controls.on_pause += [standing.wake, conditions.wake, goals.wake]
+    controls.on_pause += [standing.wake, conditions.wake, devices.wake]
     upkeep = Upkeep(ctx, links)
-    return App(ctx, admission, controls, questions, claims, notices, links, schedules, calendars, sender, upkeep)
+    return App(ctx, admission, controls, questions, devices, notices, links, schedules, calendars, sender, upkeep)

@@ -22,9 +22,9 @@ from daemon.app import App, assemble
 from daemon.config.files import ConfigError
 from daemon.config.house import House
 from daemon.config.load import load
-from daemon.core.sight import Sight
 from daemon.core.time import Instant
 from daemon.desk import Desk
+from daemon.engine.readings import Readings
 from daemon.journal.disk import Disk, JournalError, damaged
 from daemon.journal.ledger import WriteFailed
 from daemon.web import chat, site
@@ -46,7 +46,7 @@ class _Service:
         self._path = path
         self._orders: asyncio.Queue[signal.Signals | WriteFailed] = asyncio.Queue()
         self._ports: dict[tuple[str, int], socket.socket] = {}
-        self._sights: dict[str, Sight] = {}
+        self._readings: Readings | None = None  # from before a reload
 
     async def run(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -89,7 +89,7 @@ class _Service:
             await app.stop()
         if successor and not app.ctx.ledger.is_idle:
             raise JournalError("the journal could not be written during the reload; starting again from the disk")
-        self._sights = {name: sight for name, sight in app.ctx.readings.sights.items() if sight.state}
+        self._readings = app.ctx.readings
         return successor
 
     def _listen(self, house: House) -> list[socket.socket]:
@@ -101,8 +101,9 @@ class _Service:
 
     def _watch(self, app: App) -> None:
         ctx, interval = app.ctx, host.watchdog_interval()
-        for name, old in self._sights.items():  # a sensor that reports once an hour is not forgotten
-            ctx.readings.sights[name].remember(old)
+        if self._readings:
+            ctx.readings.inherit(self._readings)
+            self._readings = None
 
         def feed_watchdog(_: None) -> Instant:
             host.notify("WATCHDOG=1")

@@ -42,9 +42,9 @@ class Local:
         )
 
     async def devices(self) -> list[Listed]:
-        sights, devices = self._ctx.readings.sights, self._ctx.house.devices
+        beliefs, devices = self._ctx.readings.beliefs, self._ctx.house.devices
         return [
-            Listed(name, device.kind, sights[name].state) for name, device in devices.items() if self._may_use(name)
+            Listed(name, device.kind, beliefs[name].state) for name, device in devices.items() if self._may_use(name)
         ]
 
     async def device(self, name: str) -> house.DeviceView | None:

@@ -13,7 +13,8 @@ from daemon.almanac import Almanac
 from daemon.config.models import ActionPolicy, Agent, Client, DevicePolicy, Home, Http, Person
 from daemon.config.rules import Rule
 from daemon.core import kinds
-from daemon.core.goals import Handling
+from daemon.core.device.addresses import addresses_of, name_in
+from daemon.core.device.handling import Handling
 from daemon.core.records import Caller
 from devices.contract import (
     Calendar,
@@ -32,6 +33,7 @@ from devices.settings import Table
 from devices.spelling import nearest, quoted
 
 PROOF_ANSWER_S = 10.0  # a second sensor is slower than the device itself
+POLLED_ANSWER_S = 60.0
 MAX_REMEMBERED_GLOBS = 1000
 
 T = TypeVar("T")
@@ -55,7 +57,15 @@ class Managed(Struct, frozen=True):
     device: Device
     policy: DevicePolicy
     how: Handling
-    safe: State | None
+    address: str
+
+    @property
+    def safe(self) -> State | None:
+        return self.how.safe
+
+    @property
+    def other_addresses(self) -> tuple[str, ...]:
+        return addresses_of(self.device)[1:]
 
 
 class Configured(Struct, frozen=True):
@@ -104,7 +114,10 @@ class House:
         self._managed: dict[str, Managed] = {}
         self._merged: dict[str, DevicePolicy] = {}
         self._globs: dict[str, list[str]] = {}
-        self._handlings: dict[Handling, Handling] = {}
+        self._handlings: dict[tuple[object, ...], Handling] = {}
+        self._by_address: dict[str, str] | None = None  # names; worked out when first needed
+        self._set_apart: dict[str, str] = {}  # the addresses of second names, by name
+        self._revived: dict[str, None] = {}
         self._no_policy = DevicePolicy()
 
     def section(self, name: str) -> Any:
@@ -147,14 +160,33 @@ class House:
         found = {device.name: device for device in inventory.devices if device.name not in self.devices}
         self.devices |= found
         self.inventories[inventory.section] = list(found)
+        self.forget_addresses()
+
+    def forget_addresses(self) -> None:
+        self._by_address = None
         self._managed.clear()
         self._globs.clear()
 
-    def revive(self, name: str, spec: Table) -> None:
-        """Bring back a device that has left the config while its end is owed."""
+    def at(self, address: str) -> Managed | None:
+        name = self._names().get(address) or name_in(address)
+        return self.managed(name) if name and name in self.devices else None
+
+    def spec(self, name: str) -> Table | None:
+        """How to reach this very device if it leaves the config."""
+        return self.specs[name] | dict(self.devices[name].pin) if name in self.specs else None
+
+    def revive(self, name: str, spec: Table) -> Managed:
+        """Bring back a device that has left the config while something is owed to it, unless it has another name."""
         build = driver("devices", spec["driver"])
         settings = build.Settings.model_validate({key: value for key, value in spec.items() if key != "driver"})
-        self.devices[name], self.specs[name] = build(name, settings, self), spec
+        while name in self.devices:
+            name += " (former)"
+        device = build(name, settings, self)
+        if known := self.at(addresses_of(device)[0]):
+            return known
+        self.devices[name], self.specs[name], self._revived[name] = device, spec, None
+        self.forget_addresses()
+        return self.managed(name)
 
     def managed(self, name: str) -> Managed:
         if name not in self._managed:
@@ -209,19 +241,33 @@ class House:
             return NotYet(f"no {what} {quoted(name)} is known yet; check the name, or wait until {awaited[0]} connects")
         return NoSuch(what, name, known)
 
+    def _names(self) -> dict[str, str]:
+        """Two names for one device are one, unless the config describes them differently."""
+        if self._by_address is None:
+            self._by_address, self._set_apart = {}, {}
+            for name in sorted(self.devices, key=self._revived.__contains__):
+                if (device := self.devices[name]).kind == "sensor":
+                    continue
+                address, *others = addresses_of(device)
+                first = self._by_address.setdefault(address, name)
+                is_other = (self.specs.get(first), self.policy(first)) != (self.specs.get(name), self.policy(name))
+                if first != name and is_other and name not in self._revived:
+                    self._set_apart[name] = f"{address} as {name}"
+                    self._by_address[self._set_apart[name]] = name
+                for other in others:
+                    self._by_address.setdefault(other, name)
+        return self._by_address
+
     def _manage(self, device: Device) -> Managed:
-        policy, traits = self.policy(device.name), kinds.KINDS[device.kind]
-        answer_s = max(traits.answer_s, PROOF_ANSWER_S if policy.proof else 0)
-        how = Handling(
-            answer_s=answer_s,
-            travel_s=max(answer_s, traits.travel_s) if policy.travel is None else policy.travel,
-            settle_s=policy.settle,
-            tolerance=policy.tolerance,
-            optimistic=device.optimistic,
-            answers=device.answers,
-            enforce=policy.on_manual == "enforce",
+        policy = self.policy(device.name)
+        if device.kind != "sensor":
+            self._names()
+        alike = id(policy), device.kind, device.optimistic, device.answers, device.entrance, device.polled
+        if alike not in self._handlings:
+            self._handlings[alike] = _handling(device, policy)
+        return Managed(
+            device, policy, self._handlings[alike], self._set_apart.get(device.name) or addresses_of(device)[0]
         )
-        return Managed(device, policy, self._handlings.setdefault(how, how), _safe_state(device.kind, policy))
 
     def _merged_policy(self, name: str) -> DevicePolicy:
         """Globs in the order written, and the device's own table last."""
@@ -229,6 +275,28 @@ class House:
         layers += [self.policies[name]] if name in self.policies else []
         update = {key: getattr(layer, key) for layer in layers for key in layer.model_fields_set}
         return self._no_policy.model_copy(update=update) if update else self._no_policy
+
+
+def _handling(device: Device, policy: DevicePolicy) -> Handling:
+    traits = kinds.KINDS[device.kind]
+    answer_s = max(traits.answer_s, PROOF_ANSWER_S if policy.proof else 0, POLLED_ANSWER_S if device.polled else 0)
+    return Handling(
+        kind=device.kind,
+        safe=_safe_state(device.kind, policy),
+        answer_s=answer_s,
+        travel_s=max(answer_s, traits.travel_s) if policy.travel is None else policy.travel,
+        stated_travel_s=policy.travel or 0,
+        settle_s=policy.settle,
+        stray_s=max(traits.stray_s, policy.travel or 0),
+        manual_s=policy.manual_for,
+        max_on_s=policy.max_on,
+        tolerance=policy.tolerance,
+        optimistic=device.optimistic,
+        answers=device.answers,
+        entrance=device.entrance,
+        enforce=policy.on_manual == "enforce",
+        has_proof=policy.proof is not None,
+    )
 
 
 def _safe_state(kind: Kind, policy: DevicePolicy) -> State | None:

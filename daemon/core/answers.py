@@ -48,4 +48,6 @@ def _permitted(intent: Intent, now: Instant) -> Intent:
         return replace(intent, cancelled=False, look=None)
     if intent.is_owed:
         return intent if intent.risk else replace(intent, expires=None)
-    return replace(intent, since=now, until=intent.until or (intent.lasts and now + intent.lasts))
+    return replace(
+        intent, until=intent.until or (intent.lasts and now + intent.lasts), once=not intent.safe or intent.once
+    )

@@ -1,8 +1,9 @@
 """Small facts that outlive a restart, each under its own key. Their fields are the stored format."""
 
+from daemon.core.device.state import DeviceState
 from daemon.core.records import Caller, Record
 from daemon.core.time import Boot, Instant
-from devices.contract import Json, State
+from devices.contract import Json
 
 
 class Alert(Record, frozen=True):
@@ -32,18 +33,12 @@ class LinkHeard(Record, frozen=True):
     acknowledged: Instant = 0  # no delivery before this can come again
 
 
-class Unaccounted(Record, frozen=True):
-    """The commands to a device that no reading has accounted for, and that an end hangs on."""
-
-    key: str
-    states: tuple[State, ...]
-
-
 class Pause(Record, frozen=True):
     key: str  # a rule or a device
     by: str
     at: Instant
     until: Instant | None = None
+    address: str | None = None  # of a device
 
 
 class Spent(Record, frozen=True):
@@ -109,7 +104,7 @@ Mark = (
     | Outage
     | LinkCursor
     | LinkHeard
-    | Unaccounted
+    | DeviceState
     | Pause
     | Spent
     | Edge

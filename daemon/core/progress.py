@@ -25,12 +25,16 @@ def current(entry: Entry, first: int) -> list[Intent]:
 def verdict(intents: list[Intent]) -> Literal["wait", "go_on", "stop"]:
     stop = False
     for intent in intents:
-        if isinstance(intent, Goal) and (intent.role == "standing" or (intent.until_true and intent.since)):
+        if isinstance(intent, Goal) and (intent.role == "standing" or (intent.until_true and is_permitted(intent))):
             continue  # a claim with no set end does not hold up the rest
         if intent.status in UNFINISHED:
             return "wait"
         stop = stop or not lets_run_go_on(intent)
     return "stop" if stop else "go_on"
+
+
+def is_permitted(goal: Goal) -> bool:
+    return goal.permit is None or bool(goal.permit.granted_by or goal.permit.waived_by)
 
 
 def lets_run_go_on(intent: Intent) -> bool:

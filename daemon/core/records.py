@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from daemon.core.device.state import Then
 from daemon.core.status import UNFINISHED, Status
 from daemon.core.steps import Step
 from daemon.core.time import Instant
@@ -149,33 +150,27 @@ class _Intent(Record, frozen=True, kw_only=True, tag=str.lower, tag_field="inten
         return any(attempt.outcome != "not_executed" for attempt in self.attempts[self.cleared :])
 
 
-class Goal(_Intent, frozen=True):
-    """A claim on a device's state. Ends and caps are owed; the other roles are starts."""
+class Goal(_Intent, frozen=True, kw_only=True):
+    """A request for a state, and what its requester is told. Who has the device is up to the device's machine."""
 
     device: str
-    state: State
-    request: Request
+    address: str = ""
+    state: State  # empty for an end that is to put back what is not known yet
     role: Literal["set", "standing", "hand", "end", "cap"] = "set"
     priority: int = 0
     safe: bool = False
-    once: bool = False  # never re-sent, enforced or restored
+    once: bool = False  # never sent again
     guard: str | None = None
-    before: State | None = None  # for a rollback
-    active: bool = True
-    since: Instant | None = None  # None until it is permitted
     lasts: float | None = None
     until: Instant | None = None
     until_true: str | None = None
+    then: dict[str, Then] | None = None  # by axis
+    withdrawn: tuple[Status, str] | None = None  # with what it ends as, unless it was carried out
     start: int | None = None  # an end: the index of the intent that it ends
-    restores: tuple[str, ...] = ()  # an end: the fields that were changed, and that it puts back
     awaited: bool = False  # an end: the run goes on only after it
-    spec: Json = None  # an end: how to reach the device if it leaves the config
-    over: str | None = None  # a change by hand: the goal that it overrides
-    presumed: bool = False  # nothing was known of the device, so the end takes it to have been on
-    displaced: bool = False  # another goal has had the device since this one was carried out
+    before: State | None = None  # for an undo
+    active: bool = True  # the machine has it, or is yet to
     overdue: bool = False
-    blocked: bool = False  # by a pause, a guard or the disk
-    watchful: bool = False  # it is over, but a contrary command of ours may still land
 
     @property
     def is_owed(self) -> bool:
@@ -188,7 +183,7 @@ class Goal(_Intent, frozen=True):
 
     @property
     def is_open(self) -> bool:
-        return self.active or self.watchful
+        return self.active
 
 
 class Look(Record, frozen=True):

@@ -98,8 +98,9 @@ class Controls:
         self._check_pausable(caller, name)
         if length == 0:
             raise Refused("a pause must be longer than nothing; `settled unpause` ends one")
-        now = self._ctx.clock.now()
-        self._ctx.ledger.write(Pause(key=name, by=caller.name, at=now, until=length and now + length))
+        now, house = self._ctx.clock.now(), self._ctx.house
+        address = house.managed(name).address if name in house.devices and name not in house.rules else None
+        self._ctx.ledger.write(Pause(key=name, by=caller.name, at=now, until=length and now + length, address=address))
         self._pause_changed(name)
 
     def unpause(self, caller: Caller, name: str) -> None:
@@ -129,7 +130,10 @@ class Controls:
         if intent.status not in CARRIED_OUT:
             return None
         if isinstance(intent, Goal) and intent.before not in (None, intent.state):
-            return steps.Set(devices=(intent.device,), to=intent.before, undoes=intent.id)
+            managed = self._ctx.house.at(intent.address)
+            return steps.Set(
+                devices=(managed.device.name if managed else intent.device,), to=intent.before, undoes=intent.id
+            )
         if isinstance(intent, Action) and intent.via == "calendars" and intent.params:
             if isinstance(earlier := self._ctx.ledger.intent(intent.params.get("replaces", "")), Action):
                 return replace(msgspec.convert(earlier.params, steps.AddEvent), replaces=intent.id, undoes=intent.id)
@@ -143,7 +147,7 @@ class Controls:
 
 
 def _outlasts_a_no(goal: Goal) -> bool:
-    return goal.status in CARRIED_OUT or (goal.safe and goal.since is not None)
+    return goal.status in CARRIED_OUT or (goal.safe and progress.is_permitted(goal))
 
 
 def _is_owed(intent: Intent) -> bool:

@@ -107,7 +107,7 @@ class Expressions:
 
     def _state(self, name: str, attr: str = "state", max_age: object = None) -> Any:
         state = self._read(name)
-        if state is not None and max_age is not None and self._age(self._readings.sights[name].heard) > max_age:
+        if state is not None and max_age is not None and self._age(self._readings.beliefs[name].heard) > max_age:
             return unread(f"the last reading of {name} is older than {max_age}")
         return self._field(name, state, attr)
 
@@ -136,13 +136,13 @@ class Expressions:
     def _changed(self, name: str) -> Any:
         if self._read(name) is None:
             return unread(f"there is no reading of {name}")
-        return self._age(self._readings.sights[name].changed)
+        return self._age(self._readings.beliefs[name].changed)
 
     def _heard(self, name: str) -> Age:
         """Silence is known even of a device that is out of reach."""
         self._read(name)
-        sight = self._readings.sights.get(name)
-        return self._age(sight.heard if sight else None)
+        belief = self._readings.beliefs.get(name)
+        return self._age(belief.heard if belief else None)
 
     def _between(self, start: str, end: str, days: object = None) -> Any:
         if self._waits_for_clock():

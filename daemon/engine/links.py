@@ -9,7 +9,7 @@ from typing import Any
 from daemon.core.marks import LinkCursor, LinkHeard
 from daemon.core.time import NEVER, Instant, backoff
 from daemon.engine.context import Context
-from devices.contract import Cursor, Event, Inventory, Link, LinkError, Presence, Reading, Up
+from devices.contract import Cursor, Event, Identified, Inventory, Link, LinkError, Presence, Reading, Up
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +36,7 @@ class Links:
             Reading: lambda _, reading: readings.take(reading),
             Presence: lambda _, presence: readings.take_presence(presence),
             Inventory: lambda _, inventory: readings.take_inventory(inventory),
+            Identified: lambda _, identified: readings.take_identity(identified.device),
             Cursor: lambda name, cursor: ctx.ledger.write(LinkCursor(key=name, position=cursor.position)),
             Up: self._up,
         }

@@ -40,13 +40,13 @@ class Lookups:
         truth = expressions.watch(action.proof or "", {"params": action.params, "before": before})
         if truth is None:
             return CannotTell(expressions.why_unknown)
-        sights = [self._ctx.readings.sights[name] for name in devices_read(action.proof or "", "state")]
+        beliefs = [self._ctx.readings.beliefs[name] for name in devices_read(action.proof or "", "state")]
         if truth:
-            return Found() if all(sight.is_evidence for sight in sights) else CannotTell("the reading is stale")
+            return Found() if all(belief.is_evidence for belief in beliefs) else CannotTell("the reading is stale")
         # Only a count that the device has reported since can show that nothing happened. A door found
         # shut may have opened and shut again.
         since = self._ctx.clock.time.latest(action.attempts[-1].at) + (action.visible_within or 0)
-        is_fresh = sights and all(sight.is_evidence and (sight.heard or 0) >= since for sight in sights)
+        is_fresh = beliefs and all(belief.is_evidence and (belief.heard or 0) >= since for belief in beliefs)
         is_count = earlier and all(type(value) in (int, float) for value in earlier)
         return Absent() if is_fresh and is_count else CannotTell("the device does not show it")
 

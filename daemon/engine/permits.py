@@ -162,6 +162,6 @@ def _must_not_double(intent: Goal | Action) -> bool:
 
 def _fingerprint(intent: Goal | Action) -> bytes:
     if isinstance(intent, Goal):
-        return msgspec.json.encode([intent.device, intent.state], order="sorted")
+        return msgspec.json.encode([intent.address, intent.state], order="sorted")
     asked = intent.text if intent.params is None else _ONE_SPELLING.decode(msgspec.json.encode(intent.params))
     return msgspec.json.encode([intent.via, intent.target, asked], order="sorted")

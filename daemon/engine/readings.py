@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from daemon.config.house import House
 from daemon.core import kinds
-from daemon.core.sight import Sight
+from daemon.core.device import belief as beliefs
+from daemon.core.device.belief import Belief, Report
 from daemon.engine.clock import Clock
 from daemon.engine.queue import Job, Queue
 from devices.contract import Device, Inventory, Presence, Reading, State
@@ -27,9 +28,12 @@ ENDS_FIRST_S = 0.02
 
 class Readings:
     def __init__(self, house: House, clock: Clock, queue: Queue) -> None:
-        self.sights: defaultdict[str, Sight] = defaultdict(Sight)
+        unknown = Belief(since=clock.started)
+        self.beliefs: defaultdict[str, Belief] = defaultdict(lambda: unknown)
         self.links_up: dict[str, None] = {}
         self.on_reading: list[Callable[[Reading], None]] = []
+        self.on_report: list[Callable[[str, Report | None], None]] = []  # None if the reading proves nothing
+        self.on_inventory: list[Callable[[], None]] = []
         self.on_presence: list[Callable[[Presence, bool], None]] = []  # and whether it has come back
         self.on_link: list[Callable[[list[str], bool], None]] = []
         self.news: Reading | None = None  # the reading that woke the watchers now running
@@ -39,6 +43,8 @@ class Readings:
         self._house, self._clock, self._queue = house, clock, queue
         self._watchers: defaultdict[str, dict[Job, None]] = defaultdict(dict)
         self._misread: dict[str, None] = {}
+        self._identified: dict[str, str] = {}  # the address of each configured device that has named one
+        self._unasked: dict[str, None] = {}  # they have just come within reach
 
     def count_event(self) -> None:
         """Events that come back to back mean that more are waiting."""
@@ -49,14 +55,14 @@ class Readings:
             self._flood_began = now
 
     def within_reach(self, device: Device) -> bool:
-        return device.link in self.links_up and self.sights[device.name].online is not False
+        return device.link in self.links_up and self.beliefs[device.name].online is not False
 
     def is_first_look(self, name: str) -> bool:
         """Of the reading at hand: the first from a device just within reach may only tell how things are."""
         if self._follows_evidence:
             return False
         device = self._house.devices[name]
-        return not self.within_reach(device) or self._clock.now() < self.sights[name].back + 3 * REFRESH_WITHIN_S
+        return not self.within_reach(device) or self._clock.now() < self.beliefs[name].since + 3 * REFRESH_WITHIN_S
 
     def has_just_happened(self, was_known: bool) -> bool:
         """Whether the watcher now running was woken by an event, rather than by finding out how things are."""
@@ -73,19 +79,9 @@ class Readings:
         for job in self._watchers.pop(name, ()):
             self._queue.wake(*job)
 
-    def await_first(self, device: Device, within: float) -> bool:
-        """Whether a first reading is on its way. If so, the running reconciler is woken by it, or without it."""
-        sight = self.sights[device.name]
-        is_being_asked = device.answers and self.within_reach(device) and self._clock.now() < sight.back + within
-        if is_being_asked:
-            self._queue.also_at(sight.back + within)
-        if is_coming := sight.state is None and (is_being_asked or device.link not in self.links_up):
-            self.watch(device.name)
-        return is_coming
-
     def known(self, name: str) -> State | None:
         device = self._house.devices.get(name)
-        return self.sights[name].state if device and self.within_reach(device) else None
+        return self.beliefs[name].state if device and self.within_reach(device) else None
 
     def watch(self, name: str) -> None:
         """Wake the running reconciler, once, at the next news of this device."""
@@ -97,47 +93,86 @@ class Readings:
         if devices:
             self._queue.spawn(self._ask(devices))
 
+    def ask(self, device: Device) -> None:
+        self.note_contact(device.name)
+        self.refresh([device])
+
+    def note_contact(self, name: str) -> None:
+        """An answer is coming, so there is no need to ask as well."""
+        self._unasked.pop(name, None)
+
+    def assume(self, name: str, belief: Belief) -> None:
+        self.beliefs[name] = belief
+        self.wake_watchers_of(name)
+
+    def inherit(self, earlier: "Readings") -> None:
+        """Across a reload, so that a sensor which reports once an hour is not forgotten."""
+        before, devices = earlier._house, self._house.devices
+        names = {address: name for name in self._house.specs for address in devices[name].addresses}
+        for name, belief in earlier.beliefs.items():
+            if belief.state and name in before.devices:
+                heir = next(filter(None, map(names.get, before.devices[name].addresses)), None)
+                if heir := heir or (None if name in before.specs or name in devices else name):
+                    self.beliefs[heir] = beliefs.remembered(self.beliefs[heir], belief)
+
     def take(self, reading: Reading) -> None:
         if (device := self._house.devices.get(reading.device)) is None:
             return
-        sight, fields = self.sights[device.name], reading.state
+        belief, fields = self.beliefs[device.name], reading.state
         if len(fields) > MAX_FIELDS:
-            self._pass_over(device, f"it has more than {MAX_FIELDS} fields")
+            self._complain(device, f"it has more than {MAX_FIELDS} fields")
             return
-        if sight.state and len(sight.state) > MAX_FIELDS:
-            sight.state = None
+        if belief.state and len(belief.state) > MAX_FIELDS:
+            belief = replace(belief, state=None)
         if "state" in fields and (word := kinds.reported(device.kind, fields["state"])) != fields["state"]:
             if word is None:
-                self._pass_over(device, f"{quoted(fields['state'])} is no state of a {device.kind}")
-                return
+                self._complain(device, f"{quoted(fields['state'])} is no state of a {device.kind}")
             reading = replace(reading, state=fields | {"state": word})
         source = "echo" if device.optimistic else reading.source
-        self._follows_evidence = sight.is_evidence
-        sight.take(device.kind, reading.state, source, self._clock.now(), reading.age)
+        self._follows_evidence = belief.is_evidence
+        self.beliefs[device.name], report = beliefs.observe(
+            belief, device.kind, reading.state, source, self._clock.now(), reading.age
+        )
+        for reported in self.on_report:
+            reported(device.name, report)
         for listener in self.on_reading:
             listener(reading)
         self._tell_watchers(device.name, reading)
 
     def take_presence(self, presence: Presence) -> None:
-        sight, device, now = self.sights[presence.device], self._house.devices.get(presence.device), self._clock.now()
-        returned = presence.online and (presence.rejoined or sight.online is False)
-        if returned or not presence.online:
-            sight.lose(now)
-        sight.online = presence.online
+        name, now = presence.device, self._clock.now()
+        belief, device = self.beliefs[name], self._house.devices.get(name)
+        returned = presence.online and (presence.rejoined or belief.online is False)
+        if returned or (not presence.online and belief.online is not False):
+            belief = beliefs.lost(belief, now, presence.online)
         if returned and device and device.link in self.links_up:
-            sight.regain(device.kind, now, was_away=True)
-            sight.at_wall_switch = kinds.KINDS[device.kind].wall_switch
-            self._queue.spawn(self._ask_the_silent([device.name]))
+            belief = beliefs.regained(belief, device.kind, now, was_away=True)
+            self._ask_soon([name])
+        self.beliefs[name] = replace(belief, online=presence.online)
         for listener in self.on_presence:
             listener(presence, returned)
-        self._tell_watchers(presence.device)
+        self._tell_watchers(name)
 
     def take_inventory(self, inventory: Inventory) -> None:
-        new = [device.name for device in inventory.devices if device.name not in self._house.devices]
+        known = self._house.devices
+        before = {name: known[name] for name in self._house.inventories.get(inventory.section) or ()}
         self._house.take_inventory(inventory)
-        if self.links_up and new:
-            self._queue.spawn(self._ask_the_silent(new))
-        self._tell_watchers(ANY_DEVICE)
+        for name, device in before.items():
+            if name not in known or known[name].addresses[0] != device.addresses[0]:
+                self.beliefs.pop(name, None)  # it was of another device
+        if self.links_up:
+            self._ask_soon(
+                [it.name for it in inventory.devices if it.name not in before or it.name not in self.beliefs]
+            )
+        self._house_changed()
+
+    def take_identity(self, name: str) -> None:
+        addresses = self._house.devices[name].addresses if name in self._house.devices else ()
+        if addresses and self._identified.setdefault(name, addresses[0]) not in addresses:
+            self._identified[name] = addresses[0]
+            self.beliefs.pop(name, None)
+        self._house.forget_addresses()
+        self._house_changed()
 
     def link_changed(self, link: str, up: bool) -> None:
         names = [name for name, device in self._house.devices.items() if device.link == link]
@@ -147,18 +182,27 @@ class Readings:
         else:
             del self.links_up[link]
         for name in names:
-            sight = self.sights[name]
+            belief = self.beliefs[name]
             if not up:
-                sight.lose(now)
-                sight.online = None
-            elif sight.online is not False:
-                sight.regain(self._house.devices[name].kind, now, was_away=False)
+                self.beliefs[name] = beliefs.lost(belief, now, None)
+            elif belief.online is not False:
+                self.beliefs[name] = beliefs.regained(belief, self._house.devices[name].kind, now, was_away=False)
         if up:
-            self._queue.spawn(self._ask_the_silent(names))
+            self._ask_soon(names)
         for listener in self.on_link:
             listener(names, up)
         for name in (*names, ANY_DEVICE):
             self.wake_watchers_of(name)
+
+    def _house_changed(self) -> None:
+        for listener in self.on_inventory:
+            listener()
+        self._tell_watchers(ANY_DEVICE)
+
+    def _ask_soon(self, names: list[str]) -> None:
+        if names:
+            self._unasked |= dict.fromkeys(names)
+            self._queue.spawn(self._ask_the_silent(names))
 
     async def _ask(self, devices: list[Device]) -> None:
         for device in devices:
@@ -169,13 +213,13 @@ class Readings:
 
     async def _ask_the_silent(self, names: list[str]) -> None:
         await asyncio.sleep(ENDS_FIRST_S)
-        devices = self._house.devices
-        await self._ask([devices[name] for name in names if name in devices and self._is_worth_asking(devices[name])])
+        unasked = [self._house.devices.get(name) for name in names if self._unasked.pop(name, True) is None]
+        await self._ask([device for device in unasked if device and self._is_worth_asking(device)])
 
     def _is_worth_asking(self, device: Device) -> bool:
-        sight = self.sights[device.name]
-        is_known = sight.source == "live" or (sight.online and sight.is_evidence and not sight.outdated)
-        return not (device.optimistic or sight.sent or is_known)
+        belief = self.beliefs[device.name]
+        is_known = belief.source == "live" or (belief.online and belief.is_evidence)
+        return not (device.optimistic or is_known)
 
     def _tell_watchers(self, name: str, news: Reading | None = None) -> None:
         """They run at once: the next reading may undo the change before the loop comes round."""
@@ -187,7 +231,7 @@ class Readings:
             self._queue.drain()
             self.news = None
 
-    def _pass_over(self, device: Device, why: str) -> None:
+    def _complain(self, device: Device, why: str) -> None:
         if device.name not in self._misread:
             self._misread[device.name] = None
-            log.warning("passed over a reading of %s: %s", device.name, why)
+            log.warning("could not read %s: %s", device.name, why)

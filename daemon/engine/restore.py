@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from daemon.core import goals, kinds
+from daemon.core import kinds
 from daemon.core.answers import closed
 from daemon.core.marks import LinkHeard, Occurred, Restored
 from daemon.core.records import Action, Attempt, Entry, Goal, Intent
@@ -52,7 +52,7 @@ def _voided(ctx: Context, intent: Intent, entry: Entry, now: Instant) -> Intent 
         return replace(intent, status="pending", permit=unwaived(ctx, intent), expires=None)
     if intent.is_owed or intent.doubt or (intent.role == "standing" and not intent.once) or not intent.active:
         return None
-    return goals.ended(replace(intent, until=now), now, "expired", RESTORED)
+    return replace(intent, withdrawn=("expired", RESTORED))
 
 
 def _report_unsafe_devices(ctx: Context) -> Instant:

@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 from msgspec.structs import replace
 
-from daemon.core import goals, progress
+from daemon.core import progress
 from daemon.core.answers import closed
 from daemon.core.records import Action, Entry, Goal, Intent, Marker, Question, Run, Wait
 from daemon.core.status import CARRIED_OUT, UNFINISHED
@@ -66,12 +66,12 @@ class Runs:
         spare: Callable[[Goal], bool] = lambda _: False,
     ) -> None:
         """No further step starts. What has been sent stays sent, and ends stay owed."""
-        now, note = self._ctx.clock.now(), f"{as_} by {by}"
+        note = f"{as_} by {by}"
         self._ctx.ledger.write(replace(entry.run, stage="stopped", halted=as_, halted_by=by, open=True))
         for intent in list(entry.intents):
             if isinstance(intent, Goal):
-                if intent.active and not (intent.is_owed or spare(intent)):
-                    self._ctx.ledger.write(goals.ended(replace(intent, until=now), now, as_, note))
+                if intent.active and not (intent.is_owed or intent.withdrawn or spare(intent)):
+                    self._ctx.ledger.write(replace(intent, withdrawn=(as_, note)))
             elif isinstance(intent, Action) and intent.is_open and intent.status != "held":
                 self._ctx.ledger.write(replace(intent, cancelled=True))
             elif intent.is_open:
@@ -81,10 +81,9 @@ class Runs:
         """A `while` no longer holds: its goals end, and its questions are withdrawn."""
         if entry.run.stage == "going":
             self.halt(entry, "cancelled", "its `while` ending")
-        now = self._ctx.clock.now()
         for intent in list(entry.intents):
-            if isinstance(intent, Goal) and intent.role == "standing" and intent.active:
-                self._ctx.ledger.write(goals.ended(intent, now, "cancelled", "its `while` ended first"))
+            if isinstance(intent, Goal) and intent.role == "standing" and intent.active and not intent.withdrawn:
+                self._ctx.ledger.write(replace(intent, withdrawn=("cancelled", "its `while` ended first")))
         self._ctx.ledger.write(replace(entry.run, standing=False, released=True))
 
     def make_way(self, newer: Run) -> None:
@@ -93,8 +92,12 @@ class Runs:
             entry = self._ctx.ledger.entries[number]
             is_at_last_step = entry.run.step == len(entry.run.steps) - 1
             intents = progress.current(entry, entry.run.first_intent)
-            if not (is_at_last_step and intents and all(isinstance(it, Goal) and it.since for it in intents)):
-                self.halt(entry, "superseded", f"run {newer.id}", spare=lambda goal: goal.since is not None)
+            if not (
+                is_at_last_step
+                and intents
+                and all(isinstance(it, Goal) and progress.is_permitted(it) for it in intents)
+            ):
+                self.halt(entry, "superseded", f"run {newer.id}", spare=progress.is_permitted)
 
     def _out_of_the_queue(self, run: Run) -> Run:
         """Waiting its turn is what a queued run is for, so that expires it only where `skip_after` is stated."""

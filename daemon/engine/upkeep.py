@@ -47,7 +47,7 @@ class Upkeep:
         ctx.readings.refresh([
             ctx.house.devices[name]
             for name, limit in ctx.house.age_matters.items()
-            if name in ctx.house.devices and now - (ctx.readings.sights[name].heard or 0) > limit / 2 - TICK_S
+            if name in ctx.house.devices and now - (ctx.readings.beliefs[name].heard or 0) > limit / 2 - TICK_S
         ])  # fmt: skip
         if ctx.house.home.heartbeat and not ctx.alerts.faults and now > ctx.clock.started + TICK_S / 2:
             ctx.queue.spawn(self._ping(ctx.house.home.heartbeat.get_secret_value()))

@@ -10,7 +10,7 @@ from devices.spelling import spoken
 def describe(ctx: Context, intent: Intent) -> str:
     match intent:
         case Goal():
-            text = f"set {intent.device} to {kinds.describe(intent.state)}"
+            text = f"set {intent.device} to {kinds.describe(intent.state) or 'what it was'}"
             if intent.lasts:
                 return f"{text} for {spoken(intent.lasts)}"
             if intent.role == "set" and (intent.until or intent.until_true):

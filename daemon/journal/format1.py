@@ -6,6 +6,32 @@ Records are plain JSON here, as they were stored: a field that had its default i
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import msgspec
+
+from daemon.core.device import axes
+from daemon.core.device.addresses import by_name
+from daemon.core.device.state import (
+    Axis,
+    Cap,
+    Claim,
+    Debt,
+    DeviceState,
+    Hand,
+    Previous,
+    Proven,
+    Ref,
+    Sent,
+    Stray,
+    Then,
+    Timed,
+    To,
+    Want,
+    While,
+    Word,
+)
+from daemon.core.status import CARRIED_OUT
+from daemon.journal.rows import INTENTS_PER_RUN
+
 Stored = dict[str, Any]
 MarkKey = tuple[str, str]  # its kind and its key
 
@@ -25,4 +51,152 @@ class Changes(NamedTuple):
 
 
 def upgraded(runs: Sequence[OpenRun], marks: Mapping[MarkKey, Stored]) -> Changes:
-    return Changes([], [], {})
+    """Format 1 kept who has a device in its goals. They become a machine for each device, which has no address yet."""
+    changes, by_device = Changes([], [], {}), dict[str, list[_Goal]]()
+    for run in runs:
+        for stored in run.intents:
+            if stored["intent"] == "goal":
+                by_device.setdefault(stored["device"], []).append(_Goal(dict(stored), run))
+    strays = {key: mark["states"] for (kind, key), mark in marks.items() if kind == "Unaccounted"}
+    for name in by_device.keys() | strays.keys():
+        goals = by_device.get(name, [])
+        device = _Conversion(name, goals).machine(strays.get(name, []))
+        changes.intents.extend(goal.stored | {"address": device.key} for goal in goals)
+        changes.marks["DeviceState", device.key] = msgspec.to_builtins(device)
+        if name in strays:
+            changes.marks["Unaccounted", name] = None
+        if alert := marks.get(("Alert", f"device {name}")):
+            changes.marks["Alert", alert["key"]] = None
+            changes.marks["Alert", f"device {device.key}"] = alert | {"key": f"device {device.key}"}
+    return changes
+
+
+class _Goal:
+    """A goal of format 1, which is changed in place into one of format 2."""
+
+    def __init__(self, stored: Stored, run: OpenRun) -> None:
+        self.stored, self.run, self.get = stored, run, stored.get
+        self.ref: Ref = stored["run"] * INTENTS_PER_RUN + stored["index"]
+        self.role, self.status = self.get("role", "set"), self.get("status", "pending")
+        self.is_active, self.priority = self.get("active", True), self.get("priority", 0)
+        self.parts = axes.split(stored["state"])
+        self.since = self.get("since") or stored["at"]
+        attempts = self.get("attempts", [])[self.get("cleared", 0) :]
+        sent = [attempt["at"] for attempt in attempts if attempt.get("outcome") != "not_executed"]
+        self.sent = sent[-1] if sent else None
+        self.was_proven = bool(self.get("evidence")) or self.status in CARRIED_OUT
+
+    def close(self, status: str, note: str) -> None:
+        self.is_active = self.stored["active"] = False
+        if self.status not in CARRIED_OUT:
+            self.stored |= {"status": status, "note": note}
+
+
+class _Conversion:
+    def __init__(self, name: str, goals: list[_Goal]) -> None:
+        self._device = DeviceState(by_name(name), name)
+        self._goals = {goal.ref: goal for goal in goals}
+        self._axes = {axes.MAIN: Axis(axes.MAIN)}
+
+    def machine(self, strays: list[Stored]) -> DeviceState:
+        goals = sorted(self._goals.values(), key=lambda goal: (goal.priority, goal.since, goal.ref))
+        for goal in goals:
+            if goal.is_active and goal.role in ("set", "standing"):
+                self._claim(goal)
+        for goal in sorted(goals, key=lambda goal: (goal.stored["at"], goal.ref)):
+            self._device.spec = goal.get("spec") or self._device.spec
+            if goal.get("watchful") and not goal.is_active:
+                self._last_word(goal)
+            match goal.role if goal.is_active else None:
+                case "end":
+                    self._debt(goal)
+                case "cap":
+                    self._cap(goal)
+                case "hand":
+                    self._hand(goal)
+        self._device.strays += tuple(Stray(state, None, "lent") for state in strays)
+        for state in strays:
+            for name in axes.split(state):
+                self._axis(name).outdated = True
+        self._device.axes = tuple(self._axes.values())
+        return self._device
+
+    def _axis(self, name: str) -> Axis:
+        return self._axes.setdefault(name, Axis(name))
+
+    def _claim(self, goal: _Goal) -> None:
+        end, get = self._goals.get(goal.ref + 1), goal.get
+        end = end if end and end.is_active and end.get("start") == goal.stored["index"] else None
+        began = goal.sent or (goal.since if goal.was_proven and (get("attempts") or end) else None)
+        then = self._then(goal, end) if end and (began is None or (end.get("presumed") and not goal.sent)) else {}
+        goal.stored["then"] = msgspec.to_builtins(then) or None
+        if get("since") is None or goal.status == "held":
+            goal.stored["status"] = "held"  # it becomes a claim with its yes
+            if end and then:
+                end.is_active = False  # owed only then
+            return
+        lease: Timed | While | None = None
+        if goal.role == "standing":
+            lease = While(goal.run.run.get("rule", ""))
+        elif get("until") or get("until_true"):
+            lease = Timed(get("until"), bool(get("until_true")))
+        stage: Any = "doubted" if get("doubt") else "proven" if goal.was_proven else "open"
+        if stage == "doubted" and get("until") and goal.role == "standing":
+            lease = None  # its `while` has ended
+        give_up = None if stage != "open" and (began or lease) else get("expires")
+        for name, value in goal.parts.items():
+            axis, once = self._axis(name), get("once", False)
+            claim = Claim(
+                goal.ref, value, goal.since, goal.priority, lease, then.get(name), once, give_up, began, stage
+            )
+            axis.claims += (claim,)
+            self._effort(axis, goal, Want("claim", value, goal.ref, goal.since, goal.priority, once))
+        if end and then and not end.get("safe"):
+            end.is_active = False  # owed only once its start goes out
+
+    def _then(self, start: _Goal, end: _Goal) -> dict[str, Then]:
+        if end.get("presumed") or (end.stored["state"] == start.get("before") and not end.get("safe")):
+            return {name: Previous(end.parts.get(name)) for name in start.parts}
+        return {next(iter(start.parts)): To(end.stored["state"], end.get("safe", False))}
+
+    def _effort(self, axis: Axis, goal: _Goal, want: Want) -> None:
+        if goal.get("doubt") or goal.get("displaced"):
+            return
+        if goal.status in CARRIED_OUT:
+            axis.effort, axis.word = Proven(want, goal.since), Word(want.value, once=want.once)
+        elif goal.sent and (not isinstance(axis.effort, Sent) or axis.effort.at < goal.sent):
+            axis.effort, axis.outdated = Sent(want, goal.sent, goal.sent, "out", max(goal.get("tries", 0), 1)), True
+
+    def _debt(self, end: _Goal, is_cap: bool = False) -> None:
+        start = self._goals.get(end.ref - 1) if end.get("start") is not None else None
+        if start and not start.is_active and not start.sent and (end.get("presumed") or start.get("since") is None):
+            end.close("cancelled", "what it was to end never began")
+            return
+        due = end.get("not_before") or (start.get("until") if start else None)
+        once, doubted = end.get("once", False), end.sent or end.since if end.get("doubt") else None
+        since = start.since if start else end.since
+        for name, value in end.parts.items():
+            axis = self._axis(name)
+            axis.debts += (Debt(end.ref, value, since, due, end.priority, once, is_cap, end.get("expires"), doubted),)
+            self._effort(axis, end, Want("cap" if is_cap else "debt", value, end.ref, since, end.priority, once))
+
+    def _cap(self, cap: _Goal) -> None:
+        if cap.get("attempts"):
+            self._debt(cap, is_cap=True)
+        else:
+            self._device.cap = Cap(cap.stored["at"], cap.stored["not_before"])
+            cap.close("superseded", "`max_on` goes on counting, and has a run of its own when it is due")
+
+    def _hand(self, hand: _Goal) -> None:
+        for name, value in hand.parts.items():
+            axis = self._axis(name)
+            beneath = next((it for it in reversed(axis.claims) if it.priority <= 0 and it.stage != "doubted"), None)
+            if beneath and beneath.value != value:
+                axis.hand = Hand(value, beneath.key, hand.since, hand.stored["until"])
+                self._effort(axis, hand, Want("hand", value, None))
+        hand.close("superseded", "it stands as a change by hand")
+
+    def _last_word(self, goal: _Goal) -> None:
+        """A contrary command may still land, and is then taken back."""
+        for name, value in goal.parts.items():
+            self._axis(name).word = Word(value, once=goal.get("once", False))

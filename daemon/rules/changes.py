@@ -36,7 +36,7 @@ class ChangeTriggers:
             self._by_device[device] = self._named.get(device, []) + globs
         if not (triggers := self._by_device[device]) or reading.source == "echo":
             return
-        state = self._ctx.readings.sights[device].state or {}
+        state = self._ctx.readings.beliefs[device].state or {}
         changes = {attr: self._note(reading, state, attr) for attr in dict.fromkeys(it.attr for _, it in triggers)}
         depth, fired = self._firing.depth_after(device), {}
         for name, trigger in triggers:

@@ -108,8 +108,8 @@ class ConditionTriggers:
         ctx, (name, trigger), edge = self._ctx, self._triggers[key], self._edges.get(key)
         assert isinstance(trigger, SilentTrigger)
         ctx.readings.watch(trigger.silent)
-        sight, news = ctx.readings.sights[trigger.silent], ctx.readings.news
-        due = (sight.heard or ctx.clock.started) + trigger.steady_for
+        belief, news = ctx.readings.beliefs[trigger.silent], ctx.readings.news
+        due = (belief.heard or ctx.clock.started) + trigger.steady_for
         if ctx.clock.now() < due:
             if edge and news and (news.source == "live" or news.age is not None):
                 ctx.ledger.erase(edge)

@@ -1,11 +1,13 @@
 """`while` rules: a run stands for as long as the condition holds."""
 
+from contextlib import suppress
+
 from msgspec.structs import replace
 
 from daemon.config import params
 from daemon.config.house import NotYet, is_glob
 from daemon.config.rules import Rule
-from daemon.core import goals, kinds
+from daemon.core import kinds
 from daemon.core.marks import Alert
 from daemon.core.records import Entry, Goal
 from daemon.core.steps import Set, Step
@@ -19,6 +21,8 @@ from devices import templates
 from devices.contract import Json, Refused
 
 LOOP_PAUSE_S = 300.0
+CHANGES_AT_ONCE = 5
+CHANGE_EVERY_S = 10.0
 
 
 class StandingRules:
@@ -29,6 +33,7 @@ class StandingRules:
         for key in [key for key in ctx.ledger.marks(Alert) if key.startswith("unknown ")]:
             self.wake(key.removeprefix("unknown "))
         self._resting_until: dict[str, Instant] = {}
+        self._changes_paid_at: dict[str, Instant] = {}  # when each rule may again change several times at once
         self._was_known: dict[str, None] = {}
         for name in (*self._standing, *(name for name, rule in ctx.house.rules.items() if rule.holds_while)):
             self.wake(name)
@@ -55,11 +60,14 @@ class StandingRules:
         self._was_known[name] = None
         is_whole = not ctx.alerts.stands(f"unknown {name}")
         ctx.alerts.clear(f"unknown {name}", f"Rule {name} has its readings again.")
-        if entry and is_whole and (entry.run.steps, entry.run.priority) == (steps, rule.priority):
+        is_as_it_was = entry and is_whole and (entry.run.steps, entry.run.priority) == (steps, rule.priority)
+        if entry and is_as_it_was and not self._has_other_devices(entry):
             return NEVER
         if steps is None:
             self._release(name, entry)
             return NEVER
+        if entry and not self._changes_to_safety(entry, steps) and (turn_at := self._turn_to_change(name)):
+            return turn_at
         news = ctx.readings.news
         depth = self._firing.depth_after(news.device) if news else 0
         if depth >= MAX_DEPTH:
@@ -72,6 +80,38 @@ class StandingRules:
         self._release(name, entry)
         self._standing[name] = successor.run.number
         return NEVER
+
+    def _has_other_devices(self, entry: Entry) -> bool:
+        """A `while` follows its devices' names, and its goals follow their addresses."""
+        house, steps = self._ctx.house, entry.run.steps
+        for goal in entry.intents:
+            if isinstance(goal, Goal) and goal.role == "standing" and goal.active:
+                step = steps[goal.step]
+                if isinstance(step, Set) and goal.device not in step.devices:
+                    return all(name in house.devices for name in step.devices)
+                if goal.device in house.devices and house.at(goal.address) is None:
+                    return house.devices[goal.device].link in self._ctx.readings.links_up
+        return False
+
+    def _changes_to_safety(self, entry: Entry, steps: tuple[Step, ...]) -> bool:
+        house = self._ctx.house
+        for step in steps:
+            for name in step.devices if isinstance(step, Set) and step not in entry.run.steps else ():
+                with suppress(Refused):
+                    assert isinstance(step, Set)
+                    managed = house.managed(name)
+                    if kinds.wanted(managed.device.kind, step.to) == managed.safe:
+                        return True
+        return False
+
+    def _turn_to_change(self, name: str) -> Instant | None:
+        """When a value that follows a reading may change again, unless that is now."""
+        now = self._ctx.clock.now()
+        paid_at = max(self._changes_paid_at.get(name, now), now)
+        if now < (turn_at := paid_at - (CHANGES_AT_ONCE - 1) * CHANGE_EVERY_S):
+            return turn_at
+        self._changes_paid_at[name] = paid_at + CHANGE_EVERY_S
+        return None
 
     def _wanted(self, rule: Rule, variables: dict[str, Json]) -> tuple[Step, ...] | None:
         """The steps with their sets filled in, so that a change in any of them shows; None if it is false."""
@@ -90,9 +130,8 @@ class StandingRules:
 
     def _filled(self, step: Set, scope: dict[str, Json]) -> Set:
         names: list[str] = []
+        self._ctx.readings.watch(ANY_DEVICE)
         for written in step.devices:
-            if is_glob(written) or written not in self._ctx.house.devices:
-                self._ctx.readings.watch(ANY_DEVICE)
             filled = templates.fill(written, scope)
             for name in map(str, filled if isinstance(filled, list) else [filled]):
                 names += self._ctx.house.select(name) if is_glob(written) else [name]
@@ -108,14 +147,15 @@ class StandingRules:
             if not isinstance(refusal, templates.Unknown | NotYet):
                 ctx.alerts.tell(f"refused {name}", f"Rule {name} cannot be worked out: {refusal}")
             return
-        held = [it for it in entry.intents if isinstance(it, Goal) and it.role == "standing" and it.active]
+        held = [it for it in entry.intents if isinstance(it, Goal) and it.role == "standing"]
+        held = [goal for goal in held if goal.active and not goal.withdrawn]
         if unsafe := [goal for goal in held if not goal.safe]:
             what = ", ".join(f"{goal.device} {kinds.describe(goal.state)}" for goal in unsafe)
             ctx.alerts.warn(f"unknown {name}", f"Rule {name} has stopped keeping {what}: {refusal}")
             if len(unsafe) == len(held):
                 self._release(name, entry)
                 return
-            ctx.ledger.write(*(goals.ended(goal, ctx.clock.now(), "cancelled", str(refusal)) for goal in unsafe))
+            ctx.ledger.write(*(replace(goal, withdrawn=("cancelled", str(refusal))) for goal in unsafe))
 
     def _release(self, name: str, entry: Entry | None) -> None:
         if entry:

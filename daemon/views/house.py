@@ -1,19 +1,20 @@
 """Devices, health, and what there is to ask for."""
 
 from datetime import datetime
-from itertools import islice
-from operator import itemgetter
 from typing import Literal
 
 from msgspec import Struct
 
 from daemon.app import App
 from daemon.config.params import Params
-from daemon.core import goals, kinds
+from daemon.core import kinds
+from daemon.core.device.state import DeviceState
 from daemon.core.marks import Alert, Pause
-from daemon.core.records import Caller, Goal
+from daemon.core.records import Caller
 from daemon.core.status import DOUBTFUL, Status
-from daemon.core.time import NEVER, Timeline
+from daemon.core.time import NEVER, Instant
+from daemon.engine.devices.machines import goal_at
+from daemon.engine.devices.outlook import outlook
 from daemon.views.runs import when
 from devices.contract import Contract, Json, Kind, State
 from devices.spelling import spoken
@@ -96,32 +97,27 @@ class Catalog(Struct):
 
 def device_view(app: App, caller: Caller, name: str) -> DeviceView:
     """A client is told why only of its own runs: a rule's cause can give away what it may not read."""
-    ctx, live = app.ctx, app.claims.on(name)
-    managed, sight = ctx.house.managed(name), ctx.readings.sights[name]
+    ctx, machine = app.ctx, app.devices.machines.of(name)
+    managed, belief = ctx.house.managed(name), ctx.readings.beliefs[name]
     reachable, paused = ctx.readings.within_reach(managed.device), bool(ctx.paused_until(name))
     view = DeviceView(
-        name, managed.device.kind, None, sight.state, reachable, when(ctx, sight.heard), managed.safe, paused
+        name, managed.device.kind, None, belief.state, reachable, when(ctx, belief.heard), managed.safe, paused
     )
-    if top := goals.winner(live, ctx.clock.now(), ctx.clock.time) if live else None:
-        run = ctx.ledger.entries[top.run].run
-        view.wanted, view.status, view.until = top.state, top.status, when(ctx, top.until)
-        if caller.role != "client" or run.by == caller:
-            view.run = run.id
-            view.why = run.cause if run.by.role == "settled" else f"{run.by}: {run.cause}"
-    if end := min(_ends_to_come(live, ctx.clock.time), key=lambda end: end.not_before or 0, default=None):
-        view.then, view.until = end.state, when(ctx, end.not_before)
+    if machine is None:
+        return view
+    ahead = outlook(ctx, app.devices, machine)
+    if ahead.leading:
+        view.wanted, view.until = ahead.wanted, when(ctx, ahead.until)
+        if goal := goal_at(ctx, ahead.leading.goal):
+            run, view.status = ctx.ledger.entries[goal.run].run, goal.status
+            if caller.role != "client" or run.by == caller:
+                view.run = run.id
+                view.why = run.cause if run.by.role == "settled" else f"{run.by}: {run.cause}"
+        elif ahead.leading.by == "hand":
+            view.status, view.why = "done", f"{name} was changed by hand"
+    if ahead.ends:
+        view.until, view.then = when(ctx, ahead.ends[0][0]), ahead.ends[0][1]
     return view
-
-
-def _ends_to_come(live: list[Goal], time: Timeline) -> list[Goal]:
-    """Of one device, without those that will find another goal holding it. Nothing holds against a cap."""
-    ends = [goal for goal in live if goal.is_owed and goal.active and goal.not_before is not None]
-    held_until = max((time.earliest(goal.until or NEVER) for goal in live if _is_holding(goal)), default=-NEVER)
-    return [end for end in ends if end.role == "cap" or held_until <= time.earliest(end.not_before or 0)]
-
-
-def _is_holding(goal: Goal) -> bool:
-    return goal.role in ("set", "standing") and goals.is_claiming(goal) and not (goal.is_bare or goal.blocked)
 
 
 def health(app: App, ready: bool) -> Health:
@@ -161,11 +157,19 @@ def coming(app: App) -> list[Coming]:
     ctx = app.ctx
     runs = [*app.schedules.coming(), *(hit for hits in app.calendars.coming.values() for hit in hits)]
     events = [(wall, f"rule {name}") for wall, name in runs if _paused_until(app, name) <= wall < NEVER]
-    owed = [goal for goal in app.claims.all() if goal.is_owed and goal.not_before is not None]
-    dated = sorted(((ctx.clock.time.wall(end.not_before or 0), end) for end in owed), key=itemgetter(0))
-    ends = ((wall, end) for wall, end in dated if end in _ends_to_come(app.claims.on(end.device), ctx.clock.time))
-    events += [(wall, f"{end.device} to {kinds.describe(end.state)}") for wall, end in islice(ends, COMING_AT_MOST)]
+    owing = [(min(dues), it) for it in app.devices.machines.states.values() if (dues := _deadlines(it))]
+    found = 0
+    for _, machine in sorted(owing, key=lambda pair: pair[0]):
+        ends = outlook(ctx, app.devices, machine).ends
+        events += [(ctx.clock.time.wall(due), f"{machine.name} to {kinds.describe(state)}") for due, state in ends]
+        if (found := found + bool(ends)) >= COMING_AT_MOST:
+            break
     return [Coming(ctx.house.almanac.local(wall), what) for wall, what in sorted(events)[:COMING_AT_MOST]]
+
+
+def _deadlines(machine: DeviceState) -> list[Instant]:
+    dues = [debt.due for axis in machine.axes for debt in axis.debts if debt.due is not None]
+    return [*dues, machine.cap.due] if machine.cap else dues
 
 
 def _paused_until(app: App, rule: str) -> float:

@@ -7,16 +7,15 @@ from unittest.mock import patch
 from msgspec.structs import replace
 
 from daemon.core import recovery
-from daemon.core.sight import Sight
+from daemon.core.device import machine, proof, strays
 from daemon.core.time import Timeline
 from daemon.desk import Desk
-from daemon.engine import actions, restart
+from daemon.engine import actions
 from daemon.engine.admit import Admission
 from daemon.engine.attempt import Sender
 from daemon.engine.links import Links
 from daemon.engine.permits import Permits
-from daemon.engine.planning import goals as planning
-from daemon.engine.readings import Readings
+from daemon.engine.planning import sets
 from daemon.rules.messages import MessageTriggers
 from devices.contract import InDoubt, NotExecuted
 from devices.http import HttpAction
@@ -117,28 +116,24 @@ def letting_a_fresh_id_round_a_doubt(*_):
     return None
 
 
-@defect({"lost ends"}, restart, "_recall_device")
-def ends_that_a_restart_forgets(recall, ctx, goal):
-    if goal.is_owed and goal.active:
-        ctx.ledger.write(replace(goal, status="cancelled", active=False))
+@defect({"lost ends"}, machine, "restarted")
+def ends_that_a_restart_forgets(restarted, device):
+    return replace(restarted(device), cap=None, axes=tuple(replace(axis, debts=()) for axis in restarted(device).axes))
 
 
-@defect({"lost ends"}, Sight, "expect")
+@defect({"lost ends"}, strays, "expect")
 def forgetting_commands_that_may_land_late(*_):
     pass
 
 
-@defect({"unapproved"}, planning, "goal")
-def sending_an_unlock_again(plan, *arguments):
-    return replace(plan(*arguments), once=False)
+@defect({"unapproved"}, sets, "_judged")
+def sending_an_unlock_again(judged, *arguments):
+    return replace(judged(*arguments), once=False, safe=True)
 
 
-@defect({"false done"}, Readings, "within_reach")
-def taking_a_sent_command_for_its_effect(within_reach, readings, device):
-    sight = readings.sights[device.name]
-    if sight.sent and sight.strays:
-        sight.state, sight.source, sight.unanswered = sight.strays[-1].state, "live", 0
-    return within_reach(readings, device)
+@defect({"false done"}, proof, "verdict")
+def taking_a_sent_command_for_its_effect(*_):
+    return proof.OBSERVED
 
 
 @defect({"duplicates"}, Timeline, "is_known")

@@ -4,10 +4,10 @@ from msgspec.structs import replace
 
 from daemon.core import kinds, steps
 from daemon.core.records import Action, Choice, Goal, Intent, Run, Wait
-from daemon.engine.claims import Claims
 from daemon.engine.context import Context
+from daemon.engine.devices.machines import Machines
 from daemon.engine.permits import Permits
-from daemon.engine.planning import actions, goals
+from daemon.engine.planning import actions, sets
 from daemon.engine.planning.draft import Draft
 from devices import templates
 
@@ -15,8 +15,8 @@ UNKNOWN_CONDITION = "its `if` is unknown"
 
 
 class Planner:
-    def __init__(self, ctx: Context, claims: Claims, permits: Permits) -> None:
-        self._ctx, self._claims, self._permits = ctx, claims, permits
+    def __init__(self, ctx: Context, machines: Machines, permits: Permits) -> None:
+        self._ctx, self._machines, self._permits = ctx, machines, permits
 
     def plan(self, run: Run, index: int, first_intent: int, done: tuple[str, ...] = ()) -> list[Intent]:
         """At least one intent. Raises `Refused`."""
@@ -24,7 +24,7 @@ class Planner:
         if skipped := self._reason_to_skip(draft, step):
             draft.mark("cancelled", outline(step), skipped)
         elif isinstance(step, steps.Set):
-            goals.plan_set(draft, step, self._claims, self._permits)
+            sets.plan_set(draft, step, self._machines, self._permits)
         else:
             self._plan_other(draft, step)
         if not draft.intents:

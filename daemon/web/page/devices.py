@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from daemon.app import App
 from daemon.core import kinds
-from daemon.core.records import Caller
+from daemon.core.records import Caller, Goal
 from daemon.views.house import DeviceView, device_view
 from daemon.web.page import words
 
@@ -16,7 +16,7 @@ MOST_DEGREES = 1000  # a device may report any number, even one too large for a 
 _AT_REST = (None, "off", "closed", "locked", "standby", "idle", "disarmed")
 
 FILTERS: dict[str, Callable[[App, str], object]] = {
-    "claimed": lambda app, name: name in app.claims,
+    "claimed": lambda app, name: _is_claimed(app, name),
     "away": lambda app, name: not app.ctx.readings.within_reach(app.ctx.house.devices[name]),
     "paused": lambda app, name: app.ctx.paused_until(name),
 }
@@ -53,7 +53,7 @@ def row(app: App, person: Caller, name: str) -> Row:
         title=words.title(name, view.kind),
         observed=words.state(seen, None if view.kind == "sensor" else traits.fields),
         wanted=words.state(view.wanted) if view.wanted else None,
-        awaits=next((words.state(goal.state) for goal in app.claims.on(name) if goal.status == "held"), None),
+        awaits=next((words.state(goal.state) for goal in _held(app) if goal.device == name), None),
         differs=bool(view.wanted and not kinds.agrees(view.wanted, seen, app.ctx.house.policy(name).tolerance)),
         is_active=view.reachable and view.kind != "sensor" and seen.get("state") not in _AT_REST,
         is_assumed=app.ctx.house.devices[name].optimistic,
@@ -61,6 +61,17 @@ def row(app: App, person: Caller, name: str) -> Row:
         choices=choices,
         levels=[field for field in traits.fields if field in seen or field in usual],
     )
+
+
+def _is_claimed(app: App, name: str) -> bool:
+    machine = app.devices.machines.states.get(app.devices.machines.keys.get(name, ""))
+    is_wanted = machine is not None and (machine.owes or any(axis.claims for axis in machine.axes))
+    return is_wanted or any(goal.device == name for goal in _held(app))
+
+
+def _held(app: App) -> list[Goal]:
+    asked = (app.ctx.ledger.live(*place) for place in app.questions.open)
+    return [goal for goal in asked if isinstance(goal, Goal) and goal.status == "held"]
 
 
 def _buttons(view: DeviceView, choices: list[str]) -> list[Button]:

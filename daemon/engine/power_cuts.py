@@ -1,20 +1,22 @@
 """Tells a power cut from a person at a wall switch: after a cut, several devices rejoin together."""
 
-from daemon.core import goals, kinds
+from daemon.core import kinds
+from daemon.core.device.events import PowerCut
 from daemon.core.steps import Set
 from daemon.core.time import NEVER, Instant
 from daemon.engine.admit import Admission
-from daemon.engine.claims import Claims
 from daemon.engine.context import Context
+from daemon.engine.devices.reconciler import Devices
+from daemon.engine.planning.sets import is_sent_once
 from devices.contract import Presence, State
 
 TOGETHER_S = 90.0
 AT_LEAST = 3
 
 
-class Cuts:
-    def __init__(self, ctx: Context, claims: Claims, admission: Admission) -> None:
-        self._ctx, self._claims, self._admission = ctx, claims, admission
+class PowerCuts:
+    def __init__(self, ctx: Context, devices: Devices, admission: Admission) -> None:
+        self._ctx, self._devices, self._admission = ctx, devices, admission
         self._rejoined: dict[str, Instant] = {}
         self._before: dict[str, State] = {}  # of those that opt in and have not been dealt with
         ctx.readings.on_presence.append(self._presence_changed)
@@ -24,7 +26,7 @@ class Cuts:
         since = ctx.clock.now() - TOGETHER_S
         for name in [name for name, at in self._rejoined.items() if at <= since]:
             del self._rejoined[name]
-            if ctx.readings.sights[name].online is not False:
+            if ctx.readings.beliefs[name].online is not False:
                 self._before.pop(name, None)
         if len(self._rejoined) >= AT_LEAST:
             for name in [name for name in self._rejoined if name in self._before and name in ctx.house.devices]:
@@ -32,8 +34,8 @@ class Cuts:
         return min(self._rejoined.values(), default=NEVER) + TOGETHER_S + 1
 
     def _restore(self, name: str) -> None:
-        ctx, sight = self._ctx, self._ctx.readings.sights[name]
-        if not sight.is_evidence:
+        ctx, belief = self._ctx, self._ctx.readings.beliefs[name]
+        if not belief.is_evidence:
             ctx.readings.watch(name)
             return
         if (applies := ctx.expressions.watch(ctx.house.policy(name).after_cut or "false", {"device": name})) is None:
@@ -41,13 +43,11 @@ class Cuts:
         state = self._before.pop(name)
         if not applies:
             return
-        sight.cause = "return"
-        for goal in self._claims.on(name):
-            if goal.role == "hand" and goal.at >= self._rejoined[name]:
-                ctx.ledger.write(goals.ended(goal, ctx.clock.now(), "cancelled", "it was a power cut"))
+        self._devices.tell(name, PowerCut(self._rejoined[name]))
         # A goal knows better than the last reading what the device should be now.
-        is_claimed = any(goal.active and goal.role != "cap" for goal in self._claims.on(name))
-        if not is_claimed and not kinds.agrees(state, sight.state or {}):
+        machine = self._devices.machines.of(name)
+        is_claimed = machine is not None and any(axis.claims or axis.debts for axis in machine.axes)
+        if not is_claimed and not kinds.agrees(state, belief.state or {}):
             cause = f"{name} rejoined with {len(self._rejoined) - 1} other devices"
             self._admission.own("after_cut", cause, Set(devices=(name,), to=state))
 
@@ -55,12 +55,14 @@ class Cuts:
         ctx, name = self._ctx, presence.device
         if (device := ctx.house.devices.get(name)) is None:
             return
-        sight, is_back = ctx.readings.sights[name], returned and device.link in ctx.readings.links_up
+        is_back = returned and device.link in ctx.readings.links_up
         # What it was when it went away, or if nobody missed it, before it came back.
         is_last_look = not presence.online or (is_back and name not in self._before)
         if is_last_look and ctx.house.policy(name).after_cut:
-            state = goals.previous(device.kind, sight.state, self._claims.ends(name), {"state": ""})
-            if state and not (device.entrance or kinds.risk(device.kind, device.entrance, state)):
+            state = self._devices.machines.previous(ctx.house.managed(name), {"state": ""})
+            if state and not is_sent_once(
+                ctx.house.managed(name), state, kinds.risk(device.kind, device.entrance, state)
+            ):
                 self._before[name] = state
         if is_back:
             self._rejoined[name] = ctx.clock.now()

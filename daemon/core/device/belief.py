@@ -1,0 +1,98 @@
+"""What is known of one device right now. It lives in memory only."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from daemon.core import kinds
+from daemon.core.time import NEVER, SPAN, Instant
+from devices.contract import Kind, Source, State
+
+ANSWERING_S = 5.0
+BOOTING_S = 300.0
+
+_CONTROLS = {kind: ("state", "members_differ", *traits.fields) for kind, traits in kinds.KINDS.items()}
+
+
+class Belief(Struct, frozen=True, gc=False):
+    since: Instant = 0  # when it last came within reach, or left it
+    state: State | None = None
+    source: Source = "cached"
+    is_firsthand: bool = False  # the device itself said so, however long ago
+    heard: Instant | None = None
+    read_at: Instant = 0  # of any reading, a replay too
+    changed: Instant | None = None
+    online: bool | None = None  # None if nothing says
+    expected_until: Instant = NEVER  # until then, its first report tells how it came back
+    at_wall_switch: bool = False  # a lamp has just got its power back: if it is lit, somebody wants light
+
+    @property
+    def is_evidence(self) -> bool:
+        return self.source in ("live", "retained") and self.online is not False
+
+    @property
+    def word(self) -> str | None:
+        word = self.state.get("state") if self.state else None
+        return word if isinstance(word, str) else None
+
+
+class Report(Struct, frozen=True, gc=False):
+    """A reading that is evidence of what can be set."""
+
+    before: State | None  # None if it is the first since a gap
+    after: Belief
+    by_hand: bool  # if we did not cause it, a person did
+
+
+def observe(
+    belief: Belief, kind: Kind, fields: State, source: Source, now: Instant, age: float | None = None
+) -> tuple[Belief, Report | None]:
+    old = belief.state or {}
+    if source == "cached" and belief.is_firsthand:
+        fields = _without_overruling(kind, old, fields)
+    new, controls = old | fields, fields if kind == "sensor" else _CONTROLS[kind]
+    moved = any(old.get(name) != new.get(name) for name in controls)
+    is_heard = source == "live" or age is not None or belief.heard is None or (moved and source == "retained")
+    is_changed = belief.changed is None or (old.get("state") != new["state"] if "state" in new else moved)
+    heard, changed = now - (age or 0) if is_heard else belief.heard, now if is_changed else belief.changed
+    was_evidence, is_copy = belief.is_evidence, source in ("cached", "echo")
+    if fields.keys().isdisjoint(controls) or (is_copy and was_evidence and not moved):
+        # A battery level, or a copy of what we knew, neither adds nor takes away.
+        return replace(belief, state=new, heard=heard, changed=changed, read_at=now), None
+    after = Belief(
+        belief.since, new, source, not is_copy or (belief.is_firsthand and not moved), heard, now, changed,
+        belief.online, belief.expected_until, belief.at_wall_switch and is_copy,
+    )  # fmt: skip
+    if not after.is_evidence:
+        return after, None
+    is_witnessed = source == "live" and (was_evidence or now > belief.expected_until)
+    return after, Report(
+        old if was_evidence else None, after, is_witnessed or (belief.at_wall_switch and after.word == "on")
+    )
+
+
+def _without_overruling(kind: Kind, known: State, copy: State) -> State:
+    """A copy may be older than what the device last told us. It may raise an alarm, but overrules nothing."""
+    raises_alarm = kind == "sensor" and str(copy.get("state")).lower() == "on"
+    return copy if raises_alarm else copy | {name: known[name] for name in copy if known.get(name) is not None}
+
+
+def lost(belief: Belief, now: Instant, online: bool | None) -> Belief:
+    """Out of reach: what it last said is no longer evidence."""
+    return replace(belief, since=now, source="cached", online=online, expected_until=NEVER)
+
+
+def regained(belief: Belief, kind: Kind, now: Instant, was_away: bool) -> Belief:
+    expected_until = now + (BOOTING_S if was_away or now % SPAN < BOOTING_S else ANSWERING_S)
+    at_wall_switch = kinds.KINDS[kind].wall_switch if was_away else belief.at_wall_switch
+    return replace(belief, since=now, expected_until=expected_until, at_wall_switch=at_wall_switch)
+
+
+def assumed(belief: Belief, state: State) -> Belief:
+    """Of a device that does not report."""
+    return replace(belief, state=(belief.state or {}) | state, source="echo")
+
+
+def remembered(belief: Belief, earlier: Belief) -> Belief:
+    return replace(
+        belief, state=earlier.state, is_firsthand=earlier.is_firsthand, heard=earlier.heard, changed=earlier.changed
+    )

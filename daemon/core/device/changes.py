@@ -1,0 +1,169 @@
+"""What a report means: an answer, a late command of ours, a fall back, a return, or a person."""
+
+from typing import Literal
+
+from msgspec.structs import replace
+
+from daemon.core import kinds
+from daemon.core.device import axes, budget, cap, claims, hands, strays
+from daemon.core.device.belief import Report
+from daemon.core.device.events import ByHand, DidNotLast, Disproved, Done, Released
+from daemon.core.device.state import Axis, Debt, Proven, Sent, Stray, Timed, Upset, Value, Want, Word
+from daemon.core.device.turn import Turn
+from daemon.core.device.want import best_claim, claim_behind
+
+Cause = Literal["ours", "return", "person"]
+
+PUT_BACK_WITHIN_S = 300.0
+
+
+def take(turn: Turn, report: Report) -> None:
+    device, belief, before = turn.device, report.after, report.before
+    turn.belief, device.query, reading = belief, None, belief.state or {}
+    is_live, is_moving = belief.source == "live", belief.word in kinds.MOVING
+    moved = [axis for axis in device.axes if before is None or axes.has_moved(axis.name, before, reading)]
+    ours = {axis.name: fits for axis in moved if (fits := strays.fitting(turn, axis.name))} if device.strays else {}
+    other: Cause = "person" if report.by_hand else "return"
+    if ours and before is not None and len(ours) < len(moved):
+        other = _side_effect(turn, ours)
+    if is_live and device.strays:
+        _account(turn, ours, is_change=before is not None)
+    for axis in device.axes:
+        has_moved = axis in moved
+        axis.outdated = axis.outdated and not (is_live or (has_moved and before is not None))
+        fits = ours.get(axis.name, [])
+        cause: Cause = other if not fits else "person" if all(it.kind == "welcome" for it in fits) else "ours"
+        if isinstance(axis.effort, Sent) and axis.effort.may_have_left:
+            _answered(axis, axis.effort, turn, cause if has_moved else None, is_change=before is not None)
+        if has_moved and not is_moving:
+            _changed(axis, turn, cause)
+    if device.strays:
+        device.strays = tuple(it for it in device.strays if not it.looks)
+    if device.cap and is_live and before is not None:
+        cap.restart_if_it_went_off(turn, before)
+
+
+def _side_effect(turn: Turn, ours: dict[str, list[Stray]]) -> Cause:
+    """One axis has moved along with a command for another. If somebody wants that command, it is let stand."""
+    efforts = [axis.effort for axis in turn.device.axes if axis.name in ours]
+    is_wanted = any(
+        isinstance(it, Sent) and turn.reads_as(it.want.value) and (it.want.by == "claim" or axes.MAIN in ours)
+        for it in efforts
+    )
+    return "return" if is_wanted else "ours"
+
+
+def _account(turn: Turn, ours: dict[str, list[Stray]], is_change: bool) -> None:
+    """One report accounts for one command. Which one cannot be told, so the watch lasts the longest."""
+    if ours and is_change:
+        fits = [stray for strays_ in ours.values() for stray in strays_]
+        strays.account_for(turn, next((it for it in fits if turn.reads_as(it.state)), fits[0]))
+        return
+    latest = turn.device.strays[-1]
+    is_awaited = any(isinstance(it.effort, Sent) and it.effort.phase in ("out", "read") for it in turn.device.axes)
+    if is_awaited and (latest.kind != "lent" or not is_change) and turn.reads_as(latest.state):
+        strays.recall(turn, latest.state)
+
+
+def _answered(axis: Axis, sent: Sent, turn: Turn, cause: Cause | None, is_change: bool) -> None:
+    wanted, how = sent.want, turn.how
+    if turn.belief.source != "live":
+        axis.effort = replace(sent, phase="read") if sent.phase == "out" else sent
+    elif turn.reads_as(wanted.value):
+        if sent.phase != "lapsed":
+            turn.device.answer_s = turn.now - sent.at if cause else turn.device.answer_s
+            axis.effort = replace(sent, phase="answered") if how.has_proof else sent
+            if not how.has_proof and wanted.goal is not None:
+                claims.prove(axis, wanted, turn, Done(wanted.goal, "done", "", turn.belief.state))
+    elif sent.phase == "lapsed":
+        return
+    elif wanted.once:
+        is_stirred = (cause not in (None, "ours") and is_change) or turn.belief.word in kinds.MOVING
+        axis.effort = replace(sent, phase="moved" if is_stirred or sent.phase == "moved" else "answered")
+    elif cause == "ours":
+        if turn.now > sent.at + turn.patience and turn.now >= sent.at + how.stated_travel_s:
+            axis.effort = None  # it may have come after the send that it was to precede
+    elif sent.tries > 1 and not (sent.contradicted or sent.is_answered):
+        axis.effort = replace(sent, phase="lapsed", tries=0)  # a sign of life, after silence
+    else:
+        axis.effort = replace(sent, phase="moved" if (cause and is_change) or sent.phase == "moved" else "answered")
+
+
+def _changed(axis: Axis, turn: Turn, cause: Cause) -> None:
+    effort, belief = axis.effort, turn.belief
+    if axis.timer and turn.how.safe and turn.reads_as(turn.how.safe) and not isinstance(effort, Sent):
+        axis.timer = False
+    if axis.upset and axis.word and turn.reads_as(axis.word.value) and not isinstance(effort, Sent):
+        axis.upset = None
+    if effort and turn.reads_as(effort.want.value):
+        return
+    value = axes.shown(axis.name, belief.state, effort.want.value if effort else None)
+    if value and axis.name == axes.MAIN and belief.state and belief.state.get("members_differ"):
+        value |= {"members_differ": True}
+    is_settling = isinstance(effort, Proven) and effort.sent is not None and turn.now < effort.at + turn.how.settle_s
+    if isinstance(effort, Proven) and is_settling and cause == "person":
+        _fell_back(axis, effort, value, turn)
+    elif value is None or (axis.name != axes.MAIN and turn.how.is_lamp and belief.word == "off"):
+        return
+    elif cause == "ours":
+        if axis.word and not turn.reads_as(axis.word.value):
+            axis.upset = Upset(value)
+        axis.effort = effort if isinstance(effort, Sent) else None
+    elif cause == "return" and axis.upset and axis.upset.into in (None, value):
+        return
+    else:
+        _taken_over(axis, value, turn, cause)
+
+
+def _fell_back(axis: Axis, proven: Proven, value: Value | None, turn: Turn) -> None:
+    wanted, goal = proven.want, proven.want.goal
+    assert goal is not None
+    if wanted.once:
+        if value:
+            how: Literal["sprang back", "did not hold"] = "sprang back" if turn.how.is_safe(value) else "did not hold"
+            turn.outcomes.append(DidNotLast(goal, how, value, turn.now - proven.at))
+        axis.effort, axis.word = None, Word(value, turn.now) if value else None
+        return
+    axis.effort = budget.fallen(proven)
+    turn.done.pop(goal, None)
+    turn.outcomes.append(Disproved(goal))
+    if wanted.by in ("debt", "cap"):
+        axis.debts += (Debt(goal, wanted.value, wanted.since, proven.at, wanted.priority, False, wanted.by == "cap"),)
+    elif claim_behind(axis, wanted) is None:
+        is_patient = wanted.by != "claim" or (turn.how.is_safe(wanted.value) and not turn.how.is_lamp)
+        axis.errand, axis.upset = goal, Upset(value, None if is_patient else turn.now + PUT_BACK_WITHIN_S)
+
+
+def _taken_over(axis: Axis, value: Value, turn: Turn, cause: Cause) -> None:
+    """A person has changed it, or it has come back so. That is the last word, but a claim may take it back."""
+    effort, claim = axis.effort, best_claim(axis)
+    is_news = axis.word is None or not turn.is_same(axis.word.value, value)
+    axis.word, axis.upset = Word(value, turn.now) if is_news else axis.word, None
+    if isinstance(effort, Sent) and effort.want.by not in ("hand", "word"):
+        if cause == "return" or not (effort.want.by == "claim" and budget.is_used_up(effort, turn)):
+            return  # the effort goes on
+    elif isinstance(effort, Proven | Sent):
+        axis.effort = None
+    if claim is None or (cause == "return" and not (axis.hand and axis.hand.over == claim.key)):
+        return
+    if cause == "person" and isinstance(effort, Proven) and _is_cut_short(axis, effort.want, value, turn):
+        if claim.until is None or turn.now + turn.how.answer_s < turn.time.earliest(claim.until):
+            after_s = turn.now - turn.time.earliest(claim.began or claim.since)
+            turn.outcomes.append(DidNotLast(claim.goal, "cut short", value, after_s))
+        claims.remove(axis, claim, turn, Released(claim.goal, "done"))
+    elif not (claim.stage == "proven" or axis.hand or isinstance(effort, Sent)):
+        return  # it has not had its turn yet
+    had_hand = axis.hand is not None
+    if hands.override(axis, value, turn):
+        axis.effort = Proven(Want("hand", value, None), turn.now) if axis.hand else None
+        if axis.hand and not had_hand:
+            turn.outcomes.append(ByHand(value))
+    elif isinstance(effort, Proven) and effort.want.goal == claim.goal and budget.is_recent(effort, turn):
+        axis.effort = budget.fallen(effort) if claim in axis.claims and not claim.once else None
+
+
+def _is_cut_short(axis: Axis, wanted: Want, value: Value, turn: Turn) -> bool:
+    """A valve that shuts itself cannot be told from one that a person shuts. Neither is opened again."""
+    claim, how = claim_behind(axis, wanted), turn.how
+    is_timed = claim is not None and isinstance(claim.lease, Timed) and not claim.once
+    return is_timed and how.safe is not None and turn.reads_as(how.safe) and not how.enforce

@@ -1,0 +1,174 @@
+"""How claims arrive, begin, are proven and leave."""
+
+from msgspec.structs import replace
+
+from daemon.core import kinds
+from daemon.core.device import axes, debts, hands
+from daemon.core.device.belief import Belief
+from daemon.core.device.events import Began, Claimed, Done, Doubted, Released
+from daemon.core.device.state import (
+    Axis,
+    Claim,
+    Previous,
+    Proven,
+    Ref,
+    Sent,
+    Stray,
+    Timed,
+    To,
+    Value,
+    Want,
+    While,
+    Word,
+)
+from daemon.core.device.turn import Turn
+from daemon.core.device.want import claim_behind
+from daemon.core.status import Status
+from daemon.core.time import Instant
+from devices.contract import Kind, State
+
+UNKNOWN_PREVIOUS = "its present state is not known, so say what follows with `then`"
+
+
+def arrive(turn: Turn, event: Claimed) -> None:
+    """Unless one of the two is a `while`, a claim removes older ones of equal or lower priority. Their debts stay."""
+    for name, value in axes.split(event.state).items():
+        axis, then = turn.axis(name), event.then.get(name) if event.then else None
+        claim = Claim(event.goal, value, turn.now, event.priority, event.lease, then, event.once, event.give_up)
+        if axis.claims:
+            # A lamp that is switched off has no levels either.
+            for each in turn.device.axes if turn.how.is_lamp and value == axes.OFF else (axis,):
+                _supersede(each, claim, turn)
+            others = [it for it in axis.claims if it.goal != claim.goal]
+            axis.claims = tuple(sorted([*others, claim], key=lambda it: it.priority))
+        else:
+            axis.claims = (claim,)
+        if axis.effort and axis.effort.want.goal == claim.goal:
+            axis.effort = None
+        if isinstance(then, To) and then.is_safe:
+            debts.owe(turn, claim, then.state)
+        if event.sent is not None:
+            wanted = Want("claim", value, claim.goal, claim.since, claim.priority, claim.once)
+            axis.effort, axis.outdated = Sent(wanted, event.sent, event.sent, "lapsed"), True
+            change(axis, claim, began=event.sent)
+    if event.sent is not None:
+        turn.device.strays += (Stray(event.state, None),)
+
+
+def _supersede(axis: Axis, newer: Claim, turn: Turn) -> None:
+    for older in () if isinstance(newer.lease, While) else axis.claims:
+        is_spared = isinstance(older.lease, While) or older.stage == "doubted" or older.goal == newer.goal
+        if older.priority <= newer.priority and not is_spared:
+            remove(axis, older, turn, Released(older.goal, "superseded", successor=newer.goal))
+
+
+def begin(turn: Turn, claims: list[tuple[Axis, Claim]]) -> bool:
+    """Claims of one goal first go out. `previous` is worked out now, once. False if nothing can follow them."""
+    before: State = {}
+    ends: list[tuple[Claim, State]] = []
+    for axis, claim in claims:
+        found = previous(axis, claim.value, turn.belief, turn.how.kind)
+        before |= found or {}
+        match claim.then:
+            case To(state):
+                ends.append((claim, state))
+            case Previous(fallback) if end := found or fallback:
+                ends.append((claim, end))
+    first = claims[0][1]
+    if isinstance(first.lease, Timed) and first.then and not ends and turn.how.safe is None:
+        end_all(turn, first.goal, "failed", UNKNOWN_PREVIOUS)
+        return False
+    for claim, end in ends:
+        debts.owe(turn, claim, end)
+    for axis, claim in claims:
+        change(axis, claim, began=turn.now)
+        if claim.then:
+            turn.let_go(Released(claim.goal + 1, "cancelled", "there is nothing to put back", lets_run_go_on=True))
+    turn.outcomes.append(Began(first.goal, before))
+    return True
+
+
+def previous(axis: Axis, like: Value, belief: Belief, kind: Kind) -> Value | None:
+    """What the axis is owed counts before what it shows."""
+    if axis.debts:
+        return axis.debts[-1].value
+    shown = axes.shown(axis.name, belief.state, like)
+    is_misleading = shown is None or axis.upset or axis.outdated or belief.word in kinds.MOVING
+    return axes.settable(kind, axis.word.value if axis.word and is_misleading else shown)
+
+
+def prove(axis: Axis, wanted: Want, turn: Turn, done: Done | None) -> None:
+    """The axis is as wanted. Only now is anything let go."""
+    effort = axis.effort
+    is_sure = done is None or done.status == "done" or turn.belief.source != "retained"
+    if isinstance(effort, Sent):
+        axis.effort = Proven(wanted, turn.now, effort.at, effort.falls, is_sure)
+    else:
+        axis.effort = Proven(wanted, turn.now, is_sure=is_sure)
+    axis.word, axis.upset, axis.outdated = Word(wanted.value, turn.now, wanted.once), None, False
+    if done and not (done.goal in turn.done and done.status == "done"):  # the weakest word counts
+        turn.done[done.goal] = done
+    if axis.debts:
+        debts.clear(axis, turn)
+    if claim := claim_behind(axis, wanted):
+        if claim.lease:
+            change(axis, claim, stage="proven", give_up=None)
+            return
+        remove(axis, claim, turn, Released(claim.goal, "done"))
+        if axis.claims:
+            hands.override(axis, wanted.value, turn)  # to ask counts as much as to press the switch
+    elif axis.errand is not None and axis.errand == wanted.goal:
+        turn.let_go(Released(axis.errand, "done"))
+        axis.errand = None
+
+
+def keep_time(axis: Axis, turn: Turn) -> None:
+    for claim in axis.claims:
+        if claim.lease and turn.has_come(claim.until):
+            end(axis, claim, turn, "expired", "its time ran out before it was confirmed")
+        elif turn.has_come(last_chance(axis, claim, turn)) and not turn.outside.is_held(claim.goal):
+            end(axis, claim, turn, "expired", "")
+
+
+def last_chance(axis: Axis, claim: Claim, turn: Turn) -> Instant | None:
+    """When a start that has not got through is given up. What is on its way has its time to travel."""
+    effort = axis.effort
+    if claim.give_up is None or not (isinstance(effort, Sent) and effort.may_have_left):
+        return claim.give_up
+    if effort.want.goal != claim.goal:
+        return claim.give_up
+    return None if claim.once else max(claim.give_up, effort.at + turn.how.stated_travel_s)
+
+
+def end_all(turn: Turn, goal: Ref, status: Status, note: str) -> None:
+    for axis in turn.device.axes:
+        for claim in axis.claims:
+            if claim.goal == goal:
+                end(axis, claim, turn, status, note)
+
+
+def end(axis: Axis, claim: Claim, turn: Turn, status: Status, note: str) -> None:
+    """What was sent once and is not confirmed cannot be said not to have happened."""
+    effort = axis.effort if isinstance(axis.effort, Sent) and axis.effort.want.goal == claim.goal else None
+    is_in_flight = claim.once and claim.stage == "open" and effort is not None and effort.may_have_left
+    if is_in_flight or claim.stage == "doubted":
+        change(axis, claim, stage="doubted", lease=None, give_up=None)
+        turn.outcomes.append(Doubted(claim.goal, f"it was sent once, and {note}"))
+        return
+    remove(axis, claim, turn, Released(claim.goal, status, note))
+    if effort and claim.stage == "open" and not any(debt.goal == claim.goal + 1 for debt in axis.debts):
+        turn.device.strays = tuple(
+            replace(it, kind="welcome") if claim.value.items() <= it.state.items() and not it.bears_an_end else it
+            for it in turn.device.strays
+        )
+
+
+def remove(axis: Axis, claim: Claim, turn: Turn, released: Released) -> None:
+    axis.claims = tuple([it for it in axis.claims if it.goal != claim.goal])
+    turn.let_go(released)
+    if claim.then and claim.began is None:
+        turn.let_go(Released(claim.goal + 1, "cancelled", "what it was to end never began"))
+
+
+def change(axis: Axis, claim: Claim, **changes: object) -> None:
+    axis.claims = tuple([replace(it, **changes) if it.goal == claim.goal else it for it in axis.claims])

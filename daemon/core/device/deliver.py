@@ -1,0 +1,226 @@
+"""What to do next for the want of one axis, on a device within reach."""
+
+from msgspec import Struct
+
+from daemon.core import kinds
+from daemon.core.device import axes, budget, cap, claims, proof
+from daemon.core.device.handling import UNREAD_ENTRANCE, Obstacle
+from daemon.core.device.proof import Verdict
+from daemon.core.device.state import Asked, Axis, Claim, Previous, Sent, To, Want
+from daemon.core.device.turn import Turn
+from daemon.core.device.want import claim_behind, is_spent
+from daemon.core.time import NEVER, Instant
+
+UNREAD_S = 60.0  # the longest that a flood of input excuses a missing answer
+NO_READING = "it was sent once, and no reading confirms it"
+ALREADY = Verdict("done", "it was in this state already")
+
+
+class Command(Struct, frozen=True):
+    reason: str
+
+
+class Ask(Struct, frozen=True):
+    pass
+
+
+class Sleep(Struct, frozen=True):
+    until: Instant
+
+
+class Doubt(Struct, frozen=True):
+    why: str
+
+
+class Fail(Struct, frozen=True):
+    why: str
+
+
+Move = Command | Ask | Sleep | Verdict | Doubt | Fail | Obstacle
+REST = Sleep(NEVER)
+
+
+def decide(axis: Axis, wanted: Want, turn: Turn) -> Move:
+    effort = axis.effort
+    if not isinstance(effort, Sent):
+        return _first_move(axis, wanted, turn)
+    if effort.phase == "written":
+        return Sleep(turn.now + turn.patience / 2)
+    if verdict := proof.verdict(axis, effort, turn):
+        return verdict
+    if wanted.goal is not None and turn.outside.is_sending(wanted.goal):
+        return Sleep(turn.now + turn.patience / 2)
+    if effort.phase == "out" and turn.now < effort.at + UNREAD_S and turn.outside.is_behind():
+        return Sleep(turn.now + turn.patience / 2)
+    move = _after_once(effort, turn) if wanted.once and effort.may_have_left else _after_send(axis, effort, turn)
+    if isinstance(move, Command):
+        return turn.outside.obstacle(wanted) or (_at_an_entrance(axis, wanted, turn) if turn.how.entrance else move)
+    return _with_queries(effort, move, turn) if isinstance(move, Sleep) else move
+
+
+def off_after(axis: Axis, wanted: Want, turn: Turn) -> float | None:
+    """The time that is left until the device is to be off, for a timer of its own."""
+    how, claim = turn.how, claim_behind(axis, wanted)
+    if axis.name != axes.MAIN or not (how.max_on_s or (claim and claim.lease)):
+        return None
+    if how.safe not in (axes.OFF, {"state": "closed"}) or how.is_safe(wanted.value):
+        return None
+    ends = [cap.due(turn.device.cap, turn) if turn.device.cap else turn.now + (how.max_on_s or NEVER)]
+    if claim and claim.until is not None and _ends_safe(axis, claim, turn):
+        ends.append(claim.until)
+    left = min(map(turn.time.earliest, ends)) - turn.now
+    return round(max(left, 1), 3) if left < NEVER else None
+
+
+def sets_a_timer(axis: Axis, wanted: Want, turn: Turn) -> bool:
+    return off_after(axis, wanted, turn) is not None and turn.outside.has_timer(wanted.value)
+
+
+def is_lent(axis: Axis, wanted: Want, turn: Turn) -> bool:
+    """An end hangs on it."""
+    claim, how = claim_behind(axis, wanted), turn.how
+    if claim is None:
+        return wanted.by == "hand" and bool(axis.debts) and not how.is_safe(wanted.value)
+    return bool(claim.lease or how.max_on_s) and not how.is_safe(wanted.value)
+
+
+def _ends_safe(axis: Axis, claim: Claim, turn: Turn) -> bool:
+    if any(debt.goal == claim.goal + 1 and debt.value == turn.how.safe for debt in axis.debts):
+        return True
+    return isinstance(claim.then, To) and claim.then.is_safe
+
+
+def _first_move(axis: Axis, wanted: Want, turn: Turn) -> Move:
+    how, claim = turn.how, claim_behind(axis, wanted)
+    is_new = wanted.by in ("cap", "debt") or (claim is not None and (claim.began is None or claim.stage == "open"))
+    if not is_new or is_lent(axis, wanted, turn):
+        is_so = _is_current(axis, wanted, turn) and not (axis.timer or sets_a_timer(axis, wanted, turn))
+    else:
+        is_so = False
+    if is_so and not is_new:
+        return ALREADY
+    if (wanted.once or claim is None) and is_spent(axis, wanted, turn):
+        return REST
+    if obstacle := turn.outside.obstacle(wanted):
+        return obstacle
+    if wanted.goal is not None and turn.outside.is_sending(wanted.goal):
+        return Sleep(turn.now + turn.patience / 2)
+    if how.entrance:
+        return _read_first(axis, turn, how.answer_s) or _at_an_entrance(axis, wanted, turn)
+    if claim and claim.then and _lacks_previous(axis, claim, turn) and (move := _read_first(axis, turn, how.answer_s)):
+        return move
+    # To send what is so already would leave a stray that nothing accounts for, and a person could be taken for it.
+    if is_so and not wanted.once and not how.has_proof:
+        if move := _read_first(axis, turn, turn.patience / 2):
+            return move
+        if turn.device.query is None if how.answers else turn.belief.online:
+            return ALREADY
+    return Command("first attempt" if is_new else _why_again(axis, wanted))
+
+
+def _why_again(axis: Axis, wanted: Want) -> str:
+    if axis.upset:
+        return "an earlier command of ours landed late"
+    if axis.word and axis.word.value == wanted.value:
+        return "the device's own timer has to be set anew"
+    return "it has the device again, which is in another state"
+
+
+def _is_current(axis: Axis, wanted: Want, turn: Turn) -> bool:
+    """It reads as wanted, and nothing that we have sent speaks against that."""
+    return turn.reads_as(wanted.value) and not axis.outdated and not turn.contrary_strays(axis, wanted.value)
+
+
+def _lacks_previous(axis: Axis, claim: Claim, turn: Turn) -> bool:
+    is_urgent = claim.priority > 0 and turn.how.is_safe(claim.value)
+    if claim.began is not None or is_urgent or not isinstance(claim.then, Previous) or axis.debts:
+        return False
+    return not turn.belief.is_evidence or claims.previous(axis, claim.value, turn.belief, turn.how.kind) is None
+
+
+def _read_first(axis: Axis, turn: Turn, within: float) -> Move | None:
+    """None once it has answered, or has had its time to."""
+    if not turn.how.answers or turn.how.optimistic:
+        return None
+    if not isinstance(axis.effort, Asked):
+        return Ask()
+    is_awaited = turn.device.query is not None and turn.now < axis.effort.at + within
+    return Sleep(axis.effort.at + within) if is_awaited else None
+
+
+def _at_an_entrance(axis: Axis, wanted: Want, turn: Turn) -> Move:
+    """Many openers only toggle, so a command to a door that is as wanted, or on its way, would do the opposite."""
+    how, belief, command = turn.how, turn.belief, Command("first attempt")
+    if how.optimistic and not how.has_proof:
+        return command
+    if how.optimistic:
+        is_read, is_as_wanted = turn.outside.proof() is not None, proof.is_borne_out(wanted, turn)
+    else:
+        is_read = belief.is_evidence and axes.shown(axis.name, belief.state) is not None
+        is_as_wanted = turn.reads_as(wanted.value)
+    if belief.word in kinds.MOVING and is_read:
+        if turn.now < (at_rest := (belief.changed or 0) + how.travel_s):
+            return Sleep(at_rest)
+        is_read = is_as_wanted = False
+    if is_as_wanted and (contrary := turn.contrary_strays(axis, wanted.value)):
+        return Sleep(max(stray.until or NEVER for stray in contrary))
+    if is_as_wanted:
+        is_sure = turn.device.query is None or belief.online
+        return ALREADY if is_sure else Verdict("unverified", "it did not answer, though it last reported this state")
+    if (is_read and not axis.outdated) or (wanted.goal is not None and turn.outside.is_approved(wanted.goal)):
+        return command
+    first_report_by = belief.since + how.answer_s
+    return Sleep(first_report_by) if turn.now < first_report_by else UNREAD_ENTRANCE
+
+
+def _after_once(sent: Sent, turn: Turn) -> Move:
+    """If it ends in another state, that is the result."""
+    belief, travelled = turn.belief, turn.time.earliest(sent.at) + turn.how.travel_s
+    if _is_jammed(sent, turn):
+        return Fail("it reports that it is jammed")
+    is_at_rest = belief.word not in kinds.MOVING and (turn.now >= travelled or not budget.is_under_way(sent, turn))
+    found = axes.shown(axes.MAIN, belief.state)
+    if sent.phase == "moved" and is_at_rest and found and not turn.reads_as(sent.want.value):
+        return Fail(f"it was sent once, and the device ended up {kinds.describe(found)}")
+    ends = max(travelled, belief.since + turn.how.answer_s if sent.phase == "lapsed" else sent.at + turn.patience)
+    return Sleep(ends) if turn.now < ends else Doubt(NO_READING)
+
+
+def _after_send(axis: Axis, sent: Sent, turn: Turn) -> Move:
+    how, belief, wanted = turn.how, turn.belief, sent.want
+    if _is_jammed(sent, turn):
+        return Fail("it reports that it is jammed") if sent.tries > 1 else Command("it jammed, and gets one more try")
+    due = budget.next_send(axis, sent, turn)
+    is_unread = not belief.is_evidence or (how.answers and belief.source != "live" and turn.reads_as(wanted.value))
+    if sent.phase == "lapsed" and is_unread and not (how.is_safe(wanted.value) or wanted.by != "claim"):
+        due = max(due, belief.since + how.answer_s)  # read first: it may have been carried out
+    if turn.now < due:
+        return Sleep(due)
+    if sent.phase in ("lapsed", "unsent"):
+        lapsed = "the device is within reach again, and is not known to be in this state"
+        return Command(lapsed if sent.phase == "lapsed" else "the last attempt was not executed")
+    if sent.falls and sent.is_answered:
+        return Command("it fell back")
+    return Command("it reports another state" if sent.is_answered else "it did not answer")
+
+
+def _is_jammed(sent: Sent, turn: Turn) -> bool:
+    has_had_time = sent.is_answered or (sent.phase in ("out", "read") and turn.now >= sent.at + turn.patience)
+    return turn.belief.word == kinds.JAMMED and has_had_time
+
+
+def _with_queries(sent: Sent, sleep: Sleep, turn: Turn) -> Move:
+    """While it may be travelling it is asked, ever more rarely, but not while a query is unanswered."""
+    belief, half = turn.belief, turn.patience / 2
+    if sent.phase in ("lapsed", "unsent"):
+        return sleep
+    if turn.now < sent.at + turn.patience < sleep.until:
+        sleep = Sleep(sent.at + turn.patience)  # its silence may be all the answer that there is
+    if not turn.how.answers or (sent.asked is not None and turn.device.query is not None):
+        return sleep
+    if sent.asked is None:
+        is_in_doubt = belief.source == "echo" or (belief.online and turn.reads_as(sent.want.value))
+        ask_at = sent.at if is_in_doubt else sent.at + half
+    elif (ask_at := sent.asked + max(half, (sent.asked - sent.at) / 2)) > sent.at + turn.how.travel_s:
+        return sleep
+    return Ask() if turn.now >= ask_at else Sleep(min(sleep.until, ask_at))

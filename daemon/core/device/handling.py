@@ -1,0 +1,69 @@
+"""What the machine is told of a device, and of the world outside it."""
+
+from typing import Protocol
+
+from msgspec import Struct
+
+from daemon.core.device.state import Ref, Value, Want
+from daemon.core.time import NEVER
+from devices.contract import Kind, State
+
+
+class Handling(Struct, frozen=True):
+    """How one device is judged: its kind's traits, with its driver's and the config's."""
+
+    kind: Kind = "switch"
+    safe: State | None = None
+    answer_s: float = 3
+    travel_s: float = 10
+    stated_travel_s: float = 0  # nothing is sent again within it
+    settle_s: float = 5
+    stray_s: float = 300
+    manual_s: float = 0
+    max_on_s: float | None = None
+    tolerance: float | None = None
+    optimistic: bool = False
+    answers: bool = False
+    entrance: bool = False
+    enforce: bool = False
+    has_proof: bool = False
+
+    @property
+    def is_lamp(self) -> bool:
+        """Its levels exist only while it is on, and setting one switches it on."""
+        return self.kind in ("light", "fan")
+
+    def is_safe(self, value: Value) -> bool:
+        return self.safe is not None and value.items() <= self.safe.items()
+
+
+class Obstacle(Struct, frozen=True):
+    why: str
+    problem_after_s: float = NEVER
+
+
+NEEDS_A_YES = Obstacle("it waits for a yes")
+UNREAD_ENTRANCE = Obstacle("nothing says whether it is open, and some openers only toggle")
+OUT_OF_REACH = Obstacle("the device is out of reach", 30)
+
+
+class Outside(Protocol):
+    def obstacle(self, want: Want) -> Obstacle | None:
+        """The one gate before every send: permit, guard, pause and disk."""
+
+    def is_approved(self, goal: Ref) -> bool: ...
+
+    def is_held(self, goal: Ref) -> bool: ...
+
+    def is_sending(self, goal: Ref) -> bool: ...
+
+    def is_repeatable(self, value: Value) -> bool:
+        """It can be sent, with no person, and more than once."""
+
+    def has_timer(self, value: Value) -> bool: ...
+
+    def proof(self) -> bool | None:
+        """Whether a second sensor says that it is on or open."""
+
+    def is_behind(self) -> bool:
+        """So much is waiting to be read that an answer may be among it."""

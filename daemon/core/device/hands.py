@@ -1,0 +1,26 @@
+"""When a person's value stands over a claim."""
+
+from daemon.core.device.state import Axis, Claim, Hand, Value
+from daemon.core.device.turn import Turn
+from daemon.core.device.want import best_claim
+
+
+def override(axis: Axis, value: Value, turn: Turn) -> bool:
+    """Returns whether the best claim yields."""
+    claim = best_claim(axis)
+    if claim is None or claim.priority > 0 or turn.how.enforce:
+        return False
+    agrees = turn.is_same(value, claim.value)
+    axis.hand = None if agrees else Hand(value, claim.key, turn.now, turn.now + turn.how.manual_s)
+    return True
+
+
+def keep_time(axis: Axis, hand: Hand, turn: Turn) -> None:
+    """A hand goes once its claim is not the best of priority 0 or less, or its time has passed."""
+    beneath = _best_that_yields(axis)
+    if beneath is None or beneath.key != hand.over or turn.has_come(turn.time.latest(hand.until, hand.since)):
+        axis.hand = None
+
+
+def _best_that_yields(axis: Axis) -> Claim | None:
+    return next((it for it in reversed(axis.claims) if it.priority <= 0 and it.stage != "doubted"), None)

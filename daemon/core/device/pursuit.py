@@ -1,0 +1,248 @@
+"""Takes the wants of all axes one move further. One command carries the axes that one goal wins."""
+
+from msgspec.structs import replace
+
+from daemon.core.device import axes, belief, budget, cap, claims, debts, deliver, doubts, strays
+from daemon.core.device.deliver import Ask, Command, Doubt, Fail, Move, Sleep
+from daemon.core.device.events import Done, Hindered, Open, Released, Send
+from daemon.core.device.handling import OUT_OF_REACH, UNREAD_ENTRANCE, Obstacle
+from daemon.core.device.proof import Verdict
+from daemon.core.device.state import Asked, Axis, Proven, Sent, Stray, Want
+from daemon.core.device.turn import Turn
+from daemon.core.device.want import claim_behind, is_dark, is_spent, keeps_level_waiting, want
+from devices.contract import State
+
+Plan = tuple[Axis, Want, Move]
+
+
+def pursue(turn: Turn, is_reachable: bool) -> bool:
+    """Returns whether something has changed that calls for another round."""
+    plans: list[Plan] = []
+    main = None
+    for axis in turn.device.axes:
+        wanted = want(axis, turn) if axis.claims or axis.debts or axis.upset else None
+        if axis.name == axes.MAIN:
+            main = wanted
+        elif wanted and keeps_level_waiting(main, wanted, axis, turn):
+            wanted = None
+        if (axis.effort or axis.errand is not None) and _take_up(axis, wanted, turn):
+            return True
+        if wanted is None:
+            continue
+        if isinstance(axis.effort, Proven):
+            if _hold(axis, axis.effort, turn):
+                return True
+        elif is_reachable:
+            plans.append((axis, wanted, deliver.decide(axis, wanted, turn)))
+        else:
+            plans.append((axis, wanted, _out_of_reach(axis, wanted, turn)))
+    if len(plans) > 1:
+        plans = _together(plans, turn)
+    while plans:
+        axis, wanted, move = plans.pop(0)
+        if isinstance(move, Command):
+            parts = [(axis, wanted), *[(it[0], it[1]) for it in plans if _rides_with(it, wanted)]]
+            plans = [it for it in plans if not _rides_with(it, wanted)]
+            if _send(parts, move.reason, turn):
+                return True
+        elif _make(axis, wanted, move, turn):
+            return True
+    return False
+
+
+def _take_up(axis: Axis, wanted: Want | None, turn: Turn) -> bool:
+    """An effort is for one want, and a new want goes at once. Returns whether that has left a doubt."""
+    effort = axis.effort
+    if axis.errand is not None and not (wanted and wanted.goal == axis.errand and wanted.by in ("hand", "word")):
+        turn.let_go(Released(axis.errand, "superseded", "it is no longer wanted"))
+        axis.errand = None
+    if effort is None or (wanted and wanted.goal == effort.want.goal and wanted.value == effort.want.value):
+        if wanted and effort and wanted.by != effort.want.by:
+            axis.effort = replace(effort, want=wanted)
+        return False
+    if isinstance(effort, Proven):
+        if wanted is None or (wanted.value == effort.want.value and wanted.by in ("hand", "word")):
+            return False
+        claim = claim_behind(axis, wanted)
+        has_held = claim and claim.stage == "proven" and claim.began is not None and wanted.value == effort.want.value
+        if has_held and not (axis.timer or deliver.sets_a_timer(axis, wanted, turn)):
+            axis.effort = replace(effort, want=wanted, sent=None)
+            return False
+    axis.effort = None
+    is_unconfirmed = isinstance(effort, Sent) and effort.want.once and effort.may_have_left
+    return is_unconfirmed and doubts.doubt(axis, effort.want, effort.at, deliver.NO_READING, turn)
+
+
+def _hold(axis: Axis, proven: Proven, turn: Turn) -> bool:
+    if proven.falls >= budget.QUICK_TRIES and not turn.has_come(proven.at + budget.SLOW_PAUSE_S / 2):
+        turn.outcomes.append(Hindered(proven.want, Obstacle("it keeps falling back")))
+    if len(axis.claims) > 1:
+        _credit_outranked(axis, proven, turn)
+    owed = len(axis.debts)
+    if owed:
+        debts.clear(axis, turn)
+    return len(axis.debts) < owed
+
+
+def _credit_outranked(axis: Axis, proven: Proven, turn: Turn) -> None:
+    """A set whose state a better claim keeps already need not hold up its run. It still gets its turn."""
+    known, how = turn.belief, turn.how
+    for claim in axis.claims:
+        is_waiting = claim.stage == "open" and claim.began is None and not claim.once and claim.key[0] == claim.goal
+        if not (is_waiting and claim.value == proven.want.value and turn.reads_as(claim.value)):
+            continue
+        if known.read_at >= claim.since or (known.online and not how.answers):
+            done = Done(claim.goal, "done", "a better goal keeps it so", known.state)
+        elif how.answers and not turn.has_come(max(claim.since, known.since) + how.answer_s):
+            turn.ask()
+            continue
+        else:
+            done = Done(claim.goal, "unverified", "a better goal keeps it so, but it did not answer", None)
+        claims.change(axis, claim, stage="proven", give_up=None if claim.lease else claim.give_up)
+        turn.done[claim.goal] = done
+
+
+def _out_of_reach(axis: Axis, wanted: Want, turn: Turn) -> Move:
+    effort = axis.effort
+    if isinstance(effort, Sent) and wanted.once and effort.may_have_left:
+        is_overdue = turn.has_come(turn.belief.since + OUT_OF_REACH.problem_after_s)
+        return Doubt("it was sent once, and the device has been out of reach since") if is_overdue else deliver.REST
+    claim = claim_behind(axis, wanted)
+    is_content = claim is not None and claim.stage == "proven" and axis.word and axis.word.value == wanted.value
+    if wanted.by == "hand" or (is_content and not axis.upset and effort is None):
+        return deliver.REST
+    return deliver.REST if effort is None and wanted.once and is_spent(axis, wanted, turn) else OUT_OF_REACH
+
+
+def _together(plans: list[Plan], turn: Turn) -> list[Plan]:
+    """The axes of a goal that is being sent go with it, if they are not proven. Claims go before ends."""
+    commands = {wanted.goal: move for _, wanted, move in plans if isinstance(move, Command) and wanted.goal is not None}
+    joined: list[Plan] = []
+    for axis, wanted, move in plans:
+        is_free = isinstance(move, Ask | Sleep) or move is deliver.ALREADY
+        if wanted.goal in commands and is_free and not (move is deliver.REST and axis.effort is None):
+            move = commands[wanted.goal]
+        joined.append((axis, wanted, move))
+    return sorted(joined, key=lambda plan: (isinstance(plan[2], Command), plan[1].by != "claim"))
+
+
+def _rides_with(plan: Plan, wanted: Want) -> bool:
+    return wanted.goal is not None and plan[1].goal == wanted.goal and isinstance(plan[2], Command)
+
+
+def _make(axis: Axis, wanted: Want, move: Move, turn: Turn) -> bool:
+    effort = axis.effort
+    match move:
+        case Sleep(until):
+            turn.has_come(until)
+        case Ask():
+            turn.ask()
+            axis.effort = replace(effort, asked=turn.now) if isinstance(effort, Sent) else Asked(wanted, turn.now)
+            return True
+        case Verdict():
+            _conclude(axis, wanted, move, turn)
+            return True
+        case Doubt(why):
+            assert isinstance(effort, Sent)
+            axis.effort = None
+            return doubts.doubt(axis, wanted, effort.at, why, turn)
+        case Fail(why):
+            assert wanted.goal is not None
+            drop(Released(wanted.goal, "failed", why), turn)
+            return True
+        case Obstacle():
+            if isinstance(effort, Asked) and move is not UNREAD_ENTRANCE:
+                axis.effort = None
+            turn.outcomes.append(Hindered(wanted, move))
+            return False
+    if isinstance(effort, Sent):
+        _note_problem(effort, turn)
+    return False
+
+
+def _note_problem(sent: Sent, turn: Turn) -> None:
+    if turn.has_come(budget.problem_at(sent, turn)):
+        why = "it keeps falling back" if sent.falls > 1 else "it reports another state" if sent.contradicted else ""
+        turn.outcomes.append(
+            Hindered(sent.want, Obstacle(f"{why or 'it did not answer'}, after {sent.tries} tries", 0))
+        )
+
+
+def _conclude(axis: Axis, wanted: Want, verdict: Verdict, turn: Turn) -> None:
+    claim, effort = claim_behind(axis, wanted), axis.effort
+    if claim and claim.began is None and not claims.begin(turn, [(axis, claim)]):
+        return
+    if turn.how.optimistic:
+        turn.belief = belief.assumed(turn.belief, wanted.value)
+    elif isinstance(effort, Sent) and not effort.is_answered and turn.device.strays:
+        latest = turn.device.strays[-1]  # it found the device in its state already, unless it is yet to arrive
+        if latest.kind == "plain" and wanted.value.items() <= latest.state.items() and turn.reads_as(latest.state):
+            strays.recall(turn, latest.state)
+    done = None if wanted.goal is None else Done(wanted.goal, verdict.status, verdict.note, turn.belief.state)
+    claims.prove(axis, wanted, turn, done)
+
+
+def drop(released: Released, turn: Turn) -> None:
+    """A start, an end or an errand goes, whatever was sent for it."""
+    goal = released.goal
+    turn.let_go(released)
+    debts.drop(turn, released)
+    for axis in turn.device.axes:
+        for claim in axis.claims:
+            if claim.goal == goal:
+                claims.remove(axis, claim, turn, released)
+        if axis.errand == goal:
+            axis.errand = axis.upset = axis.hand = None
+        if axis.effort and axis.effort.want.goal == goal and not isinstance(axis.effort, Proven):
+            axis.effort = None
+
+
+def _send(parts: list[tuple[Axis, Want]], reason: str, turn: Turn) -> bool:
+    (first, wanted), how = parts[0], turn.how
+    if wanted.goal is None:
+        assert wanted.by in ("hand", "word")
+        turn.outcomes.append(Open(wanted.by, wanted.value))
+        return False
+    if (first.name != axes.MAIN and how.is_lamp and is_dark(turn)) or (wanted.once and _lacks_an_axis(parts, turn)):
+        return False
+    starting = [(axis, it) for axis, each in parts if (it := claim_behind(axis, each)) and it.began is None]
+    if starting and not claims.begin(turn, starting):
+        return True
+    state: State = {}
+    is_lent, changes_nothing = False, True
+    for axis, each in parts:
+        state |= each.value
+        is_as_known = turn.belief.state is not None and turn.agrees(each.value)
+        is_lent = is_lent or deliver.is_lent(axis, each, turn)
+        changes_nothing = changes_nothing and is_as_known and not axis.outdated
+        axis.outdated = (axis.outdated or not is_as_known) and not how.optimistic
+        axis.effort = _one_more(axis.effort, each, turn)
+    if how.max_on_s and cap.is_being_switched_on(turn):
+        cap.start(turn)
+    off_after = deliver.off_after(first, wanted, turn)
+    if first.name == axes.MAIN:
+        first.timer = off_after is not None and turn.outside.has_timer(wanted.value)
+    if not how.optimistic:
+        is_renewal = changes_nothing and (first.timer or not how.answers)
+        strays.expect(
+            turn, Stray(state, turn.now + how.stray_s, "plain" if not is_lent else "renewed" if is_renewal else "lent")
+        )
+    turn.outcomes.append(Send(wanted.goal, state, reason, off_after, wanted.by in ("cap", "debt"), wanted.once))
+    turn.has_come(turn.now + turn.patience / 2)
+    assert isinstance(first.effort, Sent)
+    if first.effort.tries >= budget.QUICK_TRIES:
+        _note_problem(first.effort, turn)
+    return bool(starting and wanted.by == "claim" and len(turn.device.axes) > len(parts))
+
+
+def _lacks_an_axis(parts: list[tuple[Axis, Want]], turn: Turn) -> bool:
+    """One yes is one command, so what is sent once waits until it has all its axes."""
+    goal = parts[0][1].goal
+    return sum(claim.goal == goal for axis in turn.device.axes for claim in axis.claims) > len(parts)
+
+
+def _one_more(effort: object, wanted: Want, turn: Turn) -> Sent:
+    if not isinstance(effort, Sent) or effort.tries == 0:
+        return Sent(wanted, turn.now, turn.now)
+    contradicted = effort.contradicted or effort.is_answered
+    return Sent(wanted, effort.first, turn.now, "written", effort.tries + 1, effort.falls, contradicted)

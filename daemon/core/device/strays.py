@@ -1,0 +1,75 @@
+"""Commands of ours that may still land."""
+
+from msgspec.structs import replace
+
+from daemon.core import kinds
+from daemon.core.device import axes
+from daemon.core.device.state import Stray
+from daemon.core.device.turn import Turn
+from devices.contract import State
+
+MAX_STRAYS = 32
+LOOK_AGAIN_S = 60.0
+MOST_LOOKS = 60
+
+
+def expect(turn: Turn, stray: Stray) -> None:
+    strays = turn.device.strays
+    if len(strays) >= MAX_STRAYS:  # the oldest goes, unless it is the last of its kind
+        spare = next((it for it in strays if sum(it.state == other.state for other in strays) > 1), strays[0])
+        strays = _without(strays, spare)
+    turn.device.strays = (*strays, stray)
+
+
+def fitting(turn: Turn, axis: str) -> list[Stray]:
+    """Those that would explain what this axis now shows, the oldest first."""
+    reading, tolerance = turn.belief.state or {}, turn.how.tolerance
+    return [
+        stray
+        for stray in turn.device.strays
+        if (value := axes.part(stray.state, axis)) and kinds.agrees(value, reading, tolerance)
+    ]
+
+
+def account_for(turn: Turn, stray: Stray) -> None:
+    """It has landed. A device may report its fields one by one, so those that do not show yet are still expected."""
+    rest: State = {}
+    if len(stray.state) > 1:
+        reading = turn.belief.state or {}
+        rest = {
+            name: it for name, it in stray.state.items() if not kinds.agrees({name: it}, reading, turn.how.tolerance)
+        }
+    others = _without(turn.device.strays, stray)
+    turn.device.strays = (replace(stray, state=rest), *others) if rest else others
+
+
+def recall(turn: Turn, state: State) -> None:
+    if stray := next((it for it in reversed(turn.device.strays) if it.state == state), None):
+        turn.device.strays = _without(turn.device.strays, stray)
+
+
+def forget_past(turn: Turn) -> None:
+    turn.device.strays = tuple(
+        [it for it in turn.device.strays if it.until is None or it.until > turn.now or it.bears_an_end]
+    )
+
+
+def keep_watch(turn: Turn) -> None:
+    """Of a device within reach. The watch for an end's sake closes with a reading, in case a report was lost."""
+    kept = []
+    for stray in turn.device.strays:
+        if stray.until is None:
+            stray = replace(stray, until=turn.now + turn.how.stray_s)
+        if stray.bears_an_end and turn.has_come(stray.until):
+            if not turn.how.answers or stray.looks >= (1 if turn.belief.online else MOST_LOOKS):
+                continue
+            turn.ask()
+            stray = replace(stray, until=turn.now + LOOK_AGAIN_S, looks=stray.looks + 1)
+            turn.has_come(stray.until)
+        kept.append(stray)
+    turn.device.strays = tuple(kept)
+
+
+def _without(strays: tuple[Stray, ...], stray: Stray) -> tuple[Stray, ...]:
+    index = strays.index(stray)
+    return strays[:index] + strays[index + 1 :]

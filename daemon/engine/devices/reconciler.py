@@ -1,0 +1,231 @@
+"""Brings each device to the state that its machine wants."""
+
+from functools import partial
+
+from msgspec.structs import replace
+
+from daemon.config.house import Managed
+from daemon.core.device import events as it_says
+from daemon.core.device import machine
+from daemon.core.device.belief import Belief, Report
+from daemon.core.device.events import Event, Gap, Send
+from daemon.core.device.handling import Handling
+from daemon.core.device.state import Ref
+from daemon.core.device.turn import Turn
+from daemon.core.records import Goal
+from daemon.core.status import CARRIED_OUT
+from daemon.core.time import NEVER, Instant
+from daemon.engine.admit import Admission
+from daemon.engine.attempt import SEND_WITHIN_S, Flight, Sender, Urgency, with_outcome
+from daemon.engine.context import Context
+from daemon.engine.devices import own_goals, renames, requests
+from daemon.engine.devices.end_order import EndOrder
+from daemon.engine.devices.gate import Gate
+from daemon.engine.devices.hindrances import Hindrances
+from daemon.engine.devices.machines import Machines, goal_at, ref_of
+from daemon.engine.devices.results import Results
+from daemon.engine.permits import Permits
+from daemon.engine.queue import AGAIN
+from daemon.journal.ledger import WriteFailed
+from devices.contract import NotExecuted, Outcome, Presence, Refused, Request
+
+PROMPTLY_S = 0.5
+_UNKNOWN = Handling()
+
+
+class Devices:
+    def __init__(
+        self, ctx: Context, machines: Machines, sender: Sender, permits: Permits, admission: Admission
+    ) -> None:
+        self.machines, self.gate = machines, Gate(ctx, permits, sender, EndOrder(ctx, self._wake_for))
+        self._ctx, self._sender, self._admission = ctx, sender, admission
+        self._results = Results(ctx, permits)
+        self._hindrances = Hindrances(ctx, self.gate, self._results)
+        self._inboxes: dict[str, list[Event | Ref]] = {}  # a ref is a goal that somebody else has written
+        self._is_writing = False
+        self.follow_addresses()
+        last_alive = ctx.clock.last_alive
+        for key in machines.at_work():
+            self._tell(key, Gap(may_have_rebooted=last_alive is None or not ctx.clock.time.is_this_boot(last_alive)))
+        ctx.ledger.listen(Goal, self._goal_written)
+        for goal in ctx.ledger.live_intents():
+            if isinstance(goal, Goal) and goal.active:
+                self._goal_written(goal)
+        ctx.ledger.listen(WriteFailed, lambda _: self._wake_all())
+        ctx.readings.on_report.append(self._report_taken)
+        ctx.readings.on_presence.append(self._presence_changed)
+        ctx.readings.on_link.append(self._link_changed)
+        ctx.readings.on_inventory.append(self.follow_addresses)
+
+    def wake(self, name: str) -> None:
+        if state := self.machines.of(name):
+            self._ctx.queue.wake(self.reconcile, state.key)
+
+    def tell(self, name: str, event: Event) -> None:
+        if key := self.machines.keys.get(name):
+            self._tell(key, event)
+
+    def follow_addresses(self) -> None:
+        self._is_writing = True
+        for old, new in list(renames.follow(self._ctx, self.machines)):
+            self._inboxes[new] = self._inboxes.pop(old, [])
+            self._tell(new, Gap(may_have_rebooted=False))
+        self._is_writing = False
+
+    def reconcile(self, key: str) -> Instant:
+        ctx, now = self._ctx, self._ctx.clock.now()
+        if (state := self.machines.states.get(key)) is None:
+            return NEVER  # it has moved to a better address
+        inbox = self._inboxes.pop(key, ())
+        managed = self.gate.managed = self.machines.managed(state)
+        events: list[Event] = []
+        for item in inbox:
+            if not isinstance(item, int):
+                events.append(item)
+            elif (goal := goal_at(ctx, item)) and (event := requests.event_for(ctx, goal, item, state)):
+                events.append(event)
+        events += requests.come_true(ctx, state, events)
+        if managed:
+            belief, is_reachable = ctx.readings.beliefs[state.name], ctx.readings.within_reach(managed.device)
+        else:
+            belief, is_reachable = Belief(ctx.clock.started), False
+        how = managed.how if managed else _UNKNOWN
+        turn = machine.advance(state, events, belief, is_reachable, how, self.gate, now, ctx.clock.time)
+        self._is_writing = True
+        try:
+            wake = self._carry_out(turn, managed, now)
+        finally:
+            self._is_writing = False
+        if turn.belief is not belief:
+            ctx.readings.assume(state.name, turn.belief)
+        return wake
+
+    def _carry_out(self, turn: Turn, managed: Managed | None, now: Instant) -> Instant:
+        state, results, wake = turn.device, self._results, turn.wake
+        hindrances: list[it_says.Hindered] = []
+        commands: list[tuple[Send, Goal]] = []
+        for outcome in turn.outcomes:
+            if isinstance(outcome, it_says.AboutGoal):
+                results.take(outcome, managed, now)
+                continue
+            if isinstance(outcome, it_says.Hindered):
+                hindrances.append(outcome)
+                continue
+            assert managed
+            match outcome:
+                case Send() if goal := results.attempt(outcome, now):
+                    commands.append((outcome, goal))
+                case Send():
+                    self._inboxes.setdefault(state.key, []).append(it_says.Dropped(outcome.goal))
+                    wake = AGAIN
+                case it_says.Query():
+                    self._ctx.readings.ask(managed.device)
+                case it_says.Open():
+                    opened = it_says.Opened(outcome, ref_of(own_goals.opened(self._admission, managed, outcome)))
+                    self._inboxes.setdefault(state.key, []).append(opened)
+                    wake = AGAIN
+                case it_says.ByHand(value):
+                    own_goals.note_hand(self._admission, managed, value)
+        if wake != AGAIN:
+            wake = min(wake, self._hindrances.take(state, hindrances, now))
+        results.write()
+        self.machines.keep(state, managed)
+        for command, goal in commands:
+            assert managed
+            self._launch(state.key, managed, command, goal)
+        return wake
+
+    def _launch(self, key: str, managed: Managed, command: Send, goal: Goal) -> None:
+        """It is prepared only now, for the device as it is now and the time that is left."""
+        landed = partial(self._landed, key, managed, command)
+        try:
+            request = managed.device.prepare(goal.id, command.state, command.off_after)
+        except Refused as refusal:
+            self._ctx.queue.when_idle(partial(landed, NotExecuted(str(refusal), lasting=True)))
+            return
+        is_safe = managed.how.is_safe(command.state)
+        urgency: Urgency = None if command.once else "end" if command.is_end else "safety" if is_safe else None
+        objection = partial(self._take_off, key, managed, command, goal, request)
+        self._sender.launch(Flight(goal.id, request, managed.device.send, SEND_WITHIN_S, objection, landed, urgency))
+
+    def _take_off(self, key: str, managed: Managed, command: Send, goal: Goal, request: Request) -> str | None:
+        """The last check before the send. The disk may have taken long enough for things to change."""
+        ctx, name = self._ctx, managed.device.name
+        if key in self._inboxes:
+            ctx.queue.wake(self.reconcile, key)
+            ctx.queue.drain()
+        state, now = self.machines.states.get(key), ctx.clock.now()
+        if state is None or self.machines.keys.get(name) != key or not ctx.readings.within_reach(managed.device):
+            return "the device was out of reach"
+        objection = machine.objection(state, command, ctx.readings.beliefs[name], managed.how, now, ctx.clock.time)
+        if objection := objection or self.gate.failing_guard(managed, goal, command.state) or "":
+            return objection
+        if request.risk and not goal.risk:
+            return f"it has become risky: {request.risk}"
+        self._inboxes.setdefault(key, []).append(it_says.Dispatched(command.goal, now))
+        ctx.readings.note_contact(name)
+        return None
+
+    def _landed(self, key: str, managed: Managed, command: Send, outcome: Outcome) -> None:
+        """The attempt stays in doubt until a reading bears it out."""
+        ctx, now, goal = self._ctx, self._ctx.clock.now(), goal_at(self._ctx, command.goal)
+        if goal is None:
+            return
+        if not isinstance(outcome, NotExecuted):
+            # As a rule there is only the answer to wait for, and the timer for that is running.
+            is_said = (
+                ctx.readings.beliefs[managed.device.name].online or managed.how.optimistic or managed.how.has_proof
+            )
+            if is_said or now > goal.attempts[-1].at + PROMPTLY_S:
+                ctx.queue.wake(self.reconcile, key)
+            return
+        if goal.status not in CARRIED_OUT:
+            goal = replace(goal, attempts=with_outcome(goal.attempts, outcome, now))
+            if not goal.may_have_happened and goal.status in ("sent", "in_doubt"):
+                goal = replace(goal, status="pending", doubt=None)
+            self._is_writing = True
+            ctx.ledger.write(goal)
+            self._is_writing = False
+        is_untouched = not (goal.may_have_happened or goal.evidence or goal.cleared)
+        not_sent = it_says.NotSent(command, outcome.cause, outcome.lasting, not goal.may_have_happened, is_untouched)
+        self._tell(self.machines.key_for(goal.address, goal.device), not_sent)
+
+    def _goal_written(self, goal: Goal) -> None:
+        if not self._is_writing and (goal.active or goal.status != "undone"):
+            self._tell(self.machines.key_for(goal.address, goal.device), ref_of(goal))
+
+    def _wake_for(self, goal: Goal) -> None:
+        self._ctx.queue.wake(self.reconcile, self.machines.key_for(goal.address, goal.device))
+
+    def _tell(self, key: str, item: Event | Ref) -> None:
+        self._inboxes.setdefault(key, []).append(item)
+        self._ctx.queue.wake(self.reconcile, key)
+
+    def _report_taken(self, name: str, report: Report | None) -> None:
+        house, key = self._ctx.house, self.machines.keys.get(name)
+        if key is None and house.policy(name).max_on:
+            key = self.machines.key_for(house.managed(name).address, name)
+        if key is None or self.machines.keys.get(name) != key:
+            return
+        if report:
+            self._tell(key, report)
+        elif self.machines.states[key].is_at_work or house.policy(name).max_on:
+            self._ctx.queue.wake(self.reconcile, key)
+
+    def _presence_changed(self, presence: Presence, returned: bool) -> None:
+        if returned or not presence.online:
+            self.tell(presence.device, Gap(may_have_rebooted=returned))
+        self._report_taken(presence.device, None)
+
+    def _link_changed(self, names: list[str], up: bool) -> None:
+        if up:
+            self.follow_addresses()
+        self._wake_all()
+        for name in names:
+            if not up:
+                self.tell(name, Gap(may_have_rebooted=False))
+            self._report_taken(name, None)
+
+    def _wake_all(self) -> None:
+        for key in self.machines.at_work():
+            self._ctx.queue.wake(self.reconcile, key)

@@ -1,0 +1,102 @@
+"""A device is its address, and its name a label. Machines, open goals and pauses follow the address."""
+
+import logging
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from daemon.config.house import Managed
+from daemon.core.device.addresses import by_name
+from daemon.core.device.state import DeviceState
+from daemon.core.marks import Alert, Pause
+from daemon.core.records import Goal
+from daemon.engine.context import Context
+from daemon.engine.devices.hindrances import alert_key
+from daemon.engine.devices.machines import Machines
+from devices.contract import Refused
+
+log = logging.getLogger(__name__)
+
+
+def follow(ctx: Context, machines: Machines) -> Iterator[tuple[str, str]]:
+    """Yields the old and the new key of each machine that now has another device, or none."""
+    bound, moved = {key: name for name, key in machines.keys.items()}, {}
+    machines.keys.clear()
+    # Where two have come to one device, the one that owes it something has it.
+    for state in sorted(machines.states.values(), key=lambda state: not state.must_be_stored):
+        key, managed = state.key, _find(ctx, state)
+        if managed is None or managed.device.name in machines.keys:
+            if key in bound:
+                yield key, key
+            continue
+        is_better = managed.address not in (key, *state.other_addresses)
+        if is_better and not (managed.address in machines.states and machines.states[managed.address].is_at_work):
+            machines.move(key, managed.address)
+            _move_alert(ctx, key, managed.address)
+            key = moved[key] = managed.address
+        machines.bind(key, managed)
+        if key != state.key or bound.get(key) != managed.device.name:
+            yield state.key, key
+    _relabel_goals(ctx, moved)
+    _move_pauses(ctx)
+
+
+def _find(ctx: Context, state: DeviceState) -> Managed | None:
+    house = ctx.house
+    is_only_named = state.key == by_name(state.name)  # as in a journal of format 1
+    if (managed := house.at(state.key)) and not (
+        is_only_named and state.spec not in (None, house.specs.get(state.name))
+    ):
+        return managed
+    for address in state.other_addresses:  # until its link is up, a device may not know its best address
+        if (
+            (managed := house.at(address))
+            and managed.address == address
+            and managed.device.link not in ctx.readings.links_up
+        ):
+            return managed
+    if state.spec is None or not (state.is_at_work and state.must_be_stored):
+        return None
+    try:
+        managed = house.revive(state.name, state.spec)
+    except (Refused, ValueError, KeyError):
+        log.error("%s has left the config and cannot be reached; what it is owed waits", state.name)
+        return None
+    log.info("what is owed to the device that was called %s goes to %s", state.name, managed.device.name)
+    return managed
+
+
+def _relabel_goals(ctx: Context, moved: dict[str, str]) -> None:
+    house = ctx.house
+    for goal in [it for it in ctx.ledger.live_intents() if isinstance(it, Goal) and it.active]:
+        address = moved.get(goal.address, goal.address)
+        is_right = goal.device in house.devices and house.managed(goal.device).address == address
+        managed = None if is_right else house.at(address)
+        if managed and address == by_name(goal.device):
+            address = managed.address
+        name = managed.device.name if managed else goal.device
+        if (name, address) != (goal.device, goal.address):
+            ctx.ledger.write(replace(goal, device=name, address=address))
+
+
+def _move_pauses(ctx: Context) -> None:
+    house, moves = ctx.house, []
+    for pause in ctx.ledger.marks(Pause).values():
+        if pause.key in house.rules and pause.address is None:
+            continue
+        if managed := house.at(pause.address or by_name(pause.key)):
+            is_right = pause.key in house.devices and house.managed(pause.key).address == managed.address
+            moves.append(
+                (pause, replace(pause, key=pause.key if is_right else managed.device.name, address=managed.address))
+            )
+    moves = [(old, new) for old, new in moves if old != new]
+    for old, _ in moves:
+        ctx.ledger.erase(old)
+    for _, new in moves:
+        ctx.ledger.write(new)
+
+
+def _move_alert(ctx: Context, old: str, new: str) -> None:
+    if alert := ctx.ledger.marks(Alert).get(alert_key(old)):
+        ctx.ledger.erase(alert)
+        ctx.ledger.write(replace(alert, key=alert_key(new)))

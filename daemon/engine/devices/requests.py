@@ -1,0 +1,42 @@
+"""Tells the machine what has become of a request: it was made, permitted, withdrawn or answered."""
+
+from collections.abc import Iterator
+
+from daemon.core.device.events import Claimed, Dropped, Event, LeaseOver, Permitted
+from daemon.core.device.state import DeviceState, Ref, Timed, While
+from daemon.core.records import Goal
+from daemon.engine.context import Context
+from daemon.engine.devices.machines import goal_at
+
+
+def event_for(ctx: Context, goal: Goal, ref: Ref, state: DeviceState) -> Event | None:
+    """The same goal may be given again, as it is at a start."""
+    if not goal.active:
+        return Dropped(ref)
+    is_granted = goal.status == "pending" and goal.permit is not None and goal.tries == 0
+    if goal.is_owed:
+        return Permitted(ref, goal.expires) if is_granted else None
+    if goal.withdrawn:
+        return LeaseOver(ref, *goal.withdrawn, is_final=goal.doubt is None and goal.cleared > 0)
+    is_granted = is_granted and goal.permit is not None and goal.permit.granted_by is not None
+    if goal.status == "held" or goal.doubt or (state.mentions(ref) and not is_granted):
+        return None
+    lease: Timed | While | None = None
+    if goal.role == "standing":
+        lease = While(ctx.ledger.entries[goal.run].run.rule or "")
+    elif not goal.is_bare:
+        lease = Timed(goal.until, goal.until_true is not None)
+    sent = goal.attempts[-1].at if goal.attempts and goal.may_have_happened else None
+    return Claimed(ref, goal.state, goal.priority, lease, goal.then, goal.once, goal.expires, sent)
+
+
+def come_true(ctx: Context, state: DeviceState, events: list[Event]) -> Iterator[LeaseOver]:
+    """The leases that an `until` has ended. Where that cannot be told, a safe state stays and any other ends."""
+    held = [(claim.goal, claim.lease) for axis in state.axes for claim in axis.claims if claim.lease]
+    held += [(event.goal, event.lease) for event in events if isinstance(event, Claimed) and event.lease]
+    for ref in dict.fromkeys(ref for ref, lease in held if isinstance(lease, Timed) and lease.watched):
+        goal = goal_at(ctx, ref)
+        assert goal and goal.until_true
+        truth = ctx.expressions.watch(goal.until_true, ctx.ledger.entries[goal.run].run.variables)
+        if truth or (truth is None and not (goal.safe or ctx.is_starting())):
+            yield LeaseOver(ref)

@@ -1,0 +1,154 @@
+"""Writes what the machine has said into the goals, which hold only what their requesters are told."""
+
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from daemon.config.house import Managed
+from daemon.core import kinds
+from daemon.core.device import events as it_says
+from daemon.core.device.handling import UNREAD_ENTRANCE
+from daemon.core.device.state import Ref
+from daemon.core.records import RISKY_PATIENCE_S, Evidence, Goal
+from daemon.core.status import CARRIED_OUT
+from daemon.core.time import Instant
+from daemon.engine.attempt import attempted
+from daemon.engine.context import STARTING_S, Context
+from daemon.engine.devices.machines import goal_at
+from daemon.engine.permits import Permits, unwaived
+from daemon.engine.planning.sets import with_state
+from devices.contract import Refused
+from devices.spelling import spoken
+
+
+class Results:
+    """Several outcomes of a turn are often about one goal, so it is written once, by `write`."""
+
+    def __init__(self, ctx: Context, permits: Permits) -> None:
+        self._ctx, self._permits = ctx, permits
+        self._changed: dict[Ref, Goal] = {}
+
+    def goal(self, ref: Ref | None) -> Goal | None:
+        return None if ref is None else self._changed.get(ref) or goal_at(self._ctx, ref)
+
+    def put(self, ref: Ref, goal: Goal) -> None:
+        self._changed[ref] = goal
+
+    def write(self) -> None:
+        if self._changed:
+            changed, self._changed = self._changed, {}
+            self._ctx.ledger.write(*changed.values())
+
+    def attempt(self, command: it_says.Send, now: Instant) -> Goal | None:
+        """None if there is no goal left to record it under."""
+        goal = self.goal(command.goal)
+        if goal is None or not (goal.active or goal.status in CARRIED_OUT) or goal.status == "undone":
+            return None
+        if goal.status in CARRIED_OUT:
+            goal = replace(self._pending(command.goal, goal), tries=0)
+        elif goal.status == "held":
+            goal = self._pending(command.goal, goal)
+        goal = self._changed[command.goal] = replace(
+            goal,
+            status="in_doubt" if goal.overdue and goal.may_have_happened else "sent",
+            attempts=attempted(goal, goal.note if goal.cleared and not goal.tries else command.reason, now),
+            tries=goal.tries + 1,
+            note=goal.note if goal.overdue else "",
+        )
+        return goal
+
+    def take(self, outcome: it_says.AboutGoal, managed: Managed | None, now: Instant) -> None:
+        ref = outcome.goal
+        if (goal := self.goal(ref)) is None:
+            return
+        match outcome:
+            case it_says.Done():
+                goal = self._done(ref, goal, outcome, now)
+            case it_says.Released():
+                goal = self._released(goal, outcome)
+            case it_says.Began(_, before):
+                goal = replace(goal, before=before or None)
+            case it_says.Owed():
+                goal = self._owed(goal, outcome, managed, now)
+            case it_says.Disproved() if goal.status in CARRIED_OUT:
+                goal = self._pending(ref, replace(goal, evidence=None, note="it fell back while settling"))
+            case it_says.Doubted(_, why) if goal.active and goal.doubt is None:
+                goal = replace(goal, status="in_doubt", doubt=why)
+            case it_says.DidNotLast() if goal.status in CARRIED_OUT:
+                goal = self._did_not_last(ref, goal, outcome)
+            case it_says.Capped():
+                text = f"{goal.device} reached its `max_on`, and stays off although a `while` holds ({goal.id})."
+                self._ctx.alerts.tell(f"capped {goal.device}", text)
+            case _:
+                return
+        self._changed[ref] = goal
+
+    def _pending(self, ref: Ref, goal: Goal) -> Goal:
+        """A goal that was held or carried out moves on only by way of `pending`."""
+        if goal.permit and goal.permit.reason == UNREAD_ENTRANCE.why and not goal.permit.granted_by:
+            goal = replace(goal, permit=self._permits.required(self._ctx.ledger.entries[goal.run].run, goal))
+        self.write()
+        goal = self._changed[ref] = replace(goal, status="pending", active=True)
+        self.write()
+        return goal
+
+    def _done(self, ref: Ref, goal: Goal, done: it_says.Done, now: Instant) -> Goal:
+        if goal.status == "held":
+            goal = self._pending(ref, goal)
+        elif goal.status in CARRIED_OUT or not goal.active:
+            return goal
+        if done.status == "unverified":
+            return replace(goal, status="unverified", note=done.note, evidence=None, doubt=None, overdue=False)
+        reading = done.reading or {}
+        seen = done.note or f"it reported {kinds.describe({name: reading.get(name) for name in goal.state})}"
+        evidence = Evidence(kind="observed", at=now, detail=seen)
+        return replace(goal, status="done", note="", evidence=evidence, doubt=None, overdue=False)
+
+    def _released(self, goal: Goal, released: it_says.Released) -> Goal:
+        if not goal.active or goal.status in CARRIED_OUT or goal.status == "undone":
+            return replace(goal, active=False)
+        if goal.evidence and released.status != "failed":  # it had its turn, and was being put right
+            return replace(goal, active=False, status="done", note="", overdue=False)
+        note = released.note
+        if successor := self.goal(released.successor):
+            note = f"{successor.id} took its place"
+        elif released.status == "failed":
+            self._tell_failure(goal, note)
+        elif not note:
+            unsent = f"it could not be sent in time: {goal.note}".removesuffix(": ")
+            note = "the device never confirmed it" if goal.may_have_happened else unsent
+        status = "superseded" if released.status == "done" else released.status
+        awaited = goal.awaited and not released.lets_run_go_on
+        return replace(goal, active=False, status=status, note=note, doubt=None, awaited=awaited)
+
+    def _owed(self, end: Goal, owed: it_says.Owed, managed: Managed | None, now: Instant) -> Goal:
+        ctx = self._ctx
+        if managed and owed.state != end.state and end.active:
+            with suppress(Refused):  # then its send says why
+                end = with_state(end, managed, kinds.wanted(managed.device.kind, owed.state))
+                if not (end.permit and end.permit.granted_by):
+                    end = replace(end, permit=self._permits.required(ctx.ledger.entries[end.run].run, end))
+        if end.not_before is None and owed.due and end.permit and end.permit.waived_by and self._may_be_late(end, now):
+            end = replace(end, permit=unwaived(ctx, end))
+        return replace(end, not_before=owed.due)
+
+    def _may_be_late(self, end: Goal, now: Instant) -> bool:
+        """What it hung on may have ended at any time in an outage."""
+        clock, downtime = self._ctx.clock, self._ctx.clock.downtime()
+        was_long_away = end.at < clock.started and (downtime is None or downtime > RISKY_PATIENCE_S)
+        return was_long_away and now <= max(clock.started, clock.patience_ends) + STARTING_S
+
+    def _did_not_last(self, ref: Ref, goal: Goal, outcome: it_says.DidNotLast) -> Goal:
+        what = f"it was {kinds.describe(outcome.into)} again after {spoken(max(round(outcome.after_s), 1))}"
+        if outcome.how == "cut short":
+            return replace(goal, note=f"cut short: {what}")
+        if outcome.how == "sprang back":
+            text = f"{goal.device} was set to {kinds.describe(goal.state)} once ({goal.id}), and {what}."
+            self._ctx.alerts.tell(f"sprang back {goal.device}", text)
+            return replace(goal, note=f"it was sent once, and {what}")
+        self._tell_failure(goal, note := f"it did not hold: {what}")
+        return replace(self._pending(ref, goal), status="failed", note=note, evidence=None, active=False)
+
+    def _tell_failure(self, goal: Goal, why: str) -> None:
+        text = f"{goal.device} could not be set to {kinds.describe(goal.state)} ({goal.id}): {why}"
+        self._ctx.alerts.tell(f"failed {goal.device}", text)
