@@ -5,6 +5,7 @@ from hypothesis import settings
 
 from tests.support.peer import Peer
 from tests.support.servers import mosquitto
+from tests.support.zigbee import Radio, Zigbee2Mqtt
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -20,6 +21,18 @@ def broker(tmp_path):
 def peer(broker):
     with Peer(broker.port) as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def radio(tmp_path_factory):
+    with Radio(tmp_path_factory.mktemp("zigbee2mqtt")) as process:
+        yield process
+
+
+@pytest.fixture
+def bridge(radio, broker, peer):
+    with Zigbee2Mqtt(radio, broker, peer) as house:
+        yield house
 
 
 @pytest.hookimpl(wrapper=True)

@@ -11,23 +11,24 @@ import pytest
 from msgspec.structs import replace
 
 from devices.contract import Executed, NotExecuted, Presence, Request
-from tests.support.firmware import Esphome, Plain, Shelly, Tasmota, Zigbee2Mqtt, zigbee
+from tests.support.firmware import Esphome, Plain, Shelly, Tasmota
 from tests.support.firmware.bench import EVIDENCE, Bench, MqttBench, sent
 from tests.support.home_assistant import HomeAssistantServer
 from tests.support.hub import BareHub
 from tests.support.servers import wait_for
+from tests.support.zigbee import models
 
 ON, OFF = {"state": "on"}, {"state": "off"}
 
 
-def zigbee_plug(**options):
-    def build(peer):
-        bridge = Zigbee2Mqtt(peer, availability=True, **options)
-        plug = bridge.add("Hall/plug 1", zigbee.switch(), state="OFF")
+def on_zigbee(**options):
+    def rig(request):
+        bridge = request.getfixturevalue("bridge")
+        plug = bridge.add("Hall/plug 1", models.PLUG, **options)
         bridge.start()
-        return plug
+        return on_mqtt(lambda _: plug)(request)
 
-    return build
+    return rig
 
 
 def on_mqtt(build):
@@ -140,8 +141,8 @@ MQTT_RIGS = {
     "tasmota": on_mqtt(Tasmota),
     "shelly": on_mqtt(Shelly),
     "esphome": on_mqtt(Esphome),
-    "zigbee2mqtt": on_mqtt(zigbee_plug()),
-    "zigbee2mqtt-truthful": on_mqtt(zigbee_plug(optimistic=False, retain=True)),
+    "zigbee2mqtt": on_zigbee(),
+    "zigbee2mqtt-truthful": on_zigbee(optimistic=False, retain=True),
 }
 RIGS = MQTT_RIGS | {"home_assistant": in_home_assistant}
 WITH_TIMER = ["tasmota", "shelly", "zigbee2mqtt", "zigbee2mqtt-truthful"]

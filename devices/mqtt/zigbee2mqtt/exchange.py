@@ -9,17 +9,21 @@ from devices.contract import Json
 ECHO_WITHIN_S = 30
 ANSWER_WITHIN_S = 10
 ASK_AGAIN_AFTER_S = 1
+PROMPT_S = 0.5
 MAX_ECHOES_OWED = 32
 
 
 class Echoes:
-    """Values that were sent to the device, and that the bridge may yet publish on its own authority."""
+    """Values that were sent to the device, and that no message has shown yet."""
 
     def __init__(self) -> None:
         self._owed: deque[tuple[str, Json, bool, float]] = deque(maxlen=MAX_ECHOES_OWED)
 
     def expect(self, key: str, value: Json, ours: bool) -> None:
         self._owed.append((key, value, ours, monotonic()))
+
+    def values(self) -> dict[str, Json]:
+        return {key: value for key, value, _, sent_at in self._owed if monotonic() - sent_at <= ECHO_WITHIN_S}
 
     def take(self, payload: dict[str, Json]) -> dict[str, bool]:
         """The properties that this payload may be echoing, and whether it was we who set each."""
@@ -39,7 +43,7 @@ class Questions:
     """Asks for one property at a time: an answer repeats all the others from the cache.
 
     A radio sends a device one frame at a time, so each question delays every later command. The next one
-    waits for a message from the device, or for the last to be given up.
+    waits for a message from the device, or for the bridge or the clock to give the last one up.
     """
 
     def __init__(self, publish: Callable[[str], object]) -> None:
@@ -52,6 +56,10 @@ class Questions:
     @property
     def open(self) -> str | None:
         return self._open if monotonic() - self._asked_at < ANSWER_WITHIN_S else None
+
+    @property
+    def is_fresh(self) -> bool:
+        return monotonic() - self._asked_at < PROMPT_S
 
     def heard(self) -> None:
         self._heard_since = True

@@ -1,105 +1,126 @@
 """Where a Zigbee device keeps settled's fields, and in which words and units."""
 
+from collections.abc import Collection
 from typing import Literal
 
 from msgspec import Struct
 
-from devices.contract import Json, Kind, Refused
+from devices.contract import Json, Refused
 from devices.mqtt import colors
 from devices.mqtt.fields import Field, as_number
 from devices.spelling import quoted
 
-_LOCK_STATES = {"locked": "locked", "unlocked": "unlocked", "not_fully_locked": "jammed"}
-_ALARMS = ("water_leak", "smoke", "gas", "carbon_monoxide", "occupancy", "presence", "vibration")
+Payload = dict[str, Json]
 
 
-class Feature(Struct, frozen=True):
+class Feature(Struct, frozen=True, kw_only=True):
     """One of our fields. `sets`, `asks` and `reports` are the bridge's property names."""
 
     name: str
     reports: tuple[str, ...]  # the first that a payload has is read
-    sets: str | None
+    sets: tuple[str, ...]
     asks: str | None
-    words: tuple[tuple[str, Json], ...] = ()  # ours, and the device's
-    scale: Field | None = None
-    bounds: tuple[float, float] | None = None  # in our units
-    color_space: Literal["xy", "hs"] | None = None
     echoed: bool = True
+    hides: bool = True  # its properties are shown only as our field
 
-    def read(self, payload: dict[str, Json]) -> Json:
+    def __hash__(self) -> int:
+        return hash(self.reports)
+
+    def read(self, payload: Payload) -> Json:
         """Our value, or None if the payload has none."""
         key = next((key for key in self.reports if payload.get(key) is not None), None)
-        if key is None:
-            return None
-        value = payload[key]
-        if self.color_space:
-            return colors.from_object(value)
-        if self.scale:
-            return self.scale.read(payload)
-        if not self.words:
-            return as_number(value)
-        if key.startswith("position"):
-            return "open" if as_number(value) > 0 else "closed"
-        if key.startswith("lock_state"):
-            return _LOCK_STATES.get(str(value), value)
-        return next((ours for ours, theirs in self.words if theirs == value), value)
+        return None if key is None else self._ours(key, payload)
 
-    def echo_of(self, command: dict[str, Json], cache: dict[str, Json]) -> dict[str, Json]:
-        """What an optimistic bridge may publish for this field on hearing the command."""
-        if not self.echoed or self.sets is None or self.sets not in command:
-            return {}
-        value, truest = command[self.sets], self.reports[0]
-        if not (self.words and truest.startswith("position")):
-            return {self.sets: value}
-        # A cover's word is read only for want of a position. Only those that can be asked echo it as one.
-        word = {self.sets: value} if cache.get(truest) is None else {}
-        return word | ({truest: 100 if str(value).upper() == "OPEN" else 0} if self.asks else {})
+    def command(self, value: Json) -> Payload:
+        raise NotImplementedError
 
-    def write(self, body: dict[str, Json], value: Json) -> None:
-        assert self.sets is not None
+    def shown(self, command: Payload, cache: Payload) -> Payload:
+        """What a message holds of this field once the command has been obeyed, or only echoed."""
+        return {key: command[key] for key in self.sets if key in command and key in self.reports}
+
+    def applies(self, payload: Payload) -> bool:
+        return True
+
+    def _ours(self, key: str, payload: Payload) -> Json:
+        raise NotImplementedError
+
+
+class Word(Feature, frozen=True, kw_only=True):
+    commands: dict[str, Payload]  # by our word
+    signs: dict[str, Payload]  # by our word: each property's value when it is so
+
+    def command(self, value: Json) -> Payload:
+        if value not in self.commands:
+            raise Refused(f"its {self.name} is one of {', '.join(self.commands)}, not {quoted(value)}")
+        return self.commands[value]
+
+    def _ours(self, key: str, payload: Payload) -> Json:
+        return next((ours for ours, sign in self.signs.items() if sign.get(key) == payload[key]), payload[key])
+
+
+class Travel(Word, frozen=True, kw_only=True):
+    """Open or closed by its position, which is the first of `reports`. Its word is read only for want of that."""
+
+    def shown(self, command: Payload, cache: Payload) -> Payload:
+        position, word = self.reports[0], super().shown(command, cache)
+        if not word or position in word:
+            return word
+        # Only those that can be asked echo a word as a position.
+        target = {position: 100 if str(word[self.sets[0]]).upper() == "OPEN" else 0} if self.asks else {}
+        return (word if cache.get(position) is None else {}) | target
+
+    def _ours(self, key: str, payload: Payload) -> Json:
+        if key != self.reports[0]:
+            return super()._ours(key, payload)
+        return "open" if as_number(payload[key]) > 0 else "closed"
+
+
+class Powered(Word, frozen=True, kw_only=True):
+    """A thermostat that is switched off apart from its mode. The switch is the first of `reports`."""
+
+    def _ours(self, key: str, payload: Payload) -> Json:
+        fitting = (ours for ours, sign in self.signs.items() if sign.items() <= payload.items())
+        return next(fitting, None)
+
+
+class Number(Feature, frozen=True, kw_only=True):
+    scale: Field | None = None
+    bounds: tuple[float, float] | None = None  # in our units
+
+    def command(self, value: Json) -> Payload:
         if self.bounds and not self.bounds[0] <= value <= self.bounds[1]:
             raise Refused(f"its {self.name} goes from {self.bounds[0]:g} to {self.bounds[1]:g}, not {value:g}")
+        body = {self.sets[0]: value}
         if self.scale:
             self.scale.write(body, value)
-        elif self.color_space:
-            body[self.sets] = colors.to_xy(value) if self.color_space == "xy" else colors.to_hs(value)
-        elif not self.words:
-            body[self.sets] = value
-        elif value in (words := dict(self.words)):
-            body[self.sets] = words[value]
-        else:
-            raise Refused(f"its {self.name} is one of {', '.join(words)}, not {quoted(value)}")
+        return body
+
+    def _ours(self, key: str, payload: Payload) -> Json:
+        return self.scale.read(payload) if self.scale else as_number(payload[key])
 
 
-class Timer(Struct, frozen=True):
-    key: str
-    longest_s: float
-    outlasts_on: bool  # a later plain ON leaves it running
+class Setpoint(Number, frozen=True, kw_only=True):
+    """One of a thermostat's two. The mode says which is its `temperature`."""
+
+    mode: str
+    cools: bool
+
+    def applies(self, payload: Payload) -> bool:
+        return (payload.get(self.mode) == "cool") == self.cools
+
+    def _ours(self, key: str, payload: Payload) -> Json:
+        return super()._ours(key, payload) if self.applies(payload) else None
 
 
-class Part(Struct, frozen=True):
-    """One thing that can be set, such as one gang of a wall switch, or a device's sensors."""
+class Color(Feature, frozen=True, kw_only=True):
+    space: Literal["xy", "hs"]
 
-    kind: Kind
-    endpoint: str | None = None
-    features: tuple[Feature, ...] = ()
-    timer: Timer | None = None
-    has_buttons: bool = False
+    def command(self, value: Json) -> Payload:
+        return {self.sets[0]: colors.to_xy(value) if self.space == "xy" else colors.to_hs(value)}
 
-    @property
-    def label(self) -> str:
-        """What tells it from the other parts of its device."""
-        return self.endpoint or self.kind
-
-    def suffixed(self, key: str) -> str:
-        return f"{key}_{self.endpoint}" if self.endpoint else key
+    def _ours(self, key: str, payload: Payload) -> Json:
+        return colors.from_object(payload[key])
 
 
-def sensor_state(fields: dict[str, Json]) -> tuple[str | None, str | None]:
-    """The property that stands for a sensor as a whole, and its value as a `state`."""
-    if isinstance(fields.get("contact"), bool):
-        return "contact", "closed" if fields["contact"] else "open"
-    for key in _ALARMS:
-        if isinstance(fields.get(key), bool):
-            return key, "on" if fields[key] else "off"
-    return None, None
+def touched(features: Collection[Feature], keys: Collection[str]) -> list[Feature]:
+    return [feature for feature in features if any(key in keys for key in feature.sets)]

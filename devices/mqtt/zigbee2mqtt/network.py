@@ -12,8 +12,9 @@ from devices.contract import Event, Json, Presence, Refused
 from devices.mqtt.base import is_online, json_object
 from devices.mqtt.link import MqttLink
 from devices.mqtt.zigbee2mqtt.exposes import decode, listing
-from devices.mqtt.zigbee2mqtt.features import Part
+from devices.mqtt.zigbee2mqtt.layout import parts_of
 from devices.mqtt.zigbee2mqtt.node import Node
+from devices.mqtt.zigbee2mqtt.parts import Part
 from devices.spelling import quoted
 
 log = logging.getLogger(__name__)
@@ -26,6 +27,7 @@ HOME_ASSISTANT_REPLAY_S = (29, 45)  # the bridge waits 30 s
 _NEVER = (0.0, float("-inf"))
 # Some locks publish the digits last typed. Readings are shown to clients and to the model.
 _SECRET = re.compile(r"(pin|admin|user|credential)_code|password|^users$")
+_FAILED_QUERY = re.compile(rb"Publish 'get' '(\w+)' to '(.{1,300}?)' failed")
 
 
 class _Config(msgspec.Struct):
@@ -51,7 +53,7 @@ class Network:
         self._by_ieee: dict[str, Node] = {}
         self._list: dict[str, tuple[str, list[Part]]] | None = None
         self._config = _Config()
-        self._online: bool | None = None
+        self._online, self._was_offline = True, False
         self._after_connect = self._after_home_assistant = _NEVER
         self._passed_over: set[str] = set()
         broker.watch(f"{base_topic}/#", self._read)
@@ -119,6 +121,11 @@ class Network:
         elif subject == "devices":
             self._note_start(replayed)
             yield from self._read_devices(payload)
+        elif subject == "logging" and not replayed:
+            if (failed := _FAILED_QUERY.search(payload)) and (
+                asked := self.listed.get(failed[2].decode(errors="replace"))
+            ):
+                asked.unanswered(failed[1].decode())
         elif subject == "event" and not replayed:
             match json_object(payload):
                 case {"type": "device_announce", "data": {"friendly_name": str(name)}} if name in self._nodes:
@@ -131,7 +138,7 @@ class Network:
     def _read_bridge_state(self, online: bool, replayed: bool) -> Iterator[Event]:
         if online and not replayed and self._replays_cache():
             self._after_connect = (monotonic(), monotonic() + REPLAY_WITHIN_S)
-        self._online = online
+        self._online, self._was_offline = online, self._was_offline or not online
         for node in self._nodes.values():
             if not online:
                 node.lost_track("retained")
@@ -154,7 +161,7 @@ class Network:
         for entry in decode(payload, list[msgspec.Raw]):
             try:
                 found = listing(entry)
-                entries[found.friendly_name] = (found.ieee_address.lower() or found.friendly_name, found.parts())
+                entries[found.friendly_name] = (found.ieee_address.lower() or found.friendly_name, parts_of(found))
             except Refused as refusal:
                 faults.add(f"{_name_in(entry)}: {refusal}")
         for fault in sorted(faults - self._passed_over):
@@ -179,8 +186,9 @@ class Network:
         self._nodes = unlisted | self.listed
 
     def _presence(self, node: Node) -> Iterator[Event]:
-        if (self._online, node.available) != (None, None):
-            online = self._online is not False and node.available is not False
+        # That the bridge is online says nothing for a device, unless it is the end of an absence.
+        if self._was_offline or node.available is not None:
+            online = self._online and node.available is not False
             yield from (Presence(member.name, online) for member in node.members)
 
     def _apply_options(self) -> None:

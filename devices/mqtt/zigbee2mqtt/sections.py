@@ -11,10 +11,10 @@ from devices.contract import Event, Hub, Identified, Inventory, Json, Refused, R
 from devices.mqtt.base import DeviceSettings
 from devices.mqtt.topics import Topic, check_topic
 from devices.mqtt.zigbee2mqtt.device import ZigbeeDevice
-from devices.mqtt.zigbee2mqtt.exposes import as_kind, assumed
-from devices.mqtt.zigbee2mqtt.features import Part
+from devices.mqtt.zigbee2mqtt.layout import assumed
 from devices.mqtt.zigbee2mqtt.network import Network
 from devices.mqtt.zigbee2mqtt.node import Node
+from devices.mqtt.zigbee2mqtt.parts import Part
 from devices.settings import AnyCase, Settings
 from devices.spelling import nearest
 
@@ -58,25 +58,21 @@ class Bridge:
         for friendly_name, node in self._network.listed.items():
             # A second name would be a way round whatever policy the config gives the first.
             claimed = [member.claims for member in node.members if isinstance(member, NamedDevice)]
-            main = _main(node.parts)
             for part in node.parts:
-                name = friendly_name if part is main else f"{friendly_name}/{part.label}"
+                is_main = part is node.parts[0]
+                name = friendly_name if is_main else f"{friendly_name}/{part.label}"
                 if part in claimed or name in self._devices:
                     continue
                 device = before.get(name)
                 if device is None or (device.node, device.part) != (node, part):
                     device = ZigbeeDevice(name, DeviceSettings(kind=part.kind), self._hub, node, part)
-                device.hears_presses = part is main
+                device.hears_presses = is_main
                 node.members.append(device)
                 self._devices[name] = device
         yield Inventory(self.name, list(self._devices.values()))
         new = [device for name, device in self._devices.items() if before.get(name) is not device]
         for node in dict.fromkeys(device.node for device in new):
             yield from self._network.catch_up(node)
-
-
-def _main(parts: list[Part]) -> Part | None:
-    return next((part for part in parts if part.endpoint is None or len(parts) == 1), None)
 
 
 class NamedSettings(DeviceSettings):
@@ -112,7 +108,8 @@ class NamedDevice(ZigbeeDevice):
 
     @property
     def addresses(self) -> Sequence[str]:
-        return self._addresses(self.claims, self._settings.endpoint or self.kind)
+        named_as = self._settings.endpoint or self.kind
+        return self._known_as(self.claims.label if self.claims else named_as, named_as)
 
     @property
     def pin(self) -> Mapping[str, Json]:
@@ -146,11 +143,13 @@ class NamedDevice(ZigbeeDevice):
             yield from network.catch_up(self.node)
 
     def _join(self, node: Node) -> None:
-        endpoint = self._settings.endpoint
-        here = [part for part in node.parts if part.endpoint == endpoint or (len(node.parts) == 1 and not endpoint)]
-        fitting = (part for part in sorted(here, key=lambda p: p.kind != self.kind) if as_kind(part, self.kind))
-        self.node, self.claims = node, next(fitting, None)
-        self.part = (self.claims and as_kind(self.claims, self.kind)) or self.part
+        here = [part for part in node.parts if part.as_kind(self.kind)]
+        if endpoint := self._settings.endpoint:
+            here = [part for part in here if part.label == endpoint]
+        elif sum(part.kind != "sensor" for part in node.parts) > 1:
+            here = [part for part in here if part.endpoint is None]
+        self.node, self.claims = node, min(here, key=lambda part: part.kind != self.kind, default=None)
+        self._become((self.claims and self.claims.as_kind(self.kind)) or self.part)
         self._announced = self.addresses
         node.members.append(self)
 

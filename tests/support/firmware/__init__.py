@@ -4,6 +4,5 @@ from tests.support.firmware.base import Plain, quiet
 from tests.support.firmware.esphome import Esphome
 from tests.support.firmware.shelly import Shelly
 from tests.support.firmware.tasmota import Tasmota
-from tests.support.firmware.zigbee import Zigbee2Mqtt
 
-__all__ = ["Esphome", "Plain", "Shelly", "Tasmota", "Zigbee2Mqtt", "quiet"]
+__all__ = ["Esphome", "Plain", "Shelly", "Tasmota", "quiet"]

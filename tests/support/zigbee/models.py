@@ -1,0 +1,30 @@
+"""What some real devices call themselves."""
+
+
+def model(id, maker="test", endpoints=(1,)):
+    return {"modelID": id, "manufacturerName": maker, "endpoints": [{"ID": each} for each in endpoints]}
+
+
+PLUG = model("TRADFRI control outlet")
+TUYA_PLUG = model("TS011F", "_TZ3000_2putqrmw")  # has a countdown
+WALL_SWITCH = model("TS0012", endpoints=(1, 2))
+DOOR_RELAY = model("SIN-4-1-22_LEX")
+BULB = model("RB 285 C")
+BLIND = model("FYRTUR block-out roller blind")
+LOCK = model("YRD446 BLE TSDB")
+KEYPAD_LOCK = model("easyCodeTouch_v1", endpoints=(11,))
+RADIATOR = model("TRVZB")
+HEAT_PUMP = model("3157100", "Centralite")
+SIREN = model("WarningDevice")
+CONTACT = model("DS01")
+LEAK = model("WaterSensor-N")
+ADEO_LEAK = model("ZB-WaterSensor-D0001")
+REMOTE = model("WB01")
+
+# Tuya's data points, which cannot be asked for.
+TUYA_VALVE = model("TS0601", "_TZE200_81isopgh")
+TUYA_BLIND = model("TS0601", "_TZE284_zofmmt9s")
+GIEX_VALVE = model("TS0601", "_TZE200_sh1btabb")
+MOES_RADIATOR = model("TS0601", "_TZE200_b6wax7g0")
+FLOOR_HEATING = model("TS0601", "_TZE204_aaeaifez")
+GARAGE = model("TS0601", "_TZE200_nklqjk62")
