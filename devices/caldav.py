@@ -75,6 +75,7 @@ class _Stored(Struct, frozen=True):
 
 class CalDav:
     Settings = CalDavSettings
+    link: str | None = None
     contract: Contract = "idempotent"
     visible_within: float | None = None
 

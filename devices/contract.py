@@ -290,6 +290,7 @@ class Entry(Struct, frozen=True):
 
 
 class Calendar(Receiver, Protocol):
+    link: str | None  # the connection that it is read through
     contract: Contract
     visible_within: float | None
 

@@ -62,6 +62,7 @@ class _Copy(Struct, frozen=True):
 
 class PublishedCalendar:
     Settings = IcsSettings
+    link: str | None = None
     contract: Contract = "read"
     visible_within: float | None = None
 

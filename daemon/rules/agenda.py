@@ -67,7 +67,7 @@ class CalendarTriggers:
 
     def _is_connected(self, calendar: str) -> bool:
         """One that is read through a link waits for it, and leaves it to the link to say that it is down."""
-        link = getattr(self._ctx.house.calendars[calendar], "link", None)
+        link = self._ctx.house.calendars[calendar].link
         return link is None or link in self._ctx.readings.links_up
 
     async def _read(self, calendar: str) -> None:

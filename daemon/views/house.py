@@ -191,7 +191,7 @@ def catalog(app: App, caller: Caller) -> Catalog:
             for name in rules
             for rule in [house.rules[name]]
         ],
-        calendars=house.visible(caller, house.calendars),
+        calendars=[name for name in house.visible(caller, house.calendars) if house.calendars[name].contract != "read"],
         people=house.visible(caller, house.people),
     )
 

@@ -74,7 +74,7 @@ class HomeAssistantCalendar:
 
     Settings = CalendarSettings
     contract: Contract = "one_shot"
-    link = "home_assistant"
+    link: str | None = "home_assistant"
 
     def __init__(self, name: str, settings: CalendarSettings, hub: Hub) -> None:
         self.visible_within: float | None = settings.visible_within

@@ -151,7 +151,7 @@ def test_thousands_of_devices_and_hundreds_of_rules_fit_a_4k_context(tmp_path):
 
 
 def test_without_its_section_nothing_of_the_agent_is_loaded(tmp_path):
-    with Daemon(tmp_path, argv=[sys.executable, "-X", "importtime", "-m", "daemon"]) as daemon:
+    with Daemon(tmp_path, argv=[sys.executable, "-X", "importtime", "-m", "daemon"], seeded=False) as daemon:
         response = daemon.call("POST", "/v1/chat", {"text": "Hello?"})
         assert response.status_code == 404 and "[agent]" in response.text
         loaded = {line.rpartition("|")[2].strip() for line in daemon.log.splitlines()}

@@ -78,7 +78,7 @@ class Settled(Program):
     """With default settings and the HTTP API on. `api` is the client for it."""
 
     def __init__(self, folder, config, wrap=(), env=None, ana=""):
-        self.api = Daemon(folder, config, ana=ana)
+        self.api = Daemon(folder, config, ana=ana, seeded=False)
         self.command = [Path(sys.executable).with_name("settled"), "--config", self.api.config]
         self._is_wrapped = bool(wrap)
         super().__init__("settled", folder, [*wrap, *self.command, "run"], env)

@@ -3,6 +3,7 @@
 import pytest
 
 from daemon.core.records import Caller
+from daemon.views.house import catalog
 from devices.contract import Refused
 from tests.cases.props import ORDER
 from tests.sim import shop
@@ -105,3 +106,8 @@ def test_a_request_that_was_turned_away_once_is_still_held_for_its_twin(sim):
     sim.faults.script("order", "500_after")
     sim.ask(ORDER, wait=MINUTE)
     assert len(sim.shop.orders) == 1
+
+
+def test_a_calendar_that_can_only_be_read_is_not_offered(sim):
+    sim.configure({"calendars": {"bins": {"driver": "ics", "url": "http://127.0.0.1:9/bins.ics"}}}).start()
+    assert catalog(sim.app, ANA).calendars == ["family"]

@@ -37,7 +37,9 @@ def test_an_installed_package_runs(tmp_path, source):
     assert (packages / "daemon/settled.service").exists()
     [installed] = Distribution.discover(name="settled", path=[str(packages)])
     assert any(it.startswith("sqlmodel") and "extra" not in it for it in installed.requires)
-    with Daemon(tmp_path, CONFIG, argv=[home / "bin/settled"], env=clean):  # its first start runs schema.py
+    with Daemon(
+        tmp_path, CONFIG, argv=[home / "bin/settled"], env=clean, seeded=False
+    ):  # its first start runs schema.py
         done = subprocess.check_output([home / "bin/settled", "do", "hello", "--json"], cwd=tmp_path, env=clean)
     assert json.loads(done)["steps"][0]["result"] == "hi"
 

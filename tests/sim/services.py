@@ -133,7 +133,7 @@ class Channel(_Driver):
 
 
 class Calendar(_Driver):
-    contract, visible_within = "idempotent", None
+    link, contract, visible_within = None, "idempotent", None
 
     def __init__(self, name, settings, hub):
         self._diary, self._zone = self.sim.diary, hub.timezone

@@ -3,23 +3,39 @@
 import json
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 import textwrap
+from contextlib import closing
+from functools import cache
 
 import httpx
 
+from daemon.journal import disk
 from tests.support.servers import ROOT, free_port, wait_for
 
 ANA = "ana-token-0123456789abcdef"
 SETTLED = [sys.executable, "-m", "daemon"]
 
 
-class Daemon:
-    """`config` is TOML. `[home]`, `[http]` and the person `ana` are added, with any lines given for them."""
+@cache
+def _empty_journal():
+    from daemon.journal import migrations
 
-    def __init__(self, folder, config="", home="", ana="", state_dir="state", argv=SETTLED, env=None):
-        self.port, self.argv = free_port(), list(argv)
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
+        migrations.create(db)
+        return db.serialize()
+
+
+class Daemon:
+    """`config` is TOML. `[home]`, `[http]` and the person `ana` are added, with any lines given for them.
+
+    A new state folder is `seeded` with an empty journal, which spares the process that would create one.
+    """
+
+    def __init__(self, folder, config="", home="", ana="", state_dir="state", argv=SETTLED, env=None, seeded=True):
+        self.port, self.argv, self._seeded = free_port(), list(argv), seeded
         self.url = f"http://127.0.0.1:{self.port}"
         self.config, self.state_dir, self.log_file = folder / "config.toml", folder / state_dir, folder / "daemon.log"
         self.env = {**os.environ, "PYTHONPATH": str(ROOT), **(env or {})}
@@ -35,6 +51,10 @@ class Daemon:
         self.config.write_text(self._head + textwrap.dedent(config))
 
     def launch(self):
+        if self._seeded and not self.state_dir.exists():
+            self.state_dir.mkdir(0o700, parents=True)
+            (journal := self.state_dir / disk.FILE_NAME).touch(0o600)
+            journal.write_bytes(_empty_journal())
         with self.log_file.open("ab") as log:
             self.process = subprocess.Popen([*self.argv, "--config", self.config, "run"], stderr=log, env=self.env)
 

@@ -26,7 +26,9 @@ def _house():
     ):  # fmt: skip
         main.by_hand(True)
         tables = {"mqtt": {"url": broker.url}, "devices.valve": valve.table, "devices.main": main.table}
-        with Daemon(folder, "".join(map(toml, tables, tables.values())) + LEAK, state_dir="volume/state") as daemon:
+        with Daemon(
+            folder, "".join(map(toml, tables, tables.values())) + LEAK, state_dir="volume/state", seeded=False
+        ) as daemon:
             run = daemon.ask({"set": "valve", "to": "on", "for": "3s"}, wait=10)
             assert (run["status"], valve.on) == ("done", True)
             yield volume, daemon, peer, valve, main

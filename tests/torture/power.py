@@ -96,6 +96,7 @@ def cut_repeatedly(cuts, synced=True, seed=0):
             ana=f'reach.phones = "{ANA}"',
             state_dir="volume/state",
             argv=SETTLED if synced else WITHOUT_SYNC,
+            seeded=False,
         )
         try:
             began = time.monotonic()
