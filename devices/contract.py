@@ -217,6 +217,10 @@ class Device(Protocol):
     polled: bool  # its state is fetched from a cloud now and then, so a command shows late
 
     @property
+    def may_toggle(self) -> bool:
+        """An entrance, or a cover of no stated class: told to close when it is closed, it might open."""
+
+    @property
     def addresses(self) -> Sequence[str]:
         """What it is, whatever it is called. The first outlasts renames; any others serve until that is known."""
 

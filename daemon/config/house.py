@@ -262,7 +262,7 @@ class House:
         policy = self.policy(device.name)
         if device.kind != "sensor":
             self._names()
-        alike = id(policy), device.kind, device.optimistic, device.answers, device.entrance, device.polled
+        alike = id(policy), device.kind, device.optimistic, device.answers, device.may_toggle, device.polled
         if alike not in self._handlings:
             self._handlings[alike] = _handling(device, policy)
         return Managed(
@@ -293,7 +293,7 @@ def _handling(device: Device, policy: DevicePolicy) -> Handling:
         tolerance=policy.tolerance,
         optimistic=device.optimistic,
         answers=device.answers,
-        entrance=device.entrance,
+        entrance=device.may_toggle,
         enforce=policy.on_manual == "enforce",
         has_proof=policy.proof is not None,
     )

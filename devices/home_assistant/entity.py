@@ -79,6 +79,11 @@ class Entity:
         return {}
 
     @property
+    def may_toggle(self) -> bool:
+        is_unclassed = self.kind == "cover" and not (self.is_group or (self._described or {}).get("device_class"))
+        return self.entrance or is_unclassed
+
+    @property
     def is_gone(self) -> bool:
         """It was removed or renamed, and by now its name may be another's."""
         return self._home.entities.get(self.name) is not self

@@ -55,6 +55,10 @@ class MqttDevice:
         return self._own_address
 
     @property
+    def may_toggle(self) -> bool:
+        return self.entrance
+
+    @property
     def pin(self) -> Mapping[str, Json]:
         return {}
 

@@ -53,7 +53,7 @@ def test_a_client_is_not_offered_other_devices_when_it_undoes_one_that_has_gone(
     wait_for(lambda: daemon.get("/v1/devices/valve")["observed"])
     run = daemon.ask({"set": "valve", "to": "on"}, token=CLIENT, wait=20)
     daemon.stop()
-    daemon.configure(house.replace("devices.valve", "devices.tap") + MORE.replace('"valve"', '"val*"'))
+    daemon.configure(house.replace("valve", "tap") + MORE.replace('"valve"', '"val*"'))
     daemon.start()
     refusal = daemon.call("POST", f"/v1/runs/{run['id']}/undo", token=CLIENT)
     assert refusal.json()["error"] == "unknown_name" and "door" not in refusal.text
