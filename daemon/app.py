@@ -90,7 +90,7 @@ def assemble(house: House, store: Store, time: TimeSource, random: Random) -> Ap
     runs = Runs(ctx, planner)
     admission = Admission(ctx, planner, runs, permits)
     devices = Devices(ctx, machines, sender, permits, admission)
-    Actions(ctx, sender, permits)
+    actions = Actions(ctx, sender, permits)
     Waits(ctx)
     PowerCuts(ctx, devices, admission)
     notices = Notices(ctx, admission, runs)
@@ -105,6 +105,6 @@ def assemble(house: House, store: Store, time: TimeSource, random: Random) -> Ap
     schedules, calendars = Schedules(ctx, admission, firing), CalendarTriggers(ctx, firing)
 
     controls = Controls(ctx, admission, runs)
-    controls.on_pause += [standing.wake, conditions.wake, devices.wake]
+    controls.on_pause += [standing.wake, conditions.wake, devices.wake, actions.wake_unsent]
     upkeep = Upkeep(ctx, links)
     return App(ctx, admission, controls, questions, devices, notices, links, schedules, calendars, sender, upkeep)

@@ -23,6 +23,7 @@ from devices import payloads, templates
 from devices.contract import (
     CannotTell,
     Contract,
+    Device,
     Finding,
     Found,
     Hub,
@@ -30,6 +31,7 @@ from devices.contract import (
     Json,
     NotExecuted,
     Outcome,
+    Reach,
     Refused,
     Request,
 )
@@ -148,6 +150,9 @@ class CallAction(ABC):
         plan = _Plan(self.fill(self.outline(contract), variables), rules, kept, contract == "read", lookup)
         address, summary = self.describe(plan.call)
         return Request(address, msgspec.to_builtins(plan), summary, can_look=lookup is not None)
+
+    def reach(self, request: Request, devices: Mapping[str, Device]) -> Reach:
+        return Reach()
 
     async def send(self, request: Request) -> Outcome:
         plan = msgspec.convert(request.data, _Plan)

@@ -25,6 +25,9 @@ Kind = Literal[
     "media_player", "alarm", "number", "select", "sensor",
 ]  # fmt: skip
 
+CoverClass = Literal["awning", "blind", "curtain", "damper", "shade", "shutter", "window", "door", "garage", "gate"]
+ENTRANCES = ("door", "garage", "gate")
+
 Contract = Literal["read", "idempotent", "keyed", "one_shot"]
 
 
@@ -41,6 +44,17 @@ class Request(Struct, frozen=True, omit_defaults=True):
     risk: str | None = None  # why a person must agree, where only the driver can tell
     brief: bool = False  # moves something in the house, so it is only worth doing now
     can_look: bool = False
+
+
+class Reach(Struct, frozen=True):
+    """What an action's request would change, if it were sent now."""
+
+    changes: Mapping[str, tuple[State, ...]] = {}  # by device: the states that it may ask for; none if unknown
+    chosen: tuple[str, ...] | None = None  # the devices that a value has picked; None if the config names its aim
+    risk: str | None = None  # why a person must agree to this kind of request
+    unresolved: str | None = None  # why it may change a device that is not among `changes`
+    perhaps: tuple[str, ...] = ()  # devices that cannot be ruled out
+    needs: str | None = None  # the section without whose inventory this is not complete
 
 
 # What became of one send.
@@ -202,6 +216,9 @@ class Hub(Protocol):
     def expect_inventory(self, section: str) -> None:
         """Until this section's `Inventory` arrives, an unknown device may yet turn up."""
 
+    def cover_class(self, name: str, reported: str | None) -> str | None:
+        """The class of a cover, by the config's policy and its own word."""
+
 
 # What can be sent to. An exception from `send` means in doubt; one from `look`, cannot tell.
 # The daemon puts a time limit on both. `prepare` is pure, and raises `Refused`.
@@ -215,10 +232,6 @@ class Device(Protocol):
     answers: bool  # `refresh` brings a reading
     optimistic: bool  # its readings only repeat our commands, or it has none
     polled: bool  # its state is fetched from a cloud now and then, so a command shows late
-
-    @property
-    def may_toggle(self) -> bool:
-        """An entrance, or a cover of no stated class: told to close when it is closed, it might open."""
 
     @property
     def addresses(self) -> Sequence[str]:
@@ -253,6 +266,9 @@ class Effect(Receiver, Protocol):
     def prepare(self, id: str, contract: Contract, variables: Mapping[str, Json]) -> Request:
         """Fill the action's templates. `variables` has `id`, `params` and the expression functions,
         and for an undo also `reference` and `original`."""
+
+    def reach(self, request: Request, devices: Mapping[str, Device]) -> Reach:
+        """Pure. It is asked when the request is written, and again before each send."""
 
 
 class Button(Struct, frozen=True):

@@ -40,6 +40,7 @@ def check(context: typer.Context, as_json: AsJson = False) -> None:
 
     import msgspec
 
+    from daemon.config import covers
     from daemon.config.load import load
     from daemon.rules.review import review
 
@@ -51,6 +52,7 @@ def check(context: typer.Context, as_json: AsJson = False) -> None:
             raise typer.Exit(1) from None
         raise
     found = review(house, time.time())
+    found.warnings += covers.warnings(house)
     if as_json:
         text.dump({"faults": []} | msgspec.to_builtins(found))
         return

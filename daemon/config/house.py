@@ -17,6 +17,7 @@ from daemon.core.device.addresses import addresses_of, name_in
 from daemon.core.device.handling import Handling
 from daemon.core.records import Caller
 from devices.contract import (
+    ENTRANCES,
     Calendar,
     Channel,
     Device,
@@ -131,6 +132,13 @@ class House:
     def expect_inventory(self, section: str) -> None:
         self.inventories[section] = None
 
+    def cover_class(self, name: str, reported: str | None) -> str | None:
+        """Only its own table can make a door a blind. A glob, such as for all covers, cannot."""
+        own = self.policies.get(name)
+        if own and own.cover_class:
+            return own.cover_class
+        return reported if reported in ENTRANCES else self.policy(name).cover_class or reported
+
     @property
     def alerts(self) -> tuple[str, ...]:
         return self.home.alerts or tuple(self.people)[:1]
@@ -145,6 +153,11 @@ class House:
     def visible(self, caller: Caller, names: Iterable[str]) -> list[str]:
         allow = self.allowed(caller)
         return [name for name in names if allow is None or matches(name, allow)]
+
+    def is_service(self, name: str) -> bool:
+        """Home Assistant spells its services as it does its entities, so "light.*" would match them too."""
+        is_ours = name in self.actions or name in self.rules or name in self.devices
+        return "." in name and not is_ours and self.inventories.get("home_assistant") is not None
 
     @contextmanager
     def as_seen_by(self, caller: Caller) -> Iterator[None]:
@@ -262,7 +275,7 @@ class House:
         policy = self.policy(device.name)
         if device.kind != "sensor":
             self._names()
-        alike = id(policy), device.kind, device.optimistic, device.answers, device.may_toggle, device.polled
+        alike = id(policy), device.kind, device.optimistic, device.answers, device.entrance, device.polled
         if alike not in self._handlings:
             self._handlings[alike] = _handling(device, policy)
         return Managed(
@@ -293,7 +306,7 @@ def _handling(device: Device, policy: DevicePolicy) -> Handling:
         tolerance=policy.tolerance,
         optimistic=device.optimistic,
         answers=device.answers,
-        entrance=device.may_toggle,
+        entrance=device.entrance,
         enforce=policy.on_manual == "enforce",
         has_proof=policy.proof is not None,
     )

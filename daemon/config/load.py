@@ -19,6 +19,7 @@ from devices.settings import Table
 from devices.spelling import nearest, quoted
 
 _GROUPS = ("channels", "people", "clients", "devices", "actions", "calendars", "rules")
+_POLICY_KEYS = keys(DevicePolicy)
 
 
 def load(path: Path) -> House:
@@ -63,7 +64,10 @@ class _Loader:
         house.rules = self._models("rules", Rule)
         house.channels = self._drivers("channels")
         house.calendars = self._drivers("calendars")
-        for name, table in self._group("devices"):
+        devices = list(self._group("devices"))
+        for name, table in devices:  # first, since a driver asks for a cover's class
+            self._policy(name, table)
+        for name, table in devices:
             self._device(name, table)
         for name, table in self._group("actions"):
             self._action(name, table)
@@ -99,12 +103,15 @@ class _Loader:
         built = {name: self._driver(role, name, table) for name, table in self._group(role)}
         return {name: value for name, value in built.items() if value}
 
-    def _device(self, name: str, table: Table) -> None:
-        ours = {key: value for key, value in table.items() if key in DevicePolicy.model_fields}
-        theirs = {key: value for key, value in table.items() if key not in ours}
+    def _policy(self, name: str, table: Table) -> None:
+        ours = {key: value for key, value in table.items() if key in _POLICY_KEYS}
         if ours and (policy := self.faults.validate(DevicePolicy, ours, ("devices", name))):
             self._house.policies[name] = policy
+
+    def _device(self, name: str, table: Table) -> None:
+        theirs = {key: value for key, value in table.items() if key not in _POLICY_KEYS}
         if "driver" in theirs or any(key.endswith("topic") for key in theirs):
+            theirs |= {"class": table["class"]} if "class" in table else {}  # it outlasts the table, in a spec
             if device := self._driver("devices", name, theirs, keys(DevicePolicy)):
                 self._house.devices[name], self._house.specs[name] = device, theirs
             return

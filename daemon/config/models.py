@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, Sec
 
 from daemon.config.params import Params
 from daemon.config.steps import Confirm
-from devices.contract import Contract, Json, Refused
+from devices.contract import Contract, CoverClass, Json, Refused
 from devices.settings import AnyCase, Duration, Expression, OneOrMore, Secret, Settings, Table, WebUrl
 from devices.spelling import DAY, HOUR, MINUTE, nearest, quoted, seconds
 
@@ -112,6 +112,7 @@ class Agent(Settings):
 
 
 class DevicePolicy(Settings):
+    cover_class: AnyCase[CoverClass] | None = Field(None, alias="class")
     safe: Json = None
     max_on: Duration | None = Field(None, gt=0)
     guard: Annotated[dict[AnyCase[str], Expression], BeforeValidator(_per_state)] | None = None

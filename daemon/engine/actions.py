@@ -6,7 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from daemon.core import recovery
-from daemon.core.records import Action, Evidence
+from daemon.core.records import Action, Evidence, Run
 from daemon.core.recovery import Ask, Clear, Conclude, LookUp, Send, Sleep
 from daemon.core.status import CARRIED_OUT
 from daemon.core.time import NEVER, Instant
@@ -18,6 +18,7 @@ from daemon.engine.permits import Permits
 from daemon.engine.planning.actions import add_letter
 from daemon.engine.planning.draft import Draft
 from daemon.engine.queue import AGAIN
+from daemon.engine.reach import Footprint
 from daemon.engine.witnesses import Witnesses
 from devices.contract import Executed, Found, InDoubt, NotExecuted, Outcome, Refused
 
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 
 GRACE_S = 0.25  # so that the driver's own timeout, which knows more, comes first
 SLOW_AFTER_S = 600.0
+INVENTORY_POLL_S = 0.25
 
 
 class Actions:
@@ -33,6 +35,11 @@ class Actions:
         self._lookups, self._limits = Lookups(ctx), Limits(ctx)
         self._witnesses = Witnesses(ctx, self._wake)
         ctx.ledger.follow((Action,), self._wake)
+
+    def wake_unsent(self, _unpaused: str) -> None:
+        for action in self._ctx.ledger.live_intents():
+            if isinstance(action, Action) and action.is_open and action.via == "actions":
+                self._wake(action)
 
     def reconcile(self, place: tuple[int, int]) -> Instant:
         ctx = self._ctx
@@ -49,13 +56,17 @@ class Actions:
             return AGAIN
         if ctx.clock.may_yet_learn(action.at) and (action.permit or not action.letter):
             return ctx.clock.patience_ends
-        if not (action.may_have_happened or action.cancelled) and (changed := self._gate(action)):
+        footprint = Footprint(ctx.house, action)
+        is_accepted = action.may_have_happened and action.attempts[-1].outcome == "executed"
+        if not is_accepted and (judged := footprint.judged()) is not action:
+            return self._write(judged)
+        if not (action.may_have_happened or action.cancelled) and (changed := self._gate(action, footprint)):
             return self._write(changed)
 
         now = ctx.clock.now()
         if action.proof and action.may_have_happened and isinstance(found := self._lookups.by_state(action), Found):
             action = with_finding(action, found, now)
-        objection = self._guard(action)
+        objection = self._guard(action, footprint)
         permitted = not (action.may_have_happened and self._permits.unmet(action))
         match recovery.decide(action, now, ctx.clock.time, permitted):
             case Send() if objection:
@@ -78,8 +89,10 @@ class Actions:
             case Sleep(until):
                 return min(until, self._warn_if_slow(action, action.attempts[-1].detail)) if action.attempts else until
 
-    def _gate(self, action: Action) -> Action | None:
-        """Nobody is asked about what the limit rules out anyway."""
+    def _gate(self, action: Action, footprint: Footprint) -> Action | None:
+        """Nobody is asked about what `allow` or the limit rules out anyway."""
+        if objection := footprint.outside_allow(self._ctx.ledger.entries[action.run].run):
+            return replace(action, status="denied", note=objection)
         if objection := self._limits.objection(action):
             text = f"“{action.text}” was denied ({action.id}): {objection}"
             if self._ctx.ledger.entries[action.run].run.scheduled and self._limits.is_newly_reached(action):
@@ -91,12 +104,28 @@ class Actions:
             return replace(action, status="held", permit=permit)
         return None
 
-    def _guard(self, action: Action) -> str | None:
+    def _guard(self, action: Action, footprint: Footprint) -> str | None:
         configured = self._ctx.house.actions.get(action.target) if action.via == "actions" else None
         for guard in filter(None, (action.guard, configured.policy.guard if configured else None)):
             if not self._ctx.expressions.watch(guard, {"params": action.params}):
                 return f"its guard does not hold: {guard}"
-        return None
+        return self._in_the_way(self._ctx.ledger.entries[action.run].run, footprint)
+
+    def _in_the_way(self, run: Run, footprint: Footprint) -> str | None:
+        """What would hold back a `set` of a device that it reaches."""
+        ctx = self._ctx
+        if footprint.awaited and (footprint.reach.chosen is not None or ctx.is_starting()):
+            ctx.queue.also_at(ctx.clock.now() + INVENTORY_POLL_S)
+            return f"{footprint.awaited} has not said yet what its devices are"
+        for change in footprint.changes:
+            name = change.managed.device.name
+            if (until := ctx.paused_until(name)) and not (change.is_safe and run.priority > 0):
+                ctx.queue.also_at(until)
+                return f"{name} is paused"
+            for guard in change.guards:
+                if not ctx.expressions.watch(guard, {"device": name}):
+                    return f"the guard of {name} does not hold: {guard}"
+        return footprint.outside_allow(run)
 
     def _wait_for_guard(self, action: Action, objection: str) -> Instant:
         if action.note != objection and not action.attempts:
@@ -146,7 +175,10 @@ class Actions:
         as_it_was = replace(action, attempts=action.attempts[:-1])
         if clock.now() >= recovery.last_chance(as_it_was, clock.time):
             return "its time ran out before it could be sent"
-        return self._guard(action)
+        footprint = Footprint(self._ctx.house, action)
+        if footprint.judged() is not action or (footprint.changes and self._permits.unmet(action)):
+            return "what it reaches had changed"
+        return self._guard(action, footprint)
 
     def _landed(self, place: tuple[int, int], outcome: Outcome) -> None:
         action = self._ctx.ledger.live(*place)

@@ -10,7 +10,7 @@ from daemon.core.records import Action, Caller, Choice, Goal, Intent, Permit, Ru
 from daemon.core.status import DOUBTFUL
 from daemon.core.steps import Confirm, Step
 from daemon.engine.context import Context
-from devices.contract import Refused
+from daemon.engine.reach import Footprint
 from devices.spelling import DAY, MINUTE
 
 BRIEF_WINDOW_S = 2 * MINUTE
@@ -116,10 +116,7 @@ class Permits:
             device = house.devices.get(intent.device)
             is_harmless = intent.safe or intent.is_owed or (device and (device.entrance or device.kind == "alarm"))
             return house.policy(intent.device).confirm if intent.risk or not is_harmless else None
-        try:
-            return house.action(intent.target).policy.confirm if intent.via == "actions" else None
-        except Refused:
-            return None
+        return Footprint(house, intent).confirm() if intent.via == "actions" else None
 
     def _step_setting(self, run: Run, step: Step, intent: Goal | Action) -> Confirm | None:
         if step.confirm is None:

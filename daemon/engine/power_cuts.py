@@ -7,7 +7,7 @@ from daemon.core.time import NEVER, Instant
 from daemon.engine.admit import Admission
 from daemon.engine.context import Context
 from daemon.engine.devices.reconciler import Devices
-from daemon.engine.planning.sets import is_sent_once
+from daemon.engine.effects import is_sent_once
 from devices.contract import Presence, State
 
 TOGETHER_S = 90.0

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from typing import Any
 
+from daemon.config import covers
 from daemon.config.files import ConfigError
 from daemon.config.house import House
 from daemon.host import SystemTime
@@ -42,6 +43,8 @@ async def examine(config: Path, status: dict[str, Any] | str, send: bool) -> Asy
             for channel in person.reach if send else ():
                 yield await visit.deliver(name, channel, Note(TEST_MESSAGE))
     yield _optimism(house)
+    for name in covers.unclassed(house):
+        yield warning("covers", f"{name} has no class, so opening it needs a person", f"Add {covers.remedy(name)}.")
 
 
 def _config(config: Path) -> Iterator[Finding]:

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field
 
 from devices import payloads, templates
-from devices.contract import CannotTell, Contract, Finding, Hub, Json, Outcome, Refused, Request
-from devices.home_assistant import reach
+from devices.contract import CannotTell, Contract, Device, Finding, Hub, Json, Outcome, Reach, Refused, Request
+from devices.home_assistant import changes, reach
 from devices.home_assistant.names import DOTTED, DottedName
+from devices.replies import names_in
 from devices.settings import Duration, Settings, Templated
 
 if TYPE_CHECKING:
@@ -45,6 +46,8 @@ class ServiceCall:
         self.timeout = settings.timeout
         self._settings = settings
         self._home: HomeAssistant = hub.section("home_assistant")
+        written = [*settings.data.items(), *settings.target.items()]
+        self._chosen_keys = [key for key, value in written if changes.is_aim(key) and names_in(value)]
 
     def prepare(self, id: str, contract: Contract, variables: Mapping[str, Json]) -> Request:
         service, home = self._settings.service, self._home
@@ -58,6 +61,17 @@ class ServiceCall:
             summary=f"call {service}" + (f" with {payloads.encode(data)}" if data else ""),
             risk=risk,
             brief=risk is not None,
+        )
+
+    def reach(self, request: Request, devices: Mapping[str, Device]) -> Reach:
+        service, data, home = request.address, request.data["data"], self._home
+        known = home.entities, home.registry
+        picked = {key: data[key] for key in self._chosen_keys if key in data}
+        return Reach(
+            changes.of_call(service, changes.aimed_at(service, data, *known), *known),
+            tuple(changes.aimed_at(service, picked, *known)) if self._chosen_keys else None,
+            reach.of_call(service, data, home.entities if home.has_inventory else None),
+            needs=home.name,
         )
 
     async def send(self, request: Request) -> Outcome:

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 from devices.contract import (
+    CoverClass,
     Event,
     Executed,
     InDoubt,
@@ -22,7 +23,7 @@ from devices.contract import (
     Source,
     State,
 )
-from devices.home_assistant import end_states, groups, reach, readings, traits
+from devices.home_assistant import changes, end_states, groups, reach, readings, traits
 from devices.home_assistant.names import OWN_MARK, OWN_NAMES
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ CALL_S = 30.0
 FRESH_PRESS_S = 10.0
 
 _MOMENTARY = {"event", "button", "input_button", "scene"}  # the state is the time of the last press
-_DESCRIBED = {*end_states.DOMAINS, "person", "todo"}
+_DESCRIBED = {*end_states.DOMAINS, "person", "scene", "todo"}
 
 
 @lru_cache(maxsize=4096)
@@ -79,11 +80,6 @@ class Entity:
         return {}
 
     @property
-    def may_toggle(self) -> bool:
-        is_unclassed = self.kind == "cover" and not (self.is_group or (self._described or {}).get("device_class"))
-        return self.entrance or is_unclassed
-
-    @property
     def is_gone(self) -> bool:
         """It was removed or renamed, and by now its name may be another's."""
         return self._home.entities.get(self.name) is not self
@@ -94,7 +90,23 @@ class Entity:
 
     @property
     def is_group(self) -> bool:
-        return not traits.MEMBERS.isdisjoint(self._described or ())
+        return self.domain != "scene" and not traits.MEMBERS.isdisjoint(self._described or ())
+
+    @property
+    def hides_members(self) -> bool:
+        """A group names none while it is unavailable."""
+        return not self.seen and self.domain in ("switch", "cover") and self.name in self._home.registry.groups
+
+    @property
+    def in_scene(self) -> tuple[str, ...]:
+        with suppress(Refused):
+            return self.traits.members if self.domain == "scene" else ()
+        return ()
+
+    @property
+    def cover_class(self) -> str | None:
+        reported = (self._described or {}).get("device_class")
+        return self._home.hub.cover_class(self.name, reported if reported in get_args(CoverClass) else None)
 
     @property
     def members(self) -> tuple[str, ...]:
@@ -129,6 +141,12 @@ class Entity:
         judged = self.kind in ("lock", "alarm") or self.entrance
         risk = None if judged else reach.of_entity(self.name, self._home.entities, service=str(calls[0][0]))
         return Request(self.name, calls, risk=risk)
+
+    def reach(self, state: State) -> Mapping[str, tuple[State, ...]]:
+        """All that this change is a change of."""
+        entities, service = self._home.entities, end_states.calls(self.name, state, self.traits)[0][0]
+        names = [name for name in groups.reached([self.name], entities, lambda it: it.members) if name in entities]
+        return changes.of_call(service, names, entities, self._home.registry)
 
     async def send(self, request: Request) -> Outcome:
         for made, (service, data) in enumerate(request.data):

@@ -51,7 +51,7 @@ class HomeAssistant:
     Settings = HomeAssistantSettings
 
     def __init__(self, name: str, settings: HomeAssistantSettings, hub: Hub) -> None:
-        self.name, self._settings, self._hub = name, settings, hub
+        self.name, self._settings, self.hub = name, settings, hub
         self._url = settings.url.rstrip("/").removesuffix("/api")
         self.rest = Rest(self._url, settings.token)
         self.entities: dict[str, Entity] = {}  # as last heard, so they outlast a connection
@@ -70,7 +70,7 @@ class HomeAssistant:
     def action(self, entity_id: str) -> Effect | None:
         """The action that sets off a scene, script or button; None for any other name."""
         settings = one_shot(entity_id)
-        return ServiceCall(entity_id, settings, self._hub) if settings else None
+        return ServiceCall(entity_id, settings, self.hub) if settings else None
 
     async def run(self, emit: Emit, cursor: Json) -> None:
         mirror = Mirror(self.name, self.entities, self.registry, partial(Entity, home=self), emit)

@@ -1,15 +1,19 @@
 """Whether an entity or a service call reaches a lock, a door or an alarm. In doubt, it may."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from devices.contract import Refused, State
+from devices.contract import State
 from devices.home_assistant.groups import Entities, reached
 
+if TYPE_CHECKING:
+    from devices.home_assistant.entity import Entity
+
+_UNKNOWN = "not known well enough to rule out a lock or door"
 _GUARDED = {"lock": "a lock", "alarm_control_panel": "an alarm"}
 _ENTRANCES = {"door": "a door", "garage": "a garage door", "gate": "a gate"}
-_OPAQUE = {"automation", "button", "input_button", "scene", "script"}
-_SELECTORS = ("area_id", "device_id", "floor_id", "label_id")
+OPAQUE = {"automation", "button", "input_button", "scene", "script"}
+SELECTORS = ("area_id", "device_id", "floor_id", "label_id")
 
 # The services of these domains act only on the domain's own entities, or on none.
 _CONFINED = frozenset({
@@ -26,7 +30,7 @@ _AIMED = ("cover.", "homeassistant.turn_on", "homeassistant.turn_off", "homeassi
 def of_entity(name: str, entities: Entities, service: str = "") -> str | None:
     """Why changing this entity needs a person, following groups to their members and switches to their wrappers."""
     for current in reached([name], entities):
-        if what := _nature(current, entities):
+        if what := _nature(current, entities) or _hidden_members(entities.get(current), service):
             return f"{name} is {what}" if current == name else f"{name} includes {current}, which is {what}"
         for wrapper in entities[current].shown_as if current in entities else ():
             if service.partition(".")[2] != wrapper.shut_by and (what := _nature(wrapper.name, entities)):
@@ -37,17 +41,24 @@ def of_entity(name: str, entities: Entities, service: str = "") -> str | None:
 def _nature(name: str, entities: Entities) -> str | None:
     """What the entity itself is, if that needs a person."""
     domain, entity = name.partition(".")[0], entities.get(name)
-    if domain in _OPAQUE:
+    if domain in OPAQUE:
         return "able to do anything, for all that settled can see"
-    if domain not in ("cover", "group"):
+    if domain == "group":
+        return None if entity and entity.seen else _UNKNOWN
+    if domain != "cover":
         return _GUARDED.get(domain)
-    with suppress(Refused):
-        device_class = entity.traits.device_class if entity else ""
-        if domain == "cover" and device_class:
-            return _ENTRANCES.get(device_class)
-        if entity and entity.seen:
-            return None
-    return "not known well enough to rule out a lock or door"
+    if entity and entity.cover_class:
+        return _ENTRANCES.get(entity.cover_class)
+    return None if entity and entity.members else "a cover of no stated class, so it may be a door"
+
+
+def _hidden_members(entity: "Entity | None", service: str) -> str | None:
+    """Switching it off is left to be judged once it is there, since that may be an end or a safe state."""
+    return _UNKNOWN if entity and entity.hides_members and not service.endswith(".turn_off") else None
+
+
+def keeps_to_its_domain(service: str) -> bool:
+    return service.partition(".")[0] in (*_CONFINED, *_GUARDED, *OPAQUE, "cover")
 
 
 def of_call(service: str, data: State, entities: Entities | None) -> str | None:
@@ -84,14 +95,14 @@ def targets(data: State) -> Iterator[str]:
 
 
 def is_broad(data: State) -> bool:
-    return any(key in data for key in _SELECTORS) or "all" in _entity_words(data)
+    return any(key in data for key in SELECTORS) or "all" in _entity_words(data)
 
 
 def acts_in_parts(service: str, data: State, entities: Entities) -> bool:
     """Whether the call can be refused halfway, with some of its effects already made."""
     names = list(targets(data))
     several = len(names) > 1 or any(entities[name].is_group for name in names)
-    return several or is_broad(data) or service.partition(".")[0] in _OPAQUE
+    return several or is_broad(data) or service.partition(".")[0] in OPAQUE
 
 
 def _entity_words(data: State) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 import msgspec
 
 from devices.contract import Executed
+from devices.home_assistant.places import Place, Places
 from devices.home_assistant.rest import result_of
 from devices.home_assistant.websocket import WebSocket
 from devices.home_assistant.wrappers import Wrapper
@@ -28,6 +29,11 @@ class _Entry(msgspec.Struct):
     platform: str
     options: _Options
     disabled_by: str | None = None
+    hidden_by: str | None = None
+    entity_category: str | None = None
+    device_id: str | None = None
+    area_id: str | None = None
+    labels: tuple[str, ...] = ()
 
 
 class Registry:
@@ -36,6 +42,8 @@ class Registry:
     def __init__(self) -> None:
         self.ids: dict[str, str] = {}
         self.polled: set[str] = set()
+        self.groups: set[str] = set()
+        self.places = Places()
         self.wrappers: dict[str, Wrapper] = {}
         self._polls_cloud: dict[str, bool] = {}  # by integration
         self._stale: set[str] = set()
@@ -52,6 +60,8 @@ class Registry:
     async def read(self, socket: WebSocket) -> None:
         self._stale, self._asked, self._wake = set(), set(), asyncio.Event()
         result_of(await socket.ask("subscribe_events", self._note, event_type="entity_registry_updated"))
+        await self.places.subscribe(socket, self._wake)
+        await self.places.read(socket)
         listed = result_of(await socket.ask("config/entity_registry/list", shape=list[_Entry]))
         await self._read_manifests(socket, listed)
         self._take(dict.fromkeys(self.ids) | {entry.entity_id: entry for entry in listed if not entry.disabled_by})
@@ -61,6 +71,8 @@ class Registry:
         socket.reader.add_done_callback(lambda _: self._wake.set())
         while await self._wake.wait() and not socket.reader.done():
             self._wake.clear()
+            if self.places.is_stale:
+                await self.places.read(socket)
             self._asked, self._stale = self._stale, set()
             entries = result_of(
                 await socket.ask(
@@ -90,10 +102,17 @@ class Registry:
             self.ids.pop(name, None)
             self.wrappers.pop(name, None)
             self.polled.discard(name)
+            self.groups.discard(name)
+            self.places.entities.pop(name, None)
             if entry is None:
                 continue
             self.ids[name] = entry.id
             if self._polls_cloud.get(entry.platform):
                 self.polled.add(name)
+            if entry.platform == "group":
+                self.groups.add(name)
+            if not entry.hidden_by and (entry.device_id or entry.area_id or entry.labels):
+                place = Place(entry.device_id, entry.area_id, entry.labels, entry.entity_category is None)
+                self.places.entities[name] = place
             if shown := entry.options.switch_as_x:
                 self.wrappers[name] = Wrapper(name, shown.entity_id, bool(shown.invert))

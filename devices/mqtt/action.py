@@ -1,10 +1,12 @@
 """An action that is one MQTT message: a pulse, a feed, an unlatch."""
 
+from collections.abc import Mapping
+
 from pydantic import field_validator
 
 from devices import payloads, templates
-from devices.contract import CannotTell, Contract, Finding, Hub, Outcome, Refused, Request
-from devices.mqtt import topics
+from devices.contract import CannotTell, Contract, Device, Finding, Hub, Outcome, Reach, Refused, Request
+from devices.mqtt import reach, topics
 from devices.mqtt.link import MqttLink
 from devices.settings import Duration, Settings, Template, Templated
 from devices.spelling import quoted
@@ -32,10 +34,16 @@ class MqttAction:
 
     def prepare(self, id: str, contract: Contract, variables: Variables) -> Request:
         topic = topics.check_topic(templates.text(self._settings.topic, variables, topics.one_level))
+        if topic.startswith(f"{self._broker.prefix}/rules/"):
+            raise Refused(f"{topic} is one of settled's own controls; run or pause the rule directly")
         payload = payloads.encode(templates.fill(self._settings.payload, variables))
         if len(payload.encode()) > payloads.MAX_BYTES:
             raise Refused(f"the payload would be over {payloads.MAX_BYTES >> 10} KiB; shorten it")
         return Request(topic, payload, f"publish {quoted(payload)} on {topic}", brief=True)
+
+    def reach(self, request: Request, devices: Mapping[str, Device]) -> Reach:
+        is_chosen = templates.is_template(self._settings.topic)
+        return reach.of_message(request.address, request.data, devices.values(), is_chosen)
 
     async def send(self, request: Request) -> Outcome:
         return await self._broker.deliver(request.address, request.data)

@@ -1,12 +1,13 @@
 """What every driver of a device on MQTT shares."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Literal
 
 import pydantic
 
 from devices import payloads
 from devices.contract import (
+    ENTRANCES,
+    CoverClass,
     Event,
     Hub,
     Json,
@@ -22,8 +23,6 @@ from devices.contract import (
 from devices.mqtt.link import MqttLink
 from devices.settings import AnyCase, Settings
 from devices.spelling import quoted
-
-CoverClass = Literal["awning", "blind", "curtain", "damper", "shade", "shutter", "window", "door", "garage", "gate"]
 
 SHORTEST_TIMER_S = 0.1  # to a firmware, a time of 0 means no timer
 
@@ -43,11 +42,12 @@ class MqttDevice:
     optimistic = False
     polled = False
     _own_address: tuple[str]  # a driver sets this, unless it learns its `addresses` later
+    _command_trees: tuple[str, ...] = ()  # it takes commands on these topics, and on all below them
 
     def __init__(self, name: str, settings: DeviceSettings, hub: Hub) -> None:
         self.name = name
         self.kind = settings.kind
-        self.entrance = settings.kind == "cover" and settings.cover_class in (None, "door", "garage", "gate")
+        self.entrance = settings.kind == "cover" and hub.cover_class(name, settings.cover_class) in (None, *ENTRANCES)
         self.broker: MqttLink = hub.section("mqtt")
 
     @property
@@ -55,12 +55,19 @@ class MqttDevice:
         return self._own_address
 
     @property
-    def may_toggle(self) -> bool:
-        return self.entrance
-
-    @property
     def pin(self) -> Mapping[str, Json]:
         return {}
+
+    def prepare(self, id: str, state: State, off_after: float | None) -> Request:
+        raise NotImplementedError
+
+    def hears(self, topic: str) -> bool:
+        """Whether a message on this topic may command it."""
+        return any(is_within(topic, tree) for tree in self._command_trees)
+
+    def gist(self, topic: str, payload: str) -> tuple[str, Json]:
+        """The same for two messages that say the same to it."""
+        return topic, payloads.parse(payload.strip().lower().encode())
 
     def send(self, request: Request) -> Outcome:
         first, *rest = messages(request)
@@ -105,6 +112,10 @@ class Firmware(MqttDevice):
 def address(topic: str, *within: Json) -> tuple[str]:
     """The `addresses` of what is at a topic. `within` tells it from the others there."""
     return (f"mqtt {payloads.encode([topic, *within])}",)
+
+
+def is_within(topic: str, tree: str) -> bool:
+    return f"{topic}/".startswith(f"{tree}/")
 
 
 def in_order(address: str, commands: list[tuple[str, str]]) -> Request:

@@ -57,6 +57,7 @@ class EsphomeDevice(Firmware):
         self._component = settings.component or _COMPONENTS[self.kind][0]
         self._entity = settings.entity or one_level(name)
         self._base = f"{settings.topic}/{self._component}/{self._entity}"
+        self._command_trees = (self._base,)
         self._own_address = address(self._base)
         self.broker.watch(f"{self._base}/state", self._read_state)
         if self._component in _TRAVELLING:

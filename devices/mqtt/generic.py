@@ -65,6 +65,15 @@ class GenericSettings(DeviceSettings):
         return self
 
 
+def _command_trees(settings: GenericSettings) -> tuple[str, ...]:
+    """Where it has a branch of its own, it may take more there than the config says, as Nuki's `unlock`."""
+    if settings.command_topic is None:
+        return ()
+    branch = settings.command_topic.rpartition("/")[0]
+    is_its_own = settings.state_topic in (branch, f"{branch}/state", f"{branch}/status")
+    return (branch if is_its_own else settings.command_topic,)
+
+
 class GenericDevice(MqttDevice):
     Settings = GenericSettings
 
@@ -83,6 +92,7 @@ class GenericDevice(MqttDevice):
         shared = [name for name in _LEVELS if name in fields and fields[name].key == self._key("state")]
         self._level = shared[0] if shared else None
         self._own_address = self._address(settings)
+        self._command_trees = _command_trees(settings)
         if settings.state_topic:
             self.broker.watch(settings.state_topic, self._read_state)
         if settings.availability_topic:
@@ -104,6 +114,9 @@ class GenericDevice(MqttDevice):
             else:
                 body[name] = value
         return Request(self._command_topic, payloads.encode(body.popitem()[1] if self._plain else body))
+
+    def hears(self, topic: str) -> bool:
+        return super().hears(topic) and (topic == self._command_topic or not self._query or topic != self._query[0])
 
     def send(self, request: Request) -> Outcome:
         if self._secret:

@@ -43,6 +43,7 @@ class ShellyDevice(Firmware):
         self._channel = settings.channel
         self._key = f"{self._component}:{self._channel}"
         self._rpc = f"{settings.topic}/rpc"
+        self._command_trees = self._rpc, f"{settings.topic}/command/{self._key}"
         self._own_address = address(f"{settings.topic}/status" if self.kind == "sensor" else self._rpc, self._key)
         self._caller = f"{self.broker.prefix}/shelly/{settings.topic}/{self._component}{self._channel}"
         self.broker.watch(f"{self._caller}/rpc", self._read_frame)
@@ -67,6 +68,10 @@ class ShellyDevice(Firmware):
             if off_after is not None and switches_on(state):  # after an off, the same timer would switch it on
                 params["toggle_after"] = round(max(off_after, SHORTEST_TIMER_S), 3)
         return Request(self._rpc, self._call(_COMMAND, f"{self._component.title()}.{method}", params))
+
+    def gist(self, topic: str, payload: str) -> tuple[str, Json]:
+        topic, frame = super().gist(topic, payload)
+        return topic, (frame.get("method"), frame.get("params")) if isinstance(frame, dict) else frame
 
     async def refresh(self) -> None:
         self._ask()

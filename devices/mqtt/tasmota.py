@@ -1,6 +1,7 @@
 """One relay or light of a Tasmota device, or its sensors."""
 
 import math
+import re
 from collections.abc import Iterator
 from typing import Literal
 
@@ -16,6 +17,7 @@ from devices.settings import AnyCase
 
 LONGEST_TIMER_MS = 2**31 - 1
 
+_SHARED_TOPIC = r"(tasmotas|sonoffs|DVES_\w+_fb)"  # its default groups, and a fallback topic, which may be its own
 _SCALES = {"brightness": Field(key="Dimmer", max=100), "color_temp": Field(key="CT", unit="mired")}
 
 
@@ -34,6 +36,10 @@ class TasmotaDevice(Firmware):
         self._cmnd, stat, tele = (pattern.replace("%prefix%", prefix) for prefix in ("cmnd", "stat", "tele"))
         super().__init__(name, settings, hub, f"{tele}/LWT")
         self._relay = settings.relay
+        tree = re.escape(settings.full_topic.replace("%prefix%", "cmnd").rstrip("/"))
+        self._trees = (
+            tree.replace("%topic%", f"({re.escape(settings.topic)}|{_SHARED_TOPIC})") + f"|cmnd/{_SHARED_TOPIC}"
+        )
         self._own_address = address(f"{tele}/SENSOR" if self.kind == "sensor" else f"{self._cmnd}/POWER{self._relay}")
         # A lone relay is plain POWER, unless SetOption26 is on.
         self._power_keys = ["POWER1", "POWER"] if self._relay == 1 else [f"POWER{self._relay}"]
@@ -65,6 +71,15 @@ class TasmotaDevice(Firmware):
             f"{self._cmnd}/{power}",
             [(f"{self._cmnd}/{command}", payloads.encode(value)) for command, value in commands.items()],
         )
+
+    def hears(self, topic: str) -> bool:
+        """Any command but another relay's may switch it, as Backlog and Rule do."""
+        other = re.fullmatch(r"power([1-9]\d*)", topic.rpartition("/")[2].lower())
+        return bool(re.match(f"({self._trees})/", topic)) and not (other and int(other[1]) != self._relay)
+
+    def gist(self, topic: str, payload: str) -> tuple[str, Json]:
+        command, word = topic.rpartition("/")[2].lower(), payload.strip().lower()
+        return {"power": "power1"}.get(command, command), {"0": "off", "1": "on"}.get(word, word)
 
     async def refresh(self) -> None:
         # On older firmware an empty POWER, the usual query, cancels a running PulseTime.

@@ -21,13 +21,13 @@ async def test_groups_are_followed_to_their_members(house):
     assert "lock.openable_lock, which is a lock" in house.prepare("group.everything", "off").risk
     assert house.device("lock.all").kind == "lock" and house.prepare("lock.all", "locked").risk is None
     covers = [f"cover.{name}" for name in ("garage_door", "front_gate", "outside", "inside", "kitchen_window")]
-    assert [house.device(name).entrance for name in covers] == [True, True, True, False, False]
+    assert [house.device(name).entrance for name in covers] == [True, True, True, False, True]
 
 
 async def test_risk_follows_changes_and_outlasts_unavailability(house):
     await house.shows("cover.side", "unavailable")
     assert house.device("cover.side").entrance  # it may be a group
-    await house.shows("cover.side", "closed", supported_features=3)
+    await house.shows("cover.side", "closed", supported_features=3, device_class="blind")
     await eventually(lambda: not house.device("cover.side").entrance)
     await house.shows("cover.side", "closed", supported_features=3, group_entities=["cover.side", "cover.outside"])
     assert house.device("cover.side").entrance or house.prepare("cover.side", "open").risk

@@ -38,6 +38,9 @@ SHARED = f"""
 token = "{CLIENT}"
 allow = ["valve.*"]
 
+[devices."cover.*_window"]
+class = "window"
+
 [rules.ring]
 when = {{ state = "event.doorbell" }}
 steps = [{{ wait = "0.001s" }}]

@@ -12,17 +12,49 @@ from tests.support.servers import wait_for
 pytestmark = pytest.mark.xdist_group("e2e_home_assistant_sending")
 
 CLIENT = "client-token-0123456789"
+COOK = "cook-token-0123456789"
 DOORS = ("garage", "hatch")
 RELAYS = ("gate", "pump", "lawn", "beds", "heater", "spare")
-THINGS = (*DOORS, *RELAYS, "alarm")
+ABSENT = ("strike", "latch", "bolt")  # relays that are unavailable until their helper `NAME_here` is on
+THINGS = (*DOORS, *RELAYS, *ABSENT, "alarm", "shed", "rollo", "iron", "kettle", "radio")
 OVER = ("done", "unverified", "failed", "cancelled", "expired")
 CONFIG = f"""
 [clients.script]
 token = "{CLIENT}"
 allow = ["*"]
 
+[clients.cook]
+token = "{COOK}"
+allow = ["switch_on", "switch_area", "switch.kettle", "switch.iron", "light.*"]
+
 [devices."switch.gate"]
 confirm = true
+
+[devices."cover.rollo"]
+class = "blind"
+
+[devices."switch.iron"]
+guard = "state('input_boolean.at_home') == 'on'"
+
+[actions.switch_on]
+driver = "home_assistant"
+service = "homeassistant.turn_on"
+params = {{ name = "str" }}
+target = {{ entity_id = "{{{{ params.name }}}}" }}
+confirm = false
+
+[actions.switch_area]
+driver = "home_assistant"
+service = "homeassistant.turn_on"
+params = {{ area = "str" }}
+target = {{ area_id = "{{{{ params.area }}}}" }}
+confirm = false
+
+[actions.porch]
+driver = "home_assistant"
+service = "switch.turn_on"
+target = {{ entity_id = "switch.bolt_group" }}
+contract = "idempotent"
 """
 
 
@@ -44,8 +76,12 @@ def door(name, **keys):
     return entity(name, "open", "closed", open_cover=pulse, close_cover=pulse, **keys)
 
 
-def relay(name):
-    return entity(name, "on", "off", turn_on=counted(name, "turn_on"), turn_off=counted(name, "turn_off"))
+def relay(name, **keys):
+    return entity(name, "on", "off", turn_on=counted(name, "turn_on"), turn_off=counted(name, "turn_off"), **keys)
+
+
+def group(member, **keys):
+    return {"platform": "group", "name": f"{member}_group", "entities": [f"switch.{member}"]} | keys
 
 
 PANEL = entity(
@@ -57,12 +93,19 @@ AUTO_OFF = {
     "actions": [{"action": "input_boolean.turn_off", "entity_id": "input_boolean.gate"}],
 }
 HOUSE = {
-    "input_boolean": dict.fromkeys(THINGS),
+    "input_boolean": dict.fromkeys([*THINGS, "at_home", *(f"{name}_here" for name in ABSENT)]),
+    "switch": [group("strike"), group("latch", unique_id="latch_group"), group("bolt"), group("gate")],
+    "scene": [{"name": "ironing", "entities": {"switch.iron": "on"}}],
     "counter": dict.fromkeys(THINGS),
     "automation": [AUTO_OFF],
     "template": [
-        {"cover": [door("garage", device_class="garage"), door("hatch")]},
-        {"switch": [relay(name) for name in RELAYS]},
+        {"cover": [door("garage", device_class="garage"), door("hatch"), door("shed"), door("rollo")]},
+        {"switch": [relay(name) for name in (*RELAYS, "iron", "kettle", "radio")]},
+        {
+            "switch": [
+                relay(name, availability=f"{{{{ is_state('input_boolean.{name}_here', 'on') }}}}") for name in ABSENT
+            ]
+        },
         {"alarm_control_panel": [PANEL]},
     ],
 }
@@ -72,6 +115,8 @@ HOUSE = {
 def home(tmp_path_factory):
     yaml = "".join(f"{key}: {json.dumps(value)}\n" for key, value in HOUSE.items())
     with HomeAssistantServer(tmp_path_factory.mktemp("home_assistant"), yaml) as server:
+        for name in ABSENT:
+            server.show_as(f"switch.{name}", "lock")
         yield server
 
 
@@ -127,6 +172,98 @@ def test_an_alarm_that_is_disarmed_in_its_exit_delay_is_not_armed_again(daemon, 
     [step] = daemon.until(run, *OVER)["steps"]
     assert (commands(home, "alarm"), is_on(home, "alarm")) == (1, False)
     assert step["status"] == "failed" and "disarmed" in step["note"]
+
+
+def approve(daemon, run):
+    daemon.until(run, "held")
+    daemon.answer(daemon.question(), "approve").raise_for_status()
+    return daemon.until(run, *OVER)
+
+
+def deny(daemon, run):
+    daemon.until(run, "held")
+    daemon.answer(daemon.question(), "deny").raise_for_status()
+
+
+def test_a_cover_of_no_class_opens_only_after_a_yes_unless_the_config_states_one(daemon, home):
+    daemon.until(daemon.ask({"set": "cover.rollo", "to": "open"}, token=CLIENT), "done")
+    deny(daemon, daemon.ask({"do": "switch_on", "with": {"name": "cover.shed"}}, token=CLIENT))
+    run = daemon.until(daemon.ask({"set": "cover.shed", "to": "open"}, token=CLIENT), "held")
+    assert (commands(home, "rollo"), commands(home, "shed")) == (1, 0)
+    approve(daemon, run)
+    assert (commands(home, "shed"), is_on(home, "shed")) == (1, True)
+    findings = json.loads(daemon.cli("doctor", "--dry-run", "--json").stdout)
+    fixes = " ".join(finding["fix"] for finding in findings if finding["subject"] == "covers")
+    assert '[devices."cover.shed"]' in fixes and "rollo" not in fixes and "cover.garage" not in fixes
+
+
+@pytest.mark.parametrize(
+    ("name", "step"),
+    [
+        ("strike", {"set": "switch.strike_group", "to": "on"}),
+        ("latch", {"set": "switch.latch_group", "to": "on"}),
+        ("bolt", {"do": "porch"}),
+    ],
+)
+def test_a_group_that_turns_out_to_hold_a_doors_relay_asks_and_the_yes_is_one_command(daemon, home, name, step):
+    run = daemon.ask(step, token=CLIENT)
+    assert (run["status"] == "held") == (name == "latch")  # only that one is in the registry as a group
+    by_hand(home, f"{name}_here", "on")
+    wait_for(lambda: reads(daemon, f"switch.{name}_group", "off"))
+    daemon.until(run, "held")
+    assert commands(home, name) == 0
+    approve(daemon, run)
+    assert (commands(home, name), is_on(home, name)) == (1, True)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"set": "switch.gate_group", "to": "on"},
+        {"do": "switch_on", "with": {"name": "switch.gate"}},
+        {"do": "switch_on", "with": {"name": "switch.gate_group"}},
+    ],
+)
+def test_a_group_or_a_service_is_no_way_round_a_devices_confirm(daemon, home, step):
+    before = commands(home, "gate")
+    deny(daemon, daemon.ask(step, token=CLIENT))
+    assert commands(home, "gate") == before
+
+
+def refusal(daemon, step):
+    return daemon.call("POST", "/v1/runs", {"steps": [step]}, token=COOK).status_code
+
+
+def test_a_service_reaches_only_what_is_in_allow_whether_by_name_or_by_area(daemon, home):
+    assert refusal(daemon, {"do": "switch_on", "with": {"name": "switch.kettle, switch.radio"}}) == 403
+    assert refusal(daemon, {"do": "switch_on", "with": {"name": "all"}}) == 403
+    assert refusal(daemon, {"do": "light.turn_on"}) == 403
+    area = home.command("config/area_registry/create", name="Scullery")["area_id"]
+    step = {"do": "switch_area", "with": {"area": area}}
+    home.command("config/entity_registry/update", entity_id="switch.kettle", area_id=area)
+    daemon.until(daemon.ask(step, token=COOK), *OVER)
+    home.command("config/entity_registry/update", entity_id="switch.radio", area_id=area)
+    wait_for(lambda: daemon.call("POST", "/v1/runs", {"steps": [step]}, token=COOK, dry_run=True).status_code == 403)
+    assert (commands(home, "kettle"), commands(home, "radio")) == (1, 0)
+
+
+def test_a_service_and_a_scene_wait_for_the_guard_and_the_pause_of_what_they_reach(daemon, home):
+    def note(run):
+        return daemon.get(f"/v1/runs/{run['id']}")["steps"][0]["note"]
+
+    scene = daemon.until(daemon.ask({"do": "scene.ironing"}), "held")
+    daemon.answer(daemon.question(), "approve").raise_for_status()
+    wait_for(lambda: "guard of switch.iron" in note(scene))
+    daemon.call("POST", f"/v1/runs/{scene['id']}/cancel").raise_for_status()
+    run = daemon.ask({"do": "switch_on", "with": {"name": "switch.iron"}}, token=COOK)
+    wait_for(lambda: "guard of switch.iron" in note(run))
+    daemon.call("POST", "/v1/pause", {"name": "switch.iron"}).raise_for_status()
+    by_hand(home, "at_home", "on")
+    wait_for(lambda: "paused" in note(run))
+    assert commands(home, "iron") == 0
+    daemon.call("POST", "/v1/unpause", {"name": "switch.iron"}).raise_for_status()
+    daemon.until(run, *OVER)
+    assert commands(home, "iron") == 1
 
 
 def end_now(daemon, run):

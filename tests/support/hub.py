@@ -31,6 +31,9 @@ class BareHub:
     def expect_inventory(self, section):
         self.expected.append(section)
 
+    def cover_class(self, name, reported):
+        return reported
+
     def emitted(self, kind):
         return [event for event in self.events if isinstance(event, kind)]
 

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from daemon.config.house import Managed
 from daemon.core.device.handling import NEEDS_A_YES, UNREAD_ENTRANCE, Obstacle
 from daemon.core.device.state import Ref, Value, Want
@@ -9,9 +11,10 @@ from daemon.core.records import Goal, Permit
 from daemon.engine.attempt import Sender
 from daemon.engine.context import Context
 from daemon.engine.devices.end_order import EndOrder
-from daemon.engine.devices.machines import goal_at
-from daemon.engine.permits import Permits, unwaived
-from daemon.engine.planning.sets import guard_for, is_sent_once, risk_of
+from daemon.engine.devices.machines import goal_at, ref_of
+from daemon.engine.effects import guard_for, is_sent_once
+from daemon.engine.permits import Permits, is_met, unwaived
+from daemon.engine.reach import risk_now
 from devices.contract import Refused, State
 
 PRESSING_GUARDED_S = 30.0
@@ -19,6 +22,7 @@ GUARDED_S = 600.0
 PAUSED = Obstacle("the device is paused")
 NO_JOURNAL = Obstacle("the journal cannot be written")
 AFTER_ANOTHER_END = Obstacle("an earlier end of its run goes first")
+SPENT = Obstacle("the yes was for one command, and no reading confirms that", PRESSING_GUARDED_S)
 
 
 class Gate:
@@ -34,8 +38,10 @@ class Gate:
         if managed is None:
             return None
         is_end, is_safe = want.by in ("cap", "debt"), managed.how.is_safe(want.value)
-        if goal and self.permit_needed(goal):
+        if goal and (self.newly_held(managed, goal) or self.permit_needed(goal)):
             return NEEDS_A_YES
+        if goal and goal.risk and not want.once and goal.may_have_happened and self.is_approved(ref_of(goal)):
+            return SPENT
         if ctx.ledger.failure and (want.once or not (is_end or is_safe)):
             return NO_JOURNAL
         is_pressing = is_end or (is_safe and (want.priority > 0 or want.by == "word"))
@@ -47,6 +53,15 @@ class Gate:
         if objection := self.failing_guard(managed, goal, want.value):
             return Obstacle(objection, PRESSING_GUARDED_S if is_pressing else GUARDED_S)
         return AFTER_ANOTHER_END if goal and is_end and self._order.must_wait(goal, managed) else None
+
+    def newly_held(self, managed: Managed, goal: Goal) -> Goal | None:
+        """The goal as it starts afresh, if it now reaches what needs a person. No earlier yes covers that."""
+        ctx = self._ctx
+        if goal.risk or not goal.state or not (risk := risk_now(ctx.house, managed, goal.state)):
+            return None
+        goal = replace(goal, risk=risk, once=True, tries=0, cleared=len(goal.attempts), evidence=None, overdue=False)
+        permit = self._permits.required(ctx.ledger.entries[goal.run].run, goal)
+        return None if is_met(permit) else replace(goal, status="held", permit=permit, note="it has become risky")
 
     def permit_needed(self, goal: Goal) -> Permit | None:
         """To be overdue, perhaps by hours, is reason enough to close a valve, but not to unlock."""
@@ -88,7 +103,8 @@ class Gate:
         if self.managed is None:
             return True
         with suppress(Refused):
-            return not is_sent_once(self.managed, value, risk_of(self.managed, value))
+            self.managed.device.prepare("", value, None)
+            return not is_sent_once(self.managed, value, risk_now(self._ctx.house, self.managed, value))
         return False
 
     def has_timer(self, value: Value) -> bool:

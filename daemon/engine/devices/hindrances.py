@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from daemon.core import kinds
 from daemon.core.device.events import Hindered
 from daemon.core.device.handling import NEEDS_A_YES, UNREAD_ENTRANCE
-from daemon.core.device.state import DeviceState, Proven
+from daemon.core.device.state import DeviceState, Proven, Ref
 from daemon.core.records import Goal, Permit
 from daemon.core.status import UNFINISHED
 from daemon.core.time import NEVER, Instant
@@ -43,7 +43,16 @@ class Hindrances:
             wanted = kinds.describe(goal.state if goal else hindered.want.value)
             text = f"{state.name} should be {wanted} by now, but {obstacle.why}" + (f" ({goal.id})." if goal else ".")
             self._ctx.alerts.warn(alert_key(state.key), text)
-        if goal and ref is not None and goal.status in UNFINISHED - {"held"}:
+        managed = self._gate.managed if obstacle == NEEDS_A_YES else None
+        if (
+            goal
+            and ref is not None
+            and managed
+            and goal.status != "held"
+            and (held := self._gate.newly_held(managed, goal))
+        ):
+            self._hold_afresh(ref, goal, held)
+        elif goal and ref is not None and goal.status in UNFINISHED - {"held"}:
             if obstacle in (NEEDS_A_YES, UNREAD_ENTRANCE):
                 changed = self._held(goal, hindered)
             elif is_problem and not goal.overdue:
@@ -54,6 +63,13 @@ class Hindrances:
             if changed and changed != goal:
                 self._results.put(ref, changed)
         return NEVER if is_problem else problem_at
+
+    def _hold_afresh(self, ref: Ref, goal: Goal, held: Goal) -> None:
+        """A goal that was sent or carried out is held only by way of `pending`."""
+        self._results.write()
+        self._results.put(ref, replace(goal, status="pending", active=True))
+        self._results.write()
+        self._results.put(ref, replace(held, active=True))
 
     def _held(self, goal: Goal, hindered: Hindered) -> Goal:
         if hindered.obstacle == NEEDS_A_YES:

@@ -27,7 +27,7 @@ from daemon.engine.devices.results import Results
 from daemon.engine.permits import Permits
 from daemon.engine.queue import AGAIN
 from daemon.journal.ledger import WriteFailed
-from devices.contract import NotExecuted, Outcome, Presence, Refused, Request
+from devices.contract import NotExecuted, Outcome, Presence, Refused
 
 PROMPTLY_S = 0.5
 _UNKNOWN = Handling()
@@ -145,10 +145,10 @@ class Devices:
             return
         is_safe = managed.how.is_safe(command.state)
         urgency: Urgency = None if command.once else "end" if command.is_end else "safety" if is_safe else None
-        objection = partial(self._take_off, key, managed, command, goal, request)
+        objection = partial(self._take_off, key, managed, command, goal)
         self._sender.launch(Flight(goal.id, request, managed.device.send, SEND_WITHIN_S, objection, landed, urgency))
 
-    def _take_off(self, key: str, managed: Managed, command: Send, goal: Goal, request: Request) -> str | None:
+    def _take_off(self, key: str, managed: Managed, command: Send, goal: Goal) -> str | None:
         """The last check before the send. The disk may have taken long enough for things to change."""
         ctx, name = self._ctx, managed.device.name
         if key in self._inboxes:
@@ -160,8 +160,8 @@ class Devices:
         objection = machine.objection(state, command, ctx.readings.beliefs[name], managed.how, now, ctx.clock.time)
         if objection := objection or self.gate.failing_guard(managed, goal, command.state) or "":
             return objection
-        if request.risk and not goal.risk:
-            return f"it has become risky: {request.risk}"
+        if held := self.gate.newly_held(managed, goal):
+            return f"it has become risky: {held.risk}"
         self._inboxes.setdefault(key, []).append(it_says.Dispatched(command.goal, now))
         ctx.readings.note_contact(name)
         return None

@@ -10,7 +10,8 @@ from daemon.config.house import named
 from daemon.core.records import Action, Choice, Letter, Route
 from daemon.core.status import CARRIED_OUT
 from daemon.core.steps import AddEvent, Do, Notify, RemoveEvent
-from daemon.engine.planning.draft import Draft, about
+from daemon.engine.planning.draft import Draft, Forbidden, about
+from daemon.engine.reach import IRREVERSIBLE, Footprint
 from devices import payloads
 from devices.contract import Entry, Json, Note, Refused, Request
 from devices.spelling import DAY, HOUR, quoted
@@ -23,6 +24,7 @@ ROUTE_PATIENCE_S = 10.0
 
 def plan_do(draft: Draft, step: Do) -> None:
     draft.check_allowed(step.action)
+    _check_service(draft, step.action)
     action = draft.ctx.house.action(step.action)
     policy, identity = action.policy, draft.identity()
     try:
@@ -38,12 +40,9 @@ def plan_do(draft: Draft, step: Do) -> None:
 
     details = ", ".join(f"{name} {_shown(value)}" for name, value in values.items())
     text = f"{step.action} with {details}" if details else step.action
-    if draft.run.late == "trigger" or (request.brief and not draft.may_move_things()):
-        draft.too_late(text)
-        return
     is_risky = policy.contract in ("one_shot", "keyed")
-    usual_deadline = draft.deadline(BRIEF_WAITS_S if request.brief else ACTION_WAITS_S)
-    draft.intents.append(
+    footprint = Footprint(
+        draft.ctx.house,
         Action(
             **identity,
             via="actions",
@@ -53,16 +52,31 @@ def plan_do(draft: Draft, step: Do) -> None:
             params=values,
             request=request,
             contract=policy.contract,
-            risk=request.risk or ("it cannot simply be taken back" if is_risky else None),
+            risk=request.risk or (IRREVERSIBLE if is_risky else None),
             key_window=policy.key_window if policy.contract == "keyed" else 0,
             visible_within=policy.lookup.visible_within,
             proof=policy.lookup.found,
             guard=policy.guard,
             undo=policy.undo,
             not_before=draft.now + policy.delay if policy.delay else None,
-            expires=(usual_deadline if policy.expires is None else draft.now + policy.expires) + policy.delay,
-        )
+        ),
     )
+    if objection := footprint.outside_allow(draft.run):
+        raise Forbidden(objection)
+    planned = footprint.judged()
+    if draft.run.late == "trigger" or (planned.request.brief and not draft.may_move_things()):
+        draft.too_late(text)
+        return
+    usual_deadline = draft.deadline(BRIEF_WAITS_S if planned.request.brief else ACTION_WAITS_S)
+    expires = (usual_deadline if policy.expires is None else draft.now + policy.expires) + policy.delay
+    draft.intents.append(replace(planned, expires=expires))
+
+
+def _check_service(draft: Draft, name: str) -> None:
+    house, by = draft.ctx.house, draft.run.by
+    allow = house.allowed(by) if draft.run.rule is None else None
+    if allow is not None and name not in allow and house.is_service(name):
+        raise Forbidden(f"{by} may not use {quoted(name)}: it is no entity, and a glob in `allow` matches no service")
 
 
 def _shown(value: Json) -> str:

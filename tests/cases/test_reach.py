@@ -1,0 +1,169 @@
+"""An action that publishes to a device is a change of that device, whatever its table says."""
+
+import pytest
+
+from daemon.core.records import Caller
+from daemon.engine.planning.draft import Forbidden
+from devices.contract import Refused
+from tests.sim.world import Crash
+
+SCRIPT = Caller(role="client", name="script")
+UNLOCK = '{"state":"UNLOCK"}'
+
+
+def house(sim, allow, topic="house/{{ params.name }}/set", **table):
+    action = {
+        "driver": "mqtt",
+        "params": {"name": "str", "payload": "str"},
+        "topic": topic,
+        "payload": "{{ params.payload }}",
+        "contract": "idempotent",
+    }
+    clients = {"script": {"token": "script-token-0123456789", "allow": ["publish", *allow]}}
+    return sim.configure({"actions": {"publish": action | table}, "clients": clients})
+
+
+def publish(sim, name, payload, by=SCRIPT):
+    return sim.ask({"do": "publish", "with": {"name": name, "payload": payload}}, by=by)
+
+
+def test_a_templated_topic_cannot_be_aimed_at_a_device_outside_allow(sim):
+    door, lamp, pump = sim.gadget("door", "lock"), sim.gadget("lamp"), sim.gadget("pump")
+    house(sim, ["lamp"]).start()
+    for name, payload in ("door", UNLOCK), ("pump", '{"state":"ON"}'):
+        with pytest.raises(Forbidden):
+            publish(sim, name, payload)
+    publish(sim, "lamp", '{"state":"ON"}')
+    assert (door.words, pump.words, lamp.words, sim.questions) == ([], [], ["ON"], [])
+
+
+@pytest.mark.parametrize("table", [{}, {"confirm": False}, {"contract": "read"}])
+@pytest.mark.parametrize("payload", [UNLOCK, '{"state": "UNLOCK", "pin": 1}'])
+def test_one_that_may_unlock_is_held_and_a_yes_is_one_message(sim, table, payload):
+    door = sim.gadget("door", "lock")
+    house(sim, ["door"], **table).start()
+    run = publish(sim, "door", payload)
+    assert (sim.status(run), door.words) == ("held", []) and "door" in sim.questions[0].text
+    sim.answer("approve", wait=600)
+    assert door.words == ["UNLOCK"]
+
+
+def test_a_yes_is_not_used_again_after_a_crash_in_the_send(sim):
+    door = sim.gadget("door", "lock")
+    house(sim, ["door"]).start()
+    publish(sim, "door", UNLOCK)
+    handle = sim.broker.handlers["house/door/set"]
+    sim.broker.handlers["house/door/set"] = lambda raw: (handle(raw), crash())
+    with pytest.raises(ConnectionError):
+        sim.answer("approve")
+    sim.run(100)
+    assert door.words == ["UNLOCK"] and [question.kind for question in sim.questions] == ["outcome"]
+
+
+def crash():
+    raise Crash
+
+
+@pytest.mark.parametrize(
+    ("device", "action", "payload"),
+    [
+        ({}, {}, '{"state":"LOCK"}'),
+        ({"confirm": False}, {}, UNLOCK),
+        ({}, {"topic": "house/door/set", "confirm": False}, UNLOCK),
+    ],
+)
+def test_it_is_no_riskier_than_the_change_and_the_config_can_waive_it(sim, device, action, payload):
+    door = sim.gadget("door", "lock", **device)
+    house(sim, ["door"], **action).start()
+    publish(sim, "door", payload)
+    assert len(door.words) == 1 and not sim.questions
+
+
+def test_a_fixed_topic_needs_no_more_in_allow_and_is_held_for_whom_the_device_names(sim):
+    gate = sim.gadget("gate", confirm={"by": ["ben"]})
+    house(sim, [], topic="house/gate/set").configure({"people": {"ben": {"reach": {"phones": "ben"}}}}).start()
+    publish(sim, "", '{"state":"OFF"}')
+    publish(sim, "", '{"state":"ON"}')
+    assert gate.words == ["OFF"] and [question.people for question in sim.questions] == [("ben",)]
+
+
+def test_it_waits_for_the_devices_guard_and_pause(sim):
+    pump, tank = sim.gadget("pump", guard="state('tank') == 'full'"), sim.gadget("tank", "sensor", "empty")
+    house(sim, ["pump"]).start()
+    publish(sim, "pump", '{"state":"OFF"}')
+    publish(sim, "pump", '{"state":"ON"}')
+    sim.control("pause", "pump", None)
+    tank.become("full")
+    sim.run(5)
+    assert pump.words == ["OFF"]
+    sim.control("unpause", "pump")
+    assert pump.words == ["OFF", "ON"]
+
+
+@pytest.mark.parametrize(("allow", "status"), [(["door"], "held"), ([], "denied")])
+def test_it_is_judged_again_on_what_it_reaches_at_the_send(sim, allow, status):
+    door = sim.gadget("door", "lock")
+    table = sim.tables["devices"].pop("door")
+    house(sim, [], delay="30s").start()
+    run = publish(sim, "door", UNLOCK)
+    house(sim, allow, delay="30s").configure({"devices": {"door": table}}).down(1, settle=40)
+    assert (sim.view(run).steps[0].status, door.words) == (status, [])
+
+
+def test_an_earlier_yes_does_not_cover_a_lock_that_it_has_come_to_reach(sim):
+    door = sim.gadget("door", "lock")
+    table = sim.tables["devices"].pop("door")
+    house(sim, ["*"], delay="30s", contract="one_shot").start()
+    publish(sim, "door", UNLOCK)
+    sim.answer("approve")
+    sim.configure({"devices": {"door": table}}).down(1, settle=40)
+    assert door.words == [] and "door" in sim.questions[0].text
+    sim.answer("approve", wait=300)
+    assert door.words == ["UNLOCK"]
+
+
+def test_it_cannot_press_settleds_own_buttons(sim):
+    house(sim, ["*"], topic="{{ params.name }}/rules/leak/pause").start()
+    with pytest.raises(Refused, match="own controls"):
+        publish(sim, "settled", "ON")
+
+
+@pytest.mark.parametrize("lasting", [{}, {"for": "1h"}])
+def test_a_set_that_has_become_risky_asks_and_is_then_sent_once(sim, lasting):
+    cover = sim.gadget("cover", "cover", **{"class": "blind"})
+    cover.react = lambda *_: None
+    run = sim.start().ask({"set": "cover", "to": "open", **lasting})
+    sim.configure({"devices": {"cover": {"class": "garage"}}}).down(1, settle=60)
+    assert (sim.status(run), cover.words) == ("held", ["OPEN"])
+    sim.answer("approve", wait=900)
+    assert cover.words == ["OPEN", "OPEN"]
+
+
+def test_a_while_that_held_asks_before_it_is_put_right_if_that_has_become_risky(sim):
+    cover = sim.gadget("cover", "cover", on_manual="enforce", **{"class": "blind"})
+    sim.configure({"rules": {"r": {"while": "true", "steps": [{"set": "cover", "to": "open"}]}}}).start(200)
+    sim.configure({"devices": {"cover": {"class": "garage"}}}).down(1, settle=200)
+    assert not sim.questions
+    cover.become("CLOSED")
+    sim.run(30)
+    assert cover.words == ["OPEN"] and len(sim.questions) == 1
+    cover.react = lambda *_: None
+    sim.answer("approve", wait=900)
+    assert cover.words == ["OPEN", "OPEN"]
+
+
+def test_an_end_that_has_become_risky_asks_and_is_then_sent_once(sim):
+    cover = sim.gadget("cover", "cover", "OPEN", **{"class": "blind"})
+    sim.start().ask({"set": "cover", "to": "closed", "for": "5m", "then": "open"})
+    sim.configure({"devices": {"cover": {"class": "garage"}}}).down(1, settle=330)
+    assert cover.words == ["CLOSE"] and len(sim.questions) == 1
+    cover.react = lambda *_: None
+    sim.answer("approve", wait=900)
+    assert cover.words == ["CLOSE", "OPEN"]
+
+
+def test_policy_states_the_class_of_covers_but_a_glob_makes_no_door_a_blind(sim):
+    blind, garage = sim.gadget("c_blind", "cover"), sim.gadget("c_garage", "cover", **{"class": "garage"})
+    sim.configure({"devices": {"c_*": {"class": "blind"}}}).start()
+    sim.ask({"set": "c_*", "to": "open"}, wait=5)
+    assert (blind.words, garage.words, len(sim.questions)) == (["OPEN"], [], 1)
