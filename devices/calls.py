@@ -35,12 +35,17 @@ from devices.contract import (
     Refused,
     Request,
 )
+from devices.redaction import Redactor, looks_secret
 from devices.replies import JOURNALLED, LookupRules, Reply, SendRules, check_names, names_in
 from devices.settings import Duration, Secret, Settings, Table
 from devices.templates import Variables
 
 TIMEOUT_S = 10.0
 WHOLE_BODY = "response.json | default(response.text)"
+
+
+class _Plain(SecretStr):
+    """Written out in the config. It is kept from the journal, but may be no secret at all."""
 
 
 def _template_or_secret(value: object, info: ValidationInfo) -> Json:
@@ -52,7 +57,7 @@ def _template_or_secret(value: object, info: ValidationInfo) -> Json:
 def _secret_unless_template(value: object, info: ValidationInfo) -> Json:
     if isinstance(value, dict) or templates.is_template(value):
         return _template_or_secret(value, info)
-    return SecretStr(payloads.encode(value))
+    return _Plain(payloads.encode(value))
 
 
 Timeout = Annotated[Duration, Field(gt=0)]
@@ -69,10 +74,20 @@ def private(values: Mapping[str, Json]) -> dict[str, str]:
     return {name: value.get_secret_value() for name, value in values.items() if isinstance(value, SecretStr)}
 
 
+def confidential(values: Mapping[str, Json]) -> list[str]:
+    """Those to take out of a reply."""
+    hidden = private(values)
+    return [text for name, text in hidden.items() if type(values[name]) is not _Plain or looks_secret(name, text)]
+
+
 class CallSettings(Settings):
     @abstractmethod
     def outline(self) -> Table:
         """The call as plain data, with its templates unfilled and its secrets left out."""
+
+    @abstractmethod
+    def confidential(self) -> list[str]:
+        """The secrets that the call is given."""
 
 
 class LookupSettings(CallSettings, LookupRules):
@@ -108,6 +123,9 @@ class CallAction(ABC):
     def __init__(self, name: str, settings: ActionSettings, hub: Hub) -> None:
         self.timeout = settings.timeout
         self._settings = settings
+        self.redactor = Redactor(
+            [*settings.confidential(), *(settings.lookup.confidential() if settings.lookup else ())]
+        )
 
     @abstractmethod
     def fill(self, outline: Table, variables: Variables) -> Table:
@@ -161,7 +179,7 @@ class CallAction(ABC):
         reply = await self.make(plan.call, None, looking=False)
         if not isinstance(reply, Reply):
             return reply
-        return SendRules(**plan.rules).outcome(reply, plan.variables, plan.only_reads)
+        return self.redactor.outcome(SendRules(**plan.rules).outcome(reply, plan.variables, plan.only_reads))
 
     async def look(self, request: Request, reference: str | None) -> Finding:
         plan = msgspec.convert(request.data, _Plan)
@@ -178,7 +196,7 @@ class CallAction(ABC):
         finding = LookupRules(**lookup.rules).finding(reply, variables)
         if not isinstance(finding, Found) and self.lacks_secrets(call, looking=True):
             return CannotTell(_no_secrets(request))  # a stranger is shown an empty list, too
-        return finding
+        return self.redactor.outcome(finding)
 
 
 def _rules(settings: Settings, kind: type[Settings]) -> Table:

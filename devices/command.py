@@ -16,10 +16,11 @@ from devices.calls import (
     CallSettings,
     LikelySecret,
     LookupSettings,
+    confidential,
     private,
     public,
 )
-from devices.contract import InDoubt, NotExecuted, Refused
+from devices.contract import Hub, InDoubt, NotExecuted, Refused
 from devices.replies import Reply, complaint, readable
 from devices.sandbox import unknown
 from devices.settings import LocalPath, Table, Template
@@ -60,6 +61,9 @@ class Program(CallSettings):
             )
         return argv
 
+    def confidential(self) -> list[str]:
+        return confidential(self.env)
+
     def outline(self) -> Table:
         folder, has_secrets = str(self.cwd.absolute()), bool(private(self.env))
         return {"argv": self.argv, "cwd": folder, "env": public(self.env), "private": has_secrets}
@@ -76,6 +80,10 @@ class CommandSettings(Program, ActionSettings):
 class CommandAction(CallAction):
     Settings = CommandSettings
     _settings: CommandSettings
+
+    def __init__(self, name: str, settings: CommandSettings, hub: Hub) -> None:
+        super().__init__(name, settings, hub)
+        self._private_paths = hub.private_paths
 
     def fill(self, outline: Table, variables: Variables) -> Table:
         argv, options_ended = [], False
@@ -104,7 +112,7 @@ class CommandAction(CallAction):
         env = {name: os.environ[name] for name in INHERITED if name in os.environ} | secrets | call["env"]
         if reference:
             env["SETTLED_REFERENCE"] = reference
-        ended = await processes.run(call["argv"], call["cwd"], env, self.timeout)
+        ended = await processes.run(call["argv"], call["cwd"], env, self.timeout, self._private_paths())
         if not isinstance(ended, processes.Exit):
             return ended
         if ended.stdout is None:
@@ -114,7 +122,7 @@ class CommandAction(CallAction):
             output = readable(ended.stdout)
         last_words = ended.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         described = f"exit code {ended.code}" if ended.code >= 0 else f"death by signal {-ended.code}"
-        described += complaint(last_words, secrets.values())
+        described += complaint(self.redactor.text(last_words), secrets.values())
         return Reply(ended.code, ended.code == 0, described, output | {"status": ended.code})
 
 

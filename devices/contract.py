@@ -8,6 +8,7 @@ without I/O: `settled check` builds them all.
 from asyncio import Future
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import date, datetime, tzinfo
+from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from msgspec import Struct
@@ -218,6 +219,9 @@ class Hub(Protocol):
 
     def cover_class(self, name: str, reported: str | None) -> str | None:
         """The class of a cover, by the config's policy and its own word."""
+
+    def private_paths(self) -> Sequence[Path]:
+        """The files and folders that a program run by an action must not reach."""
 
 
 # What can be sent to. An exception from `send` means in doubt; one from `look`, cannot tell.

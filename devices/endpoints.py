@@ -13,14 +13,15 @@ from pydantic import (
     SecretStr,
     StringConstraints,
     TypeAdapter,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
 
 from devices import payloads, templates
-from devices.calls import CallSettings, LikelySecret, MaybeSecret, private, public
+from devices.calls import CallSettings, LikelySecret, MaybeSecret, confidential, private, public
 from devices.contract import Json, Refused
-from devices.settings import Secret, Settings, Table, Templated, WebUrl
+from devices.settings import Secret, Settings, Table, Templated, WebUrl, gathered
 from devices.spelling import quoted
 from devices.templates import Variables
 from devices.transport import basic_login, origin
@@ -41,9 +42,11 @@ class Auth(Settings):
     password: Secret | None = None
 
     @model_validator(mode="after")
-    def _one_kind(self) -> Self:
+    def _one_kind(self, info: ValidationInfo) -> Self:
         if bool(self.bearer) == bool(self.username) or (self.bearer and self.password):
             raise Refused("give either `bearer`, or `username` and `password`")
+        if self.username and self.password and self.username != self.password:  # then a reply may well name its user
+            gathered(info).texts.discard(self.username.get_secret_value())
         return self
 
     def header(self) -> str:
@@ -91,6 +94,15 @@ class Endpoint(CallSettings):
     def secret_headers(self) -> dict[str, str]:
         headers = {name: value for name, value in private(self.headers).items() if name not in _NEVER_SECRET}
         return headers | ({"authorization": self.auth.header()} if self.auth else {})
+
+    def confidential(self) -> list[str]:
+        """Beside a password, a name is no secret. Alone, it is the key."""
+        login = dict(self.auth or {}) | ({"username": None} if self.auth and self.auth.password else {})
+        tables = self.headers, self.query, login, {"url": self.url}
+        return [
+            *(text for table in tables for text in confidential(table)),
+            *([self.auth.header()] if self.auth else ()),
+        ]
 
     def outline(self) -> Table:
         harmless = {name: value for name, value in private(self.headers).items() if name in _NEVER_SECRET}

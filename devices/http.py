@@ -83,7 +83,8 @@ class HttpAction(CallAction):
         return Reply(
             status,
             response.is_success,
-            transport.status_line(status) + complaint(_error_in(body["json"]), self._secret_texts()),
+            transport.status_line(status)
+            + complaint(self.redactor.text(_error_in(body["json"])), self._secret_texts()),
             body | {"status": status, "headers": _AnyCaseHeaders(response.headers)},
             transport.retry_after(response.headers),
         )

@@ -1,4 +1,4 @@
-"""One run of a program, bounded in time and in output."""
+"""One run of a program, bounded in time, in output and in what it can reach."""
 
 import asyncio
 import errno
@@ -6,10 +6,12 @@ import os
 import signal
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from subprocess import DEVNULL
+from pathlib import Path
+from subprocess import DEVNULL, SubprocessError
 
 from msgspec import Struct
 
+from devices import confinement
 from devices.contract import InDoubt, NotExecuted
 from devices.spelling import spoken
 
@@ -45,11 +47,17 @@ class _Watcher(asyncio.SubprocessProtocol):
         self.drained.set()
 
 
-async def run(argv: Sequence[str], folder: str, env: Mapping[str, str], timeout: float) -> Exit | NotExecuted | InDoubt:
+async def run(
+    argv: Sequence[str], folder: str, env: Mapping[str, str], timeout: float, private: Sequence[Path]
+) -> Exit | NotExecuted | InDoubt:
+    """The program cannot reach `private`."""
+    confine = confinement.entrance(private, folder, confinement.best_method())
     try:
         process, watcher = await asyncio.get_running_loop().subprocess_exec(
-            _Watcher, *argv, stdin=DEVNULL, cwd=folder, env=env, start_new_session=True
+            _Watcher, *argv, stdin=DEVNULL, cwd=folder, env=env, start_new_session=True, preexec_fn=confine
         )
+    except SubprocessError:
+        return NotExecuted(f"cannot keep {argv[0]} away from settled's own files; see `settled doctor`")
     except OSError as error:
         cause = f"cannot start {argv[0]} in {folder}: {error.strerror}"
         return NotExecuted(cause, lasting=error.errno not in _SHORTAGES)

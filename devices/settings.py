@@ -1,6 +1,7 @@
 """The building blocks of config models: strict tables, durations, URLs, templates and secrets."""
 
 import os
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 from urllib.parse import urlsplit
@@ -26,12 +27,37 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True, defer_build=True)
 
 
+@dataclass
+class Confidential:
+    """Gathered while a config is read, under "confidential" in the context: what no action may read or return."""
+
+    texts: set[str] = field(default_factory=set)
+    paths: set[Path] = field(default_factory=set)
+
+
+def gathered(info: ValidationInfo) -> Confidential:
+    return (info.context or {}).get("confidential") or Confidential()
+
+
 def _beside_config(path: str | Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path())
     return folder / Path(path).expanduser()
 
 
-def _read_secret(path: Path) -> str:
+def _local_path(path: Path, info: ValidationInfo) -> Path:
+    path = _beside_config(path, info)
+    if info.field_name == "key_file":
+        gathered(info).paths.add(path.absolute())
+    return path
+
+
+def credentials_folders(beside: Path) -> list[Path]:
+    """systemd's, if there is one, and then the one that the shipped unit loads its credentials from."""
+    return [*map(Path, filter(None, [os.environ.get("CREDENTIALS_DIRECTORY")])), beside / "credentials"]
+
+
+def _read_secret(path: Path, info: ValidationInfo) -> str:
+    gathered(info).paths.add(path.absolute())
     try:
         return path.read_text(encoding="utf-8-sig").strip()
     except (OSError, UnicodeError) as error:
@@ -48,15 +74,14 @@ def _secret(value: object, info: ValidationInfo) -> SecretStr:
                 raise Refused(f"the environment variable {name} is not set; export it, or use {{ file = }}")
             text = os.environ[name].strip()
         case {"file": str(path), **rest} if not rest:
-            text = _read_secret(_beside_config(path, info))
+            text = _read_secret(_beside_config(path, info), info)
         case {"credential": str(name), **rest} if not rest:
-            # Outside systemd, look where the shipped unit loads its credentials from.
-            folder = os.environ.get("CREDENTIALS_DIRECTORY") or _beside_config("credentials", info)
-            text = _read_secret(Path(folder) / name)
+            text = _read_secret(credentials_folders(_beside_config(".", info))[0] / name, info)
         case _:
             raise Refused('a secret is a string, { env = "NAME" }, { file = "PATH" } or { credential = "ID" }')
     if not text:
         raise Refused("this secret is empty; fill it in, or remove the key")
+    gathered(info).texts.add(text)
     return SecretStr(text)
 
 
@@ -92,7 +117,7 @@ T = TypeVar("T")
 Secret = Annotated[SecretStr, PlainValidator(_secret)]
 Duration = Annotated[float, BeforeValidator(seconds, json_schema_input_type=str)]
 WebUrl = Annotated[str, AfterValidator(_web_url)]
-LocalPath = Annotated[Path, AfterValidator(_beside_config)]
+LocalPath = Annotated[Path, AfterValidator(_local_path)]
 Expression = Annotated[str, AfterValidator(templates.check_expression)]
 Template = Annotated[str, AfterValidator(templates.check)]
 Templated = Annotated[Json, AfterValidator(templates.check)]  # any value, with templates in its strings

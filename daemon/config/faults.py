@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from devices.contract import Refused
+from devices.settings import Confidential
 from devices.spelling import nearest, quoted
 
 M = TypeVar("M", bound=BaseModel)
@@ -38,7 +39,8 @@ def spell(place: Place) -> str:
 class Faults:
     def __init__(self, folder: Path = Path()) -> None:
         self.found: list[str] = []
-        self._context = {"folder": folder}
+        self.confidential = Confidential()
+        self._context = {"folder": folder, "confidential": self.confidential}
 
     def add(self, place: Place, message: object) -> None:
         self.found.append(f"{spell(place)}: {message}" if place else str(message))

@@ -11,6 +11,7 @@ from typing import Any
 SYSTEM_CONFIG = Path("/etc/settled/config.toml")
 SYSTEM_STATE = Path("/var/lib/settled")
 SOCKET_NAME = "settled.sock"
+OWN_STATE = (SOCKET_NAME, "journal.db*", "sessions.json*")  # the rest of the folder is for command actions
 MAX_BYTES = 16 * 1024 * 1024
 
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from daemon.almanac import Almanac
+from daemon.config.files import OWN_STATE
 from daemon.config.models import ActionPolicy, Agent, Client, DevicePolicy, Home, Http, Person
 from daemon.config.rules import Rule
 from daemon.core import kinds
@@ -29,8 +30,9 @@ from devices.contract import (
     Refused,
     State,
 )
+from devices.redaction import DISTINCT_CHARS, Redactor
 from devices.registry import driver
-from devices.settings import Table
+from devices.settings import Confidential, Table, credentials_folders
 from devices.spelling import nearest, quoted
 
 PROOF_ANSWER_S = 10.0  # a second sensor is slower than the device itself
@@ -111,6 +113,8 @@ class House:
         self.links: dict[str, Link] = {}
         self.age_matters: dict[str, float] = {}  # devices whose silence some rule judges, and how soon
         self.inventories: dict[str, list[str] | None] = {}  # None until it arrives
+        self.redactor = Redactor(())
+        self._private: list[Path] = []
         self._build_section = build_section
         self._managed: dict[str, Managed] = {}
         self._merged: dict[str, DevicePolicy] = {}
@@ -131,6 +135,14 @@ class House:
 
     def expect_inventory(self, section: str) -> None:
         self.inventories[section] = None
+
+    def keep_from_actions(self, confidential: Confidential, config: Path) -> None:
+        """A short secret could be any word or number, so only the action that was given it looks for it."""
+        self.redactor = Redactor(text for text in confidential.texts if len(text) >= DISTINCT_CHARS)
+        self._private = [config, *credentials_folders(config.parent), *confidential.paths]
+
+    def private_paths(self) -> list[Path]:
+        return [*self._private, *(path for pattern in OWN_STATE for path in self.state_dir.glob(pattern))]
 
     def cover_class(self, name: str, reported: str | None) -> str | None:
         """Only its own table can make a door a blind. A glob, such as for all covers, cannot."""

@@ -32,6 +32,7 @@ def build(tables: Table, path: Path) -> House:
     References(house, loader.faults, loader.declared).check()
     if loader.faults.found:
         raise ConfigError(*dict.fromkeys(loader.faults.found))
+    house.keep_from_actions(loader.faults.confidential, path)
     return house
 
 

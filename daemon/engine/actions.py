@@ -184,6 +184,7 @@ class Actions:
         action = self._ctx.ledger.live(*place)
         if not isinstance(action, Action) or not action.is_open:
             return
+        outcome = self._ctx.house.redactor.outcome(outcome)
         action = replace(action, attempts=with_outcome(action.attempts, outcome, self._ctx.clock.now()))
         if isinstance(outcome, Executed):
             action = replace(action, reference=outcome.reference, result=outcome.result)

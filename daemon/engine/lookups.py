@@ -56,7 +56,7 @@ class Lookups:
             began = ctx.clock.now()
             try:
                 async with asyncio.timeout(LOOK_WITHIN_S):
-                    finding = await self._ask(action)
+                    finding = ctx.house.redactor.outcome(await self._ask(action))
             except Exception as error:
                 finding = CannotTell(f"the look-up failed ({type(error).__name__})")
         del self.under_way[action.id]

@@ -15,6 +15,7 @@ from daemon.config.house import House
 from daemon.host import SystemTime
 from daemon.setup.findings import Finding, ok, problem, warning
 from daemon.setup.visit import TEST_MESSAGE, Visit
+from devices import confinement
 from devices.contract import Note
 
 LITTLE_SPACE_MIB = 500
@@ -34,7 +35,14 @@ async def examine(config: Path, status: dict[str, Any] | str, send: bool) -> Asy
             yield problem("config", fault, fix)
         return
     house = visit.house
-    for finding in (*_config(config), *_daemon(status), clock(), *disk(house.state_dir), *_reach(house)):
+    for finding in (
+        *_config(config),
+        *_daemon(status),
+        clock(),
+        *disk(house.state_dir),
+        *_reach(house),
+        *_commands(house),
+    ):
         yield finding
     async with visit:
         for finding in await visit.connections():
@@ -119,6 +127,24 @@ def _reach(house: House) -> Iterator[Finding]:
     if not any(house.channels[name].two_way for person in house.alerts for name in house.people[person].reach):
         fix = "Add a channel with buttons, such as ntfy, to the `reach` of a person in `alerts`."
         yield warning("people", "questions cannot be answered from a phone", fix)
+
+
+def _commands(house: House) -> Iterator[Finding]:
+    if not any(action.driver == "command" for action in house.actions.values()):
+        return
+    as_user = house.state_dir.stat().st_uid if os.geteuid() == 0 and house.state_dir.exists() else None
+    subject, private = "command actions", "the journal, the config and the credentials"
+    match confinement.best_method(as_user):
+        case "mounts":
+            yield ok(subject, f"they are kept from the socket, {private}")
+        case "landlock":
+            text = (
+                "user namespaces are off here, so they cannot add files to the state or config folder itself, or above"
+            )
+            yield warning(subject, text, f"Make them a folder of their own, such as {house.state_dir / 'files'}.")
+        case "none":
+            text = f"this kernel offers neither user namespaces nor Landlock, so they can read and change {private}"
+            yield problem(subject, text, "Use Linux 6.2 or later with `landlock` in its `lsm=` list, or remove them.")
 
 
 def _optimism(house: House) -> Finding:

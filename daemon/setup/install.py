@@ -23,6 +23,7 @@ CREDENTIALS = SYSTEM_CONFIG.with_name("credentials")
 HIDDEN_FROM_SERVICE = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")
 LOG_LINES_SHOWN = 10
 
+_USER_NAMESPACES = Path("/proc/sys/user/max_user_namespaces")
 _REINSTALL = (
     "in your clone, run `sudo /usr/bin/python3 -m venv /opt/settled` and `sudo /opt/settled/bin/pip install .`, "
     f"then `sudo {SHIPPED_PROGRAM} install`"
@@ -40,6 +41,8 @@ def unit() -> str:
     if os.geteuid() != 0:
         raise Refused("only root can install the service; use sudo")
     text = SHIPPED_UNIT.read_text().replace(SHIPPED_PROGRAM, str(program))
+    if not _USER_NAMESPACES.exists() or not int(_USER_NAMESPACES.read_text()):
+        text = text.replace("PrivateUsers=yes\n", "")  # with it, the service could not start here
     # Given the whole folder, systemd would put a prefix on every name.
     loads = "".join(f"LoadCredential={path.name}:{path}\n" for path in _credentials())
     return text.replace("\n[Install]", f"\n{loads}\n[Install]") if loads else text

@@ -9,8 +9,10 @@ from pathlib import Path
 
 import uvicorn
 from starlette.types import ASGIApp, Receive, Scope, Send
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from daemon.config.files import SOCKET_NAME, ConfigError, socket_address
+from devices.confinement import marks
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +54,16 @@ def port_socket(address: tuple[str, int]) -> socket.socket:
     return listener
 
 
+class _OwnersOnly(H11Protocol):
+    """A command action runs as the daemon's user, but is not the owner."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        if marks.is_marked(transport.get_extra_info("socket")):
+            log.warning("turned away a command action at the socket; give it a client's token, and have it use [http]")
+            transport.abort()
+
+
 class Server:
     def __init__(self, site: ASGIApp, listener: socket.socket) -> None:
         is_owners = listener.family == socket.AF_UNIX
@@ -63,7 +75,7 @@ class Server:
 
         config = uvicorn.Config(
             labelled,
-            http="h11",
+            http=_OwnersOnly if is_owners else "h11",
             ws="none",
             lifespan="off",
             log_config=None,

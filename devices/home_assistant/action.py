@@ -52,7 +52,7 @@ class ServiceCall:
     def prepare(self, id: str, contract: Contract, variables: Mapping[str, Json]) -> Request:
         service, home = self._settings.service, self._home
         data = templates.fill({**self._settings.data, **self._settings.target}, variables)
-        if mistake := home.misspelt(reach.targets(data)) or reach.own_control(service, data, home.entities):
+        if mistake := home.misspelt(reach.targets(data)) or home.own_control(service, data):
             raise Refused(mistake)
         risk = reach.of_call(service, data, home.entities if home.has_inventory else None)
         return Request(

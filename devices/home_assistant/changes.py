@@ -29,7 +29,7 @@ def aimed_at(service: str, data: State, entities: Entities, registry: Registry) 
     selectors = {(key, word) for key in reach.SELECTORS for word in words.get(key, ())}
     selected = list(entities) if "all" in named else registry.places.selected_by(selectors) if selectors else []
     for entity in (entities[name] for name in selected if name in entities):
-        is_operable = entity.kind != "sensor" or entity.domain in reach.OPAQUE
+        is_operable = entity.kind != "sensor" or entity.domain in reach.OPAQUE or entity.is_own
         if entity.domain == domain or (is_operable and not reach.keeps_to_its_domain(service)):
             named.append(entity.name)
     return [name for name in reached(named, entities, lambda it: it.members) if name in entities]
@@ -51,6 +51,14 @@ def of_call(service: str, names: list[str], entities: Entities, registry: Regist
         for switch in words.keys() & set(reached([wrapper.switch], entities)):
             words.setdefault(wrapper.name, wrapper.word_for(words[switch] or ""))
     return {name: ({"state": word},) if word else () for name, word in words.items()}
+
+
+def own_control(service: str, data: State, entities: Entities, registry: Registry) -> str | None:
+    """Why this call must not be made: through its own buttons and switches, settled would run or pause a rule."""
+    names = reached(aimed_at(service, data, entities, registry), entities, lambda it: it.parts + it.in_scene)
+    if own := next((name for name in names if name in entities and entities[name].is_own), None):
+        return f"it reaches {own}, which is one of settled's own controls; run or pause the rule directly"
+    return None
 
 
 def _words(value: Json) -> Iterator[str]:

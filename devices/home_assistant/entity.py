@@ -134,7 +134,7 @@ class Entity:
         return traits.read(self.name, self._described or {})
 
     def prepare(self, id: str, state: State, off_after: float | None) -> Request:
-        if objection := reach.own_control("", {"entity_id": self.name}, self._home.entities):
+        if objection := self._home.own_control("", {"entity_id": self.name}):
             raise Refused(objection)
         calls = [list(call) for call in end_states.calls(self.name, state, self.traits)]  # as the journal has them
         # For these the daemon knows which direction is the safe one.

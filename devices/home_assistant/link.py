@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 import msgspec
-from msgspec.structs import replace
 from pydantic import Field
 
 from devices import transport
@@ -22,13 +21,14 @@ from devices.contract import (
     State,
     Up,
 )
-from devices.home_assistant import ages, reach, websocket
+from devices.home_assistant import ages, changes, reach, websocket
 from devices.home_assistant.action import ServiceCall, one_shot
 from devices.home_assistant.entity import Entity
 from devices.home_assistant.mirror import Mirror
 from devices.home_assistant.names import DottedName
 from devices.home_assistant.registry import Registry
 from devices.home_assistant.rest import Rest, result_of
+from devices.redaction import Redactor
 from devices.settings import Secret, Settings, WebUrl
 from devices.spelling import nearest, quoted
 
@@ -104,6 +104,9 @@ class HomeAssistant:
                 return f"Home Assistant has no entity {quoted(name)}; {nearest(name, alike or self.entities)}"
         return None
 
+    def own_control(self, service: str, data: State) -> str | None:
+        return changes.own_control(service, data, self.entities, self.registry)
+
     def obstacle(self, *names: str) -> NotExecuted | None:
         """Why these entities cannot be reached now. Home Assistant itself would answer 200."""
         if self._live is None:
@@ -120,7 +123,7 @@ class HomeAssistant:
         names = list(reach.targets(data))
         if obstacle := self.obstacle(*names):
             return obstacle
-        if objection := reach.own_control(service, data, self.entities):
+        if objection := self.own_control(service, data):
             return NotExecuted(objection, lasting=True)
         refusals = transport.REFUSALS - (
             _MAY_COME_HALFWAY if reach.acts_in_parts(service, data, self.entities) else set()
@@ -131,8 +134,8 @@ class HomeAssistant:
         path = f"services/{service.replace('.', '/')}{'?return_response' * response}"
         outcome = await self.rest.post(path, {"code": code} | data if code else data, timeout, refusals)
         if isinstance(outcome, Executed):
-            return Executed(result=outcome.result["service_response"] if response else None)
-        return replace(outcome, cause=outcome.cause.replace(code, "***")) if code else outcome
+            outcome = Executed(result=outcome.result["service_response"] if response else None)
+        return Redactor([code]).outcome(outcome) if code else outcome
 
     async def ask(self, command: str, **fields: Json) -> Outcome:
         """A WebSocket command, for what REST does not offer."""

@@ -79,16 +79,6 @@ def of_call(service: str, data: State, entities: Entities | None) -> str | None:
     return next(filter(None, (of_entity(name, entities, service) for name in names)), None)
 
 
-def own_control(service: str, data: State, entities: Entities) -> str | None:
-    """Why this call must not be made: through its own buttons and switches, settled would run or pause a rule."""
-    names = list(reached(targets(data), entities))
-    if "all" in _entity_words(data):
-        names += [name for name in entities if service.partition(".")[0] == entities[name].domain]
-    if own := next((name for name in names if name in entities and entities[name].is_own), None):
-        return f"it reaches {own}, which is one of settled's own controls; run or pause the rule directly"
-    return None
-
-
 def targets(data: State) -> Iterator[str]:
     """The entities that a call names, read as leniently as Home Assistant reads them."""
     return (name for name in _entity_words(data) if name not in ("all", "none"))

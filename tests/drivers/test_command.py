@@ -53,8 +53,10 @@ async def test_the_environment_is_minimal_and_its_secrets_are_not_journalled(com
     action = command(argv=[sys.executable, "-c", SHOW], env=env)
     request = prepared(action, "read", item="oats")
     seen = (await action.send(request)).result["env"]
-    assert {"KEY": "hunter2", "PIN": "hunter3", "ITEM": "oats", "SETTLED_ID": "i-1"}.items() <= seen.items()
+    assert {"KEY": "***", "PIN": "***", "ITEM": "oats", "SETTLED_ID": "i-1"}.items() <= seen.items()
     assert "PATH" in seen
+    reversing = command(argv=[sys.executable, "-c", "import os; print(os.environ['KEY'][::-1])"], env=env)
+    assert (await run(reversing, "read", item="oats")).result == "2retnuh"
     assert "of-the-daemon" not in json.dumps(seen)
     assert "hunter" not in repr(request)
 

@@ -57,7 +57,8 @@ def home(tmp_path_factory):
         server.show_as("switch.strike", "lock")
         server.show_as("switch.magnet", "lock", invert=True)
         server.show_as("switch.wings", "lock")
-        server.show_as("switch.blind", "cover")
+        blind = server.show_as("switch.blind", "cover")
+        server.command("config/entity_registry/update", entity_id=blind, device_class="blind")
         server.show_as("switch.tap", "valve")
         yield server
 

@@ -285,6 +285,8 @@ def test_doubt_is_counted_until_a_person_settles_it(house):
 def test_our_own_controls_are_no_way_round_a_clients_limits(house):
     home, daemon = house.home, house.daemon
     home.command("config/entity_registry/update", entity_id="switch.settled_pause_marker", new_entity_id="switch.tame")
+    home.call("scene.create", scene_id="tamed", entities={"switch.tame": "on"})
+    wait_for(lambda: any(it["name"] == "scene.tamed" for it in daemon.get("/v1/devices")))
     wait_for(lambda: any(it["name"] == "switch.tame" and it["reachable"] for it in daemon.get("/v1/devices")))
     commands = len([seen for seen in house.peer.seen if seen.topic.startswith("settled/rules/")])
     for step in (
@@ -292,6 +294,7 @@ def test_our_own_controls_are_no_way_round_a_clients_limits(house):
         {"set": "switch.tame", "to": "on"},
         {"set": "group.mixed", "to": "on"},
         {"do": "button.settled_run_water"},
+        {"do": "scene.tamed"},
         *({"do": "flip", "with": {"target": it}} for it in ("switch.ac, SWITCH.Tame", "group.mixed", "all")),
     ):
         response = daemon.call("POST", "/v1/runs", {"steps": [step]}, token=CLIENT)

@@ -116,6 +116,24 @@ def test_command_actions_run_inside_the_sandbox(machine):
     assert tried == {"/tmp": "can", "/srv/open": "cannot", "/home/open": "cannot"}
 
 
+def test_command_actions_are_not_the_owner_and_still_have_the_state_folder(machine):
+    machine.put("/etc/settled/beside.sh", "#!/bin/sh\necho noted >/var/lib/settled/note && cat /var/lib/settled/note")
+    machine.run("chmod 755 /etc/settled/beside.sh")
+    expected = {
+        "./beside.sh": "can",
+        "mkdir /var/lib/settled/new && touch /var/lib/settled/new/file": "can",
+        'python3 -c "import socket; socket.socket(1).connect(\\"/var/lib/settled/settled.sock\\")"': "cannot",
+        "grep -q . /var/lib/settled/journal.db": "cannot",
+        "rm /var/lib/settled/journal.db-wal": "cannot",
+        f"grep -q . {CONFIG}": "cannot",
+        "grep -q . /run/credentials/settled.service/mqtt_password": "cannot",
+        f"grep -q . /proc/{unit(machine, 'MainPID')}/environ": "cannot",
+    }
+    assert {script: result(machine, f"shell script='{script}'") for script in expected} == expected
+    findings = json.loads(machine.out("settled doctor --dry-run --json", check=False))
+    assert [finding["level"] for finding in findings if finding["subject"] == "command actions"] == ["ok"]
+
+
 def test_a_reload_takes_a_good_config_and_fails_on_a_faulty_one(machine):
     pid, good = unit(machine, "MainPID"), machine.out(f"cat {CONFIG}")
     machine.put(CONFIG, good + "\n[nonsense]\n")

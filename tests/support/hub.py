@@ -34,6 +34,9 @@ class BareHub:
     def cover_class(self, name, reported):
         return reported
 
+    def private_paths(self):
+        return []
+
     def emitted(self, kind):
         return [event for event in self.events if isinstance(event, kind)]
 
