@@ -105,6 +105,6 @@ def assemble(house: House, store: Store, time: TimeSource, random: Random) -> Ap
     schedules, calendars = Schedules(ctx, admission, firing), CalendarTriggers(ctx, firing)
 
     controls = Controls(ctx, admission, runs)
-    controls.on_pause += [standing.wake, conditions.wake, devices.wake, actions.wake_unsent]
+    controls.on_pause += [standing.wake, conditions.wake, devices.wake, actions.wake_all]
     upkeep = Upkeep(ctx, links)
     return App(ctx, admission, controls, questions, devices, notices, links, schedules, calendars, sender, upkeep)

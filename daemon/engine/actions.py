@@ -5,7 +5,8 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from daemon.core import recovery
+from daemon.core import kinds, recovery
+from daemon.core.device.handling import UNREAD_ENTRANCE
 from daemon.core.records import Action, Evidence, Run
 from daemon.core.recovery import Ask, Clear, Conclude, LookUp, Send, Sleep
 from daemon.core.status import CARRIED_OUT
@@ -26,7 +27,6 @@ log = logging.getLogger(__name__)
 
 GRACE_S = 0.25  # so that the driver's own timeout, which knows more, comes first
 SLOW_AFTER_S = 600.0
-INVENTORY_POLL_S = 0.25
 
 
 class Actions:
@@ -35,8 +35,10 @@ class Actions:
         self._lookups, self._limits = Lookups(ctx), Limits(ctx)
         self._witnesses = Witnesses(ctx, self._wake)
         ctx.ledger.follow((Action,), self._wake)
+        ctx.readings.on_inventory.append(self.wake_all)
 
-    def wake_unsent(self, _unpaused: str) -> None:
+    def wake_all(self, _name: str = "") -> None:
+        """What they reach, or its pause, may have changed."""
         for action in self._ctx.ledger.live_intents():
             if isinstance(action, Action) and action.is_open and action.via == "actions":
                 self._wake(action)
@@ -69,6 +71,9 @@ class Actions:
         objection = self._guard(action, footprint)
         permitted = not (action.may_have_happened and self._permits.unmet(action))
         match recovery.decide(action, now, ctx.clock.time, permitted):
+            case Send() if entrance := self._as_wanted(footprint):
+                note = f"{entrance} was in this state already, and some openers only toggle"
+                return self._conclude(action, Conclude("done", note, "observed"))
             case Send() if objection:
                 return self._wait_for_guard(action, objection)
             case Send() if now < (turn_at := self._witnesses.turn_at(action, now)):
@@ -109,13 +114,16 @@ class Actions:
         for guard in filter(None, (action.guard, configured.policy.guard if configured else None)):
             if not self._ctx.expressions.watch(guard, {"params": action.params}):
                 return f"its guard does not hold: {guard}"
+        if (change := footprint.of_an_entrance) and action.permit is None:  # nobody has agreed that it may open
+            self._ctx.readings.watch(name := change.managed.device.name)
+            if not self._ctx.readings.beliefs[name].is_evidence:
+                return UNREAD_ENTRANCE.why
         return self._in_the_way(self._ctx.ledger.entries[action.run].run, footprint)
 
     def _in_the_way(self, run: Run, footprint: Footprint) -> str | None:
         """What would hold back a `set` of a device that it reaches."""
         ctx = self._ctx
         if footprint.awaited and (footprint.reach.chosen is not None or ctx.is_starting()):
-            ctx.queue.also_at(ctx.clock.now() + INVENTORY_POLL_S)
             return f"{footprint.awaited} has not said yet what its devices are"
         for change in footprint.changes:
             name = change.managed.device.name
@@ -126,6 +134,14 @@ class Actions:
                 if not ctx.expressions.watch(guard, {"device": name}):
                     return f"the guard of {name} does not hold: {guard}"
         return footprint.outside_allow(run)
+
+    def _as_wanted(self, footprint: Footprint) -> str | None:
+        """The name of the entrance that it is aimed at, if that reads as asked."""
+        if (change := footprint.of_an_entrance) is None:
+            return None
+        belief = self._ctx.readings.beliefs[name := change.managed.device.name]
+        self._ctx.readings.watch(name)
+        return name if belief.is_evidence and kinds.agrees(change.states[0], belief.state or {}) else None
 
     def _wait_for_guard(self, action: Action, objection: str) -> Instant:
         if action.note != objection and not action.attempts:
@@ -176,7 +192,11 @@ class Actions:
         if clock.now() >= recovery.last_chance(as_it_was, clock.time):
             return "its time ran out before it could be sent"
         footprint = Footprint(self._ctx.house, action)
-        if footprint.judged() is not action or (footprint.changes and self._permits.unmet(action)):
+        if (
+            footprint.judged() is not action
+            or self._as_wanted(footprint)
+            or (footprint.changes and self._permits.unmet(action))
+        ):
             return "what it reaches had changed"
         return self._guard(action, footprint)
 

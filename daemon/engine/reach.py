@@ -79,6 +79,14 @@ class Footprint:
         needs = self.reach.needs
         return needs if needs and self._house.inventories.get(needs, ()) is None else None
 
+    @property
+    def of_an_entrance(self) -> Change | None:
+        """Its only change, if that tells a door which reports its state to open or to close."""
+        match self.changes:
+            case [change] if len(change.states) == 1 and change.managed.how.entrance:
+                return None if change.managed.how.optimistic else change
+        return None
+
     def outside_allow(self, run: Run) -> str | None:
         """Leave to ask for an action or a rule covers what the config names, but not what a value picks."""
         chosen = (self.reach.chosen or ()) if run.rule is None else ()

@@ -70,7 +70,7 @@ class ServiceCall:
         return Reach(
             changes.of_call(service, changes.aimed_at(service, data, *known), *known),
             tuple(changes.aimed_at(service, picked, *known)) if self._chosen_keys else None,
-            reach.of_call(service, data, home.entities if home.has_inventory else None),
+            reach.of_call(service, data, home.entities) if home.has_inventory else None,  # nothing is sent before
             needs=home.name,
         )
 

@@ -1,7 +1,11 @@
 """An action that publishes to a device is a change of that device, whatever its table says."""
 
+from pathlib import Path
+
 import pytest
 
+from daemon.config import covers
+from daemon.config.load import build
 from daemon.core.records import Caller
 from daemon.engine.planning.draft import Forbidden
 from devices.contract import Refused
@@ -122,6 +126,20 @@ def test_an_earlier_yes_does_not_cover_a_lock_that_it_has_come_to_reach(sim):
     assert door.words == ["UNLOCK"]
 
 
+def test_it_does_not_pulse_a_garage_that_is_closed_or_may_be(sim):
+    garage = sim.gadget("garage", "cover", retains=False, answers_queries=False)
+    house(sim, ["garage"]).start()
+    run = publish(sim, "garage", '{"state":"CLOSE"}')
+    assert (sim.status(run), garage.words) == ("running", [])
+    garage.become("CLOSED")
+    sim.run(1)
+    assert (sim.status(run), garage.words) == ("done", [])
+    garage.become("OPEN")
+    sim.run(1)
+    publish(sim, "garage", '{"state":"CLOSE"}')
+    assert (garage.words, sim.questions) == (["CLOSE"], [])
+
+
 def test_it_cannot_press_settleds_own_buttons(sim):
     house(sim, ["*"], topic="{{ params.name }}/rules/leak/pause").start()
     with pytest.raises(Refused, match="own controls"):
@@ -167,3 +185,15 @@ def test_policy_states_the_class_of_covers_but_a_glob_makes_no_door_a_blind(sim)
     sim.configure({"devices": {"c_*": {"class": "blind"}}}).start()
     sim.ask({"set": "c_*", "to": "open"}, wait=5)
     assert (blind.words, garage.words, len(sim.questions)) == (["OPEN"], [], 1)
+
+
+def test_check_names_each_cover_without_a_class_with_the_line_that_states_one(sim):
+    sim.gadget("hatch", "cover")
+    sim.gadget("garage", "cover", **{"class": "garage"})
+    sim.configure("""
+        home_assistant = { url = "http://127.0.0.1:1", token = "unused" }
+        devices."cover.rollo_*".class = "blind"
+        rules.morning.steps = [{ set = ["cover.rollo_1", "cover.shed"], to = "open" }]
+    """)
+    hatch, shed = covers.warnings(build(sim.tables, Path("config.toml")))
+    assert 'class = "blind"' in hatch and '[devices."hatch"]' in hatch and '[devices."cover.shed"]' in shed

@@ -50,6 +50,13 @@ params = {{ area = "str" }}
 target = {{ area_id = "{{{{ params.area }}}}" }}
 confirm = false
 
+[actions.radio]
+driver = "home_assistant"
+service = "switch.turn_on"
+target = {{ entity_id = "switch.radio" }}
+contract = "idempotent"
+guard = "state('input_boolean.kettle') == 'off'"
+
 [actions.porch]
 driver = "home_assistant"
 service = "switch.turn_on"
@@ -282,9 +289,14 @@ def test_an_end_follows_an_entity_to_its_new_id(daemon, home):
 def test_an_end_is_not_misled_by_ids_that_were_swapped_while_the_daemon_was_down(daemon, home):
     by_hand(home, "beds", "on")
     run = daemon.until(daemon.ask({"set": "switch.lawn", "to": "on", "for": "1h"}), "done")
+    by_hand(home, "kettle", "on")
+    wait_for(lambda: reads(daemon, "input_boolean.kettle", "on"))
+    waiting = daemon.ask({"do": "radio"})
     daemon.kill()
     home.swap("switch.lawn", "switch.beds")
+    by_hand(home, "kettle", "off")
     end_now(daemon.start(), run)
+    daemon.until(waiting, "unverified")  # not knowing the entities at first has not made it risky
     assert (is_on(home, "lawn"), is_on(home, "beds"), commands(home, "beds")) == (False, True, 0)
 
 
