@@ -11,7 +11,7 @@ import signal
 import socket
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from random import SystemRandom
 
@@ -19,7 +19,7 @@ import msgspec
 
 from daemon import host
 from daemon.app import App, assemble
-from daemon.config.files import ConfigError
+from daemon.config.files import ACTIONS_FOLDER, ConfigError
 from daemon.config.house import House
 from daemon.config.load import load
 from daemon.core.time import Instant
@@ -68,6 +68,9 @@ class _Service:
         except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
             raise damaged(disk.path, error) from None
         self._watch(app)
+        if any(action.driver == "command" for action in house.actions.values()):
+            with suppress(OSError):
+                (house.state_dir / ACTIONS_FOLDER).mkdir(exist_ok=True)
         if "discovery" in house.sections or "home_assistant" in house.sections:
             from daemon import discovery
 

@@ -12,6 +12,7 @@ SYSTEM_CONFIG = Path("/etc/settled/config.toml")
 SYSTEM_STATE = Path("/var/lib/settled")
 SOCKET_NAME = "settled.sock"
 OWN_STATE = (SOCKET_NAME, "journal.db*", "sessions.json*")  # the rest of the folder is for command actions
+ACTIONS_FOLDER = "files"  # under Landlock alone, they could not make one
 MAX_BYTES = 16 * 1024 * 1024
 
 

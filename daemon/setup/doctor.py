@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from daemon.config import covers
-from daemon.config.files import ConfigError
+from daemon.config.files import ACTIONS_FOLDER, ConfigError
 from daemon.config.house import House
 from daemon.host import SystemTime
 from daemon.setup.findings import Finding, ok, problem, warning
@@ -141,7 +141,7 @@ def _commands(house: House) -> Iterator[Finding]:
             text = (
                 "user namespaces are off here, so they cannot add files to the state or config folder itself, or above"
             )
-            yield warning(subject, text, f"Make them a folder of their own, such as {house.state_dir / 'files'}.")
+            yield warning(subject, text, f"Have them write in {house.state_dir / ACTIONS_FOLDER}.")
         case "none":
             text = f"this kernel offers neither user namespaces nor Landlock, so they can read and change {private}"
             yield problem(subject, text, "Use Linux 6.2 or later with `landlock` in its `lsm=` list, or remove them.")

@@ -1,5 +1,6 @@
 """An action that publishes to a device is a change of that device, whatever its table says."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -197,3 +198,26 @@ def test_check_names_each_cover_without_a_class_with_the_line_that_states_one(si
     """)
     hatch, shed = covers.warnings(build(sim.tables, Path("config.toml")))
     assert 'class = "blind"' in hatch and '[devices."hatch"]' in hatch and '[devices."cover.shed"]' in shed
+
+
+def listed(name, ieee, kind, **state):
+    feature = {"type": "binary", "name": "state", "property": "state", "access": 7} | state
+    exposes = [{"type": kind, "features": [feature]}]
+    return {"friendly_name": name, "ieee_address": ieee, "type": "EndDevice", "definition": {"exposes": exposes}}
+
+
+def test_discovered_zigbee_devices_are_reached_by_name_or_address_once_the_bridge_has_listed_them(sim):
+    heard = []
+    for name in "door", "0x01", "doors", "plug":
+        sim.broker.handlers[f"z/2/{name}/set"] = lambda _, name=name: heard.append(name)
+    house(sim, ["*"], topic="z/2/{{ params.name }}/set").configure({"zigbee2mqtt": {"base_topic": "z/2"}}).start(40)
+    runs = [publish(sim, name, UNLOCK) for name in ("door", "0x01", "doors")]
+    publish(sim, "plug", '{"state":"ON"}')
+    assert heard == []
+    devices = [
+        listed("door", "0x01", "lock", value_on="LOCK", value_off="UNLOCK"),
+        listed("plug", "0x02", "switch", value_on="ON", value_off="OFF"),
+    ]
+    sim.broker.publish("z/2/bridge/devices", json.dumps(devices), 0, True)
+    sim.run(1)
+    assert (heard, [sim.status(run) for run in runs]) == (["plug"], ["held"] * 3)

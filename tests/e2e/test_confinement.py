@@ -39,7 +39,7 @@ NO_NAMESPACES = 'for kind in user mnt; do echo 0 >/proc/sys/user/max_${kind}_nam
 @pytest.fixture(scope="module", params=["mounts", "landlock"])
 def daemon(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("house")
-    for name in "keys/b", "credentials/c", "credentials/unused", "keys/notes", "state/files/old":
+    for name in "keys/b", "credentials/c", "credentials/unused", "keys/notes":
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(f"{name}-0123456789abcdef")
     (folder / "link").symlink_to("config.toml")

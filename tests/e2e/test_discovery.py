@@ -180,7 +180,7 @@ GROUP = "group: {mixed: {entities: [switch.ac, switch.settled_pause_water]}}"
 FOR_A_CLIENT = f"""
 [clients.assistant]
 token = "{CLIENT}"
-allow = ["switch.*", "button.*", "group.*", "flip"]
+allow = ["switch.*", "button.*", "group.*", "scene.*", "flip"]
 
 [actions.flip]
 driver = "home_assistant"
