@@ -60,6 +60,7 @@ class App:
 
     async def stop(self) -> None:
         await self.sender.finish(REPLIES_WITHIN_S)
+        await self.devices.presses.pulses.finish()
         self.upkeep.note_alive()
         await self._last_commit()
         await self.links.stop()

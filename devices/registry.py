@@ -16,6 +16,7 @@ DRIVERS = {
         "tasmota": "devices.mqtt.tasmota:TasmotaDevice",
         "shelly": "devices.mqtt.shelly:ShellyDevice",
         "esphome": "devices.mqtt.esphome:EsphomeDevice",
+        "toggle": "devices.toggle:Toggle",
     },
     "actions": {
         "http": "devices.http:HttpAction",

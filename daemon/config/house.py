@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from daemon.almanac import Almanac
+from daemon.config import presses
 from daemon.config.files import OWN_STATE
 from daemon.config.models import ActionPolicy, Agent, Client, DevicePolicy, Home, Http, Person
 from daemon.config.rules import Rule
@@ -34,6 +36,7 @@ from devices.redaction import DISTINCT_CHARS, Redactor
 from devices.registry import driver
 from devices.settings import Confidential, Table, credentials_folders
 from devices.spelling import nearest, quoted
+from devices.toggle import Toggle, fixed_request
 
 PROOF_ANSWER_S = 10.0  # a second sensor is slower than the device itself
 POLLED_ANSWER_S = 60.0
@@ -61,6 +64,7 @@ class Managed(Struct, frozen=True):
     policy: DevicePolicy
     how: Handling
     address: str
+    moves: str | None = None  # the door whose `press` it is
 
     @property
     def safe(self) -> State | None:
@@ -107,6 +111,7 @@ class House:
         self.calendars: dict[str, Calendar] = {}
         self.drivers: dict[tuple[str, str], str] = {}  # by role and name
         self.devices: dict[str, Device] = {}
+        self.toggles: list[Toggle] = []  # those of the devices
         self.specs: dict[str, Table] = {}  # the driver's part of each [devices.NAME]
         self.policies: dict[str, DevicePolicy] = {}  # by name or glob
         self.sections: dict[str, Any] = {}
@@ -191,6 +196,14 @@ class House:
         self._by_address = None
         self._managed.clear()
         self._globs.clear()
+        if self.toggles:  # what they press may have another name now
+            self._merged.clear()
+            self._handlings.clear()
+
+    def add(self, device: Device, spec: Table) -> None:
+        self.devices[device.name], self.specs[device.name] = device, spec
+        if isinstance(device, Toggle):
+            self.toggles.append(device)
 
     def at(self, address: str) -> Managed | None:
         name = self._names().get(address) or name_in(address)
@@ -209,7 +222,8 @@ class House:
         device = build(name, settings, self)
         if known := self.at(addresses_of(device)[0]):
             return known
-        self.devices[name], self.specs[name], self._revived[name] = device, spec, None
+        self.add(device, spec)
+        self._revived[name] = None
         self.forget_addresses()
         return self.managed(name)
 
@@ -223,6 +237,8 @@ class House:
     def policy(self, name: str) -> DevicePolicy:
         if name not in self._merged:
             self._merged[name] = self._merged_policy(name)
+            if door := self._moved_by(name):
+                self._merged[name] = presses.of_device(self._merged[name], door, self._merged_policy(door.name))
         return self._merged[name]
 
     def matching(self, pattern: str) -> list[str]:
@@ -242,6 +258,23 @@ class House:
         return names
 
     def action(self, name: str) -> Configured:
+        action = self._action(name)
+        request = fixed_request(action.effect) if self.toggles else None
+        if request and (door := presses.door_called(self, request)):
+            return replace(action, policy=presses.of_action(action.policy, self.policy(door.name)))
+        return action
+
+    def effect(self, name: str) -> Effect | None:
+        try:
+            return self._action(name).effect
+        except Refused:
+            return None
+
+    def _moved_by(self, name: str) -> Toggle | None:
+        device = self.devices.get(name)
+        return next((door for door in self.toggles if device and presses.is_press(door, device)), None)
+
+    def _action(self, name: str) -> Configured:
         """A configured action, or one that a section offers ready-made, such as a scene."""
         if name in self.actions:
             return self.actions[name]
@@ -290,9 +323,8 @@ class House:
         alike = id(policy), device.kind, device.optimistic, device.answers, device.entrance, device.polled
         if alike not in self._handlings:
             self._handlings[alike] = _handling(device, policy)
-        return Managed(
-            device, policy, self._handlings[alike], self._set_apart.get(device.name) or addresses_of(device)[0]
-        )
+        address, door = self._set_apart.get(device.name) or addresses_of(device)[0], self._moved_by(device.name)
+        return Managed(device, policy, self._handlings[alike], address, door.name if door else None)
 
     def _merged_policy(self, name: str) -> DevicePolicy:
         """Globs in the order written, and the device's own table last."""

@@ -114,7 +114,7 @@ class _Loader:
         if "driver" in theirs or any(key.endswith("topic") for key in theirs):
             theirs |= {"class": table["class"]} if "class" in table else {}  # it outlasts the table, in a spec
             if device := self._driver("devices", name, theirs, keys(DevicePolicy)):
-                self._house.devices[name], self._house.specs[name] = device, theirs
+                self._house.add(device, theirs)
             return
         self.declared["devices"].remove(name)  # it is policy for devices from elsewhere
         for key, value in theirs.items():

@@ -10,7 +10,7 @@ import msgspec
 from jinja2 import nodes
 
 from daemon import almanac
-from daemon.config import params
+from daemon.config import params, presses
 from daemon.config.faults import Faults
 from daemon.config.house import House, NoSuch, is_glob, matches
 from daemon.config.rules import AtTrigger, CalendarTrigger, IsTrigger, Rule, SilentTrigger, StateTrigger
@@ -68,6 +68,13 @@ class References:
         for name in house.policies:
             with at("devices", name):
                 self._policy(name)
+        for door in house.toggles:
+            with at("devices", door.name):
+                self._expressions([door.open], [])
+                pressable = [*self._declared["devices"], *self._declared["actions"]]
+                if not (house.inventories or door.press in pressable):
+                    raise NoSuch("switch, button or action", door.press, pressable)
+                presses.check(house, door)
         for name, action in house.actions.items():
             with at("actions", name):
                 self._exist("actions", [action.policy.undo] if action.policy.undo else [])

@@ -48,6 +48,20 @@ class Spent(Record, frozen=True):
     sent: dict[str, Instant]
 
 
+class Travel(Record, frozen=True):
+    """When a door that only toggles was last set in motion."""
+
+    key: str  # its address
+    since: Instant | None = None  # None until the press has left
+    was_open: bool = False  # then or later, so that "closed" means that it has shut
+
+
+class Pulse(Record, frozen=True):
+    """A relay may have been switched on, and has not said so."""
+
+    key: str  # its address
+
+
 class Edge(Record, frozen=True):
     """An `is` trigger whose expression is true."""
 
@@ -107,6 +121,8 @@ Mark = (
     | DeviceState
     | Pause
     | Spent
+    | Travel
+    | Pulse
     | Edge
     | LastValue
     | Occurred

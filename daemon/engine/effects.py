@@ -1,5 +1,6 @@
 """What follows for one change of one device from its kind and the config."""
 
+from daemon.config import presses
 from daemon.config.house import Managed
 from daemon.core import kinds
 from devices.contract import State
@@ -7,6 +8,8 @@ from devices.contract import State
 
 def risk_of(managed: Managed, state: State) -> str | None:
     device = managed.device
+    if managed.moves and state != managed.safe:
+        return presses.risk(managed.moves)
     return device.prepare("", state, None).risk or kinds.risk(device.kind, device.entrance, state)
 
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
+from daemon.config import presses
 from daemon.config.house import Configured, House, Managed
 from daemon.config.steps import ConfirmTable
 from daemon.core import kinds
@@ -98,6 +99,8 @@ class Footprint:
 
     def hazards(self) -> Iterator[Hazard]:
         yield from filter(None, (change.hazard() for change in self.changes))
+        if door := presses.door_called(self._house, self._action.request):
+            yield Hazard(presses.risk(door.name), self._house.policy(door.name).confirm)
         if self.reach.unresolved:
             yield Hazard(self.reach.unresolved)
         for name in self.reach.perhaps:
@@ -134,7 +137,7 @@ def risk_now(house: House, managed: Managed, state: State) -> str | None:
     with suppress(Refused):  # then its send says why
         if risk := risk_of(managed, state):
             return risk
-        if house.policies and (reach := getattr(managed.device, "reach", None)):
+        if (house.policies or house.toggles) and (reach := getattr(managed.device, "reach", None)):
             for name, states in reach(state).items():
                 if name != managed.device.name and name in house.devices and house.policy(name).confirm:
                     hazard = Change(house.managed(name), states).hazard()

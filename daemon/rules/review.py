@@ -48,7 +48,7 @@ def _held_state(house: House, name: str) -> str | None:
 
 
 def _is_held(house: House, name: str) -> bool:
-    policy = house.actions[name].policy
+    policy = house.action(name).policy
     return policy.confirm.needed if policy.confirm else policy.contract in ("one_shot", "keyed")
 
 

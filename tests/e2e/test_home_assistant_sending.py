@@ -16,7 +16,8 @@ COOK = "cook-token-0123456789"
 DOORS = ("garage", "hatch")
 RELAYS = ("gate", "pump", "lawn", "beds", "heater", "spare")
 ABSENT = ("strike", "latch", "bolt")  # relays that are unavailable until their helper `NAME_here` is on
-THINGS = (*DOORS, *RELAYS, *ABSENT, "alarm", "shed", "rollo", "iron", "kettle", "radio")
+TOGGLES = {"carport": "switch.opener", "barn": "button.barn"}
+THINGS = (*DOORS, *RELAYS, *ABSENT, *TOGGLES, "opener", "alarm", "shed", "rollo", "iron", "kettle", "radio")
 OVER = ("done", "unverified", "failed", "cancelled", "expired")
 CONFIG = f"""
 [clients.script]
@@ -63,6 +64,9 @@ service = "switch.turn_on"
 target = {{ entity_id = "switch.bolt_group" }}
 contract = "idempotent"
 """
+for name, press in TOGGLES.items():
+    is_open = f"state('input_boolean.{name}') == 'on'"
+    CONFIG += toml(f"devices.{name}", {"driver": "toggle", "press": press, "open": is_open, "travel": "1s"})
 
 
 def counted(name, service):
@@ -95,13 +99,14 @@ PANEL = entity(
     "alarm", "arming", "disarmed",
     code_arm_required=False, arm_away=counted("alarm", "turn_on"), disarm=counted("alarm", "turn_off"),
 )  # fmt: skip
+OPENER = relay("opener") | {"turn_on": counted("opener", "turn_on") + counted("carport", "toggle")}
 AUTO_OFF = {
     "triggers": [{"trigger": "state", "entity_id": "input_boolean.gate", "to": "on", "for": 1}],
     "actions": [{"action": "input_boolean.turn_off", "entity_id": "input_boolean.gate"}],
 }
 HOUSE = {
     "input_boolean": dict.fromkeys([*THINGS, "at_home", *(f"{name}_here" for name in ABSENT)]),
-    "switch": [group("strike"), group("latch", unique_id="latch_group"), group("bolt"), group("gate")],
+    "switch": [group("strike"), group("latch", unique_id="latch_group"), group("bolt"), group("gate"), group("opener")],
     "scene": [{"name": "ironing", "entities": {"switch.iron": "on"}}],
     "counter": dict.fromkeys(THINGS),
     "automation": [AUTO_OFF],
@@ -113,6 +118,8 @@ HOUSE = {
                 relay(name, availability=f"{{{{ is_state('input_boolean.{name}_here', 'on') }}}}") for name in ABSENT
             ]
         },
+        {"switch": [OPENER]},
+        {"button": [{"name": "barn", "unique_id": "barn", "press": counted("barn", "toggle")}]},
         {"alarm_control_panel": [PANEL]},
     ],
 }
@@ -161,6 +168,36 @@ def test_a_door_that_only_toggles_is_pulsed_to_close_it_and_not_when_it_is_close
     for _ in range(2):
         daemon.until(daemon.ask(close, token=CLIENT), "done")
     assert (commands(home, name), is_on(home, name)) == (1, False)
+
+
+@pytest.mark.parametrize("name", TOGGLES)
+def test_a_relay_or_a_button_and_a_contact_make_a_cover(daemon, home, name):
+    run = daemon.until(daemon.ask({"set": name, "to": "open"}, token=CLIENT), "held")
+    daemon.answer(daemon.question(), "approve").raise_for_status()
+    daemon.until(run, "done")
+    assert (commands(home, name), is_on(home, name)) == (1, True)
+    for _ in range(2):
+        daemon.until(daemon.ask({"set": name, "to": "closed"}, token=CLIENT), "done")
+    wait_for(lambda: not is_on(home, "opener"))
+    assert (commands(home, name), is_on(home, name)) == (2, False)
+
+
+def test_the_relay_of_a_door_needs_a_yes_by_any_route_and_under_a_new_id(daemon, home):
+    def is_held(step):
+        run = daemon.until(daemon.ask(step), "held")
+        question = daemon.question()
+        daemon.answer(question, "deny").raise_for_status()
+        return daemon.until(run, "denied") and "may open carport" in question["text"]
+
+    before = commands(home, "carport")
+    assert is_held({"set": "switch.opener_group", "to": "on"})
+    assert is_held({"do": "switch_on", "with": {"name": "switch.opener"}})
+    home.rename("switch.opener", "switch.harmless")
+    wait_for(lambda: reads(daemon, "switch.harmless", "off"))
+    assert is_held({"set": "switch.harmless", "to": "on"})
+    home.rename("switch.harmless", "switch.opener")
+    wait_for(lambda: reads(daemon, "switch.opener", "off"))
+    assert commands(home, "carport") == before
 
 
 def test_one_yes_is_one_pulse_of_a_relay_that_switches_itself_off(daemon, home):

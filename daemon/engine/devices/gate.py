@@ -15,6 +15,7 @@ from daemon.engine.devices.machines import goal_at, ref_of
 from daemon.engine.effects import guard_for, is_sent_once
 from daemon.engine.permits import Permits, is_met, unwaived
 from daemon.engine.reach import risk_now
+from daemon.engine.toggles.presses import Presses
 from devices.contract import Refused, State
 
 PRESSING_GUARDED_S = 30.0
@@ -30,8 +31,8 @@ class Gate:
 
     managed: Managed | None = None
 
-    def __init__(self, ctx: Context, permits: Permits, sender: Sender, order: EndOrder) -> None:
-        self._ctx, self._permits, self._sender, self._order = ctx, permits, sender, order
+    def __init__(self, ctx: Context, permits: Permits, sender: Sender, order: EndOrder, presses: Presses) -> None:
+        self._ctx, self._permits, self._sender, self._order, self._presses = ctx, permits, sender, order, presses
 
     def obstacle(self, want: Want) -> Obstacle | None:
         ctx, managed, goal = self._ctx, self.managed, goal_at(self._ctx, want.goal)
@@ -52,6 +53,8 @@ class Gate:
             return PAUSED
         if objection := self.failing_guard(managed, goal, want.value):
             return Obstacle(objection, PRESSING_GUARDED_S if is_pressing else GUARDED_S)
+        if obstacle := self._presses.obstacle(managed, want.value, is_end):
+            return obstacle
         return AFTER_ANOTHER_END if goal and is_end and self._order.must_wait(goal, managed) else None
 
     def newly_held(self, managed: Managed, goal: Goal) -> Goal | None:

@@ -26,6 +26,7 @@ from daemon.engine.devices.machines import Machines, goal_at, ref_of
 from daemon.engine.devices.results import Results
 from daemon.engine.permits import Permits
 from daemon.engine.queue import AGAIN
+from daemon.engine.toggles.presses import Presses
 from daemon.journal.ledger import WriteFailed
 from devices.contract import NotExecuted, Outcome, Presence, Refused
 
@@ -37,7 +38,8 @@ class Devices:
     def __init__(
         self, ctx: Context, machines: Machines, sender: Sender, permits: Permits, admission: Admission
     ) -> None:
-        self.machines, self.gate = machines, Gate(ctx, permits, sender, EndOrder(ctx, self._wake_for))
+        self.presses = Presses(ctx, machines, self._switch_off)
+        self.machines, self.gate = machines, Gate(ctx, permits, sender, EndOrder(ctx, self._wake_for), self.presses)
         self._ctx, self._sender, self._admission = ctx, sender, admission
         self._results = Results(ctx, permits)
         self._hindrances = Hindrances(ctx, self.gate, self._results)
@@ -146,7 +148,8 @@ class Devices:
         is_safe = managed.how.is_safe(command.state)
         urgency: Urgency = None if command.once else "end" if command.is_end else "safety" if is_safe else None
         objection = partial(self._take_off, key, managed, command, goal)
-        self._sender.launch(Flight(goal.id, request, managed.device.send, SEND_WITHIN_S, objection, landed, urgency))
+        flight = Flight(goal.id, request, managed.device.send, SEND_WITHIN_S, objection, landed, urgency)
+        self._sender.launch(self.presses.recorded(managed, command.state, flight))
 
     def _take_off(self, key: str, managed: Managed, command: Send, goal: Goal) -> str | None:
         """The last check before the send. The disk may have taken long enough for things to change."""
@@ -189,6 +192,12 @@ class Devices:
         is_untouched = not (goal.may_have_happened or goal.evidence or goal.cleared)
         not_sent = it_says.NotSent(command, outcome.cause, outcome.lasting, not goal.may_have_happened, is_untouched)
         self._tell(self.machines.key_for(goal.address, goal.device), not_sent)
+
+    def _switch_off(self, relay: Managed) -> None:
+        """As if it had reached its `max_on`, whatever it reports."""
+        asked = it_says.Open("cap", {"state": "off"})
+        opened = it_says.Opened(asked, ref_of(own_goals.opened(self._admission, relay, asked)))
+        self._tell(self.machines.key_for(relay.address, relay.device.name), opened)
 
     def _goal_written(self, goal: Goal) -> None:
         if not self._is_writing and (goal.active or goal.status != "undone"):

@@ -17,6 +17,7 @@ from daemon.engine.permits import Permits, is_met
 from daemon.engine.planning.draft import Draft, about
 from devices.contract import Json, Refused, State
 from devices.templates import Unread
+from devices.toggle import Toggle
 
 START_WAITS_S = 300.0
 RISKY_START_WAITS_S = 60.0
@@ -149,13 +150,16 @@ def _start(draft: Draft, managed: Managed, state: State, wish: _Wish) -> Goal:
     # A safe state waits for its device as an end does: it may have taken an end's place.
     is_safe = start.safe and not start.once and not kinds.KINDS[managed.device.kind].wall_switch
     is_patient = draft.run.standing or wish.until_true or is_safe
+    waits_s = RISKY_START_WAITS_S if start.once else START_WAITS_S
+    if isinstance(managed.device, Toggle) and not start.risk:
+        waits_s += managed.how.travel_s  # it has to come to rest first
     return replace(
         start,
         role="standing" if draft.run.standing else "set",
         lasts=wish.lasts,
         until=draft.now + wish.lasts if wish.lasts else wish.until,
         until_true=wish.until_true,
-        expires=None if is_patient else draft.deadline(RISKY_START_WAITS_S if start.once else START_WAITS_S),
+        expires=None if is_patient else draft.deadline(waits_s),
     )
 
 
