@@ -41,7 +41,8 @@ class Gate:
         is_end, is_safe = want.by in ("cap", "debt"), managed.how.is_safe(want.value)
         if goal and (self.newly_held(managed, goal) or self.permit_needed(goal)):
             return NEEDS_A_YES
-        if goal and goal.risk and not want.once and goal.may_have_happened and self.is_approved(ref_of(goal)):
+        is_repeat = goal and goal.is_owed and goal.risk and not want.once and goal.may_have_happened
+        if goal and is_repeat and self.is_approved(ref_of(goal)):  # it became risky after it was owed
             return SPENT
         if ctx.ledger.failure and (want.once or not (is_end or is_safe)):
             return NO_JOURNAL
