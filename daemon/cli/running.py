@@ -60,6 +60,7 @@ def check(context: typer.Context, as_json: AsJson = False) -> None:
     for heading, lines in (
         ("Next runs", [f"{at:%a %d %b %H:%M}  {name}" for name, at in found.next_runs.items()]),
         ("These need a person's yes", found.need_a_person),
+        ("These are timed, but have no timer of their own, so they stay on while settled is down", found.without_timer),
         ("Worth a second look", found.warnings),
     ):
         if lines:

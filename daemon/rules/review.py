@@ -5,12 +5,12 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from daemon.config.house import House
+from daemon.config.house import House, matches
 from daemon.config.rules import CalendarTrigger, Rule, Schedule
 from daemon.core import kinds, steps
 from daemon.core.time import NEVER
 from daemon.rules.schedules import timetable, timetables
-from devices.contract import Refused
+from devices.contract import Device, Refused
 
 _RISKY_WORD = {"lock": "unlocked", "alarm": "disarmed", "cover": "open"}
 
@@ -18,6 +18,7 @@ _RISKY_WORD = {"lock": "unlocked", "alarm": "disarmed", "cover": "open"}
 class Review(Struct):
     next_runs: dict[str, datetime]
     need_a_person: list[str]
+    without_timer: list[str]
     warnings: list[str]
 
 
@@ -36,7 +37,28 @@ def review(house: House, wall: float) -> Review:
             warnings.append(f"devices.{name}: this policy matches no device")
     if not any(house.people[name].reach for name in house.alerts):
         warnings.append("no person under `alerts` has a `reach`, so alerts and questions reach no phone")
-    return Review(next_runs, held, warnings)
+    return Review(next_runs, held, without_timer(house), warnings)
+
+
+def without_timer(house: House) -> list[str]:
+    """Devices that are switched on for a time, and that nothing but the daemon would switch off."""
+    sets = [step for rule in house.rules.values() for step in rule.steps if isinstance(step, steps.Set)]
+    patterns = {name for step in sets if step.lasts or step.until for name in step.devices}
+    return [
+        name
+        for name, device in house.devices.items()
+        if (house.policy(name).max_on or matches(name, patterns)) and _lacks_timer(device)
+    ]
+
+
+def _lacks_timer(device: Device) -> bool:
+    if kinds.KINDS[device.kind].safe not in ("off", "closed"):
+        return False
+    on = kinds.wanted(device.kind, "on")
+    try:
+        return device.prepare("", on, 60) == device.prepare("", on, None)
+    except Refused:
+        return False
 
 
 def _held_state(house: House, name: str) -> str | None:

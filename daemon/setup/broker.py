@@ -30,13 +30,14 @@ _NOT_COMMANDS = ("/config", "/events/rpc")
 def examine(settings: BrokerSettings, command_topics: Iterable[str]) -> list[Finding]:
     known = set(command_topics)
     try:
-        retained = _retained(settings, [*known, *_USUAL])
+        found = retained(settings, [*known, *_USUAL])
     except LinkError as error:
         return [problem("mqtt", error, "Check that the broker runs, and the url, login and protocol under [mqtt].")]
-    commands = sorted(topic for topic in retained if topic in known or not topic.endswith(_NOT_COMMANDS))
+    commands = sorted(topic for topic in found if topic in known or not topic.endswith(_NOT_COMMANDS))
     findings = [ok("mqtt", f"connected to {settings.url}")]
     for topic in commands[:TOPICS_SHOWN]:
-        text = f"{quoted(retained[topic])} is retained on {topic}, so a device obeys it again whenever it reconnects"
+        command = found[topic][:200].decode(errors="replace")
+        text = f"{quoted(command)} is retained on {topic}, so a device obeys it again whenever it reconnects"
         fix = (
             f"Clear it with `mosquitto_pub -r -n -t {shlex.quote(topic)}` (add the broker's address and login), "
             "and turn off retain in the software that sent it."
@@ -47,15 +48,15 @@ def examine(settings: BrokerSettings, command_topics: Iterable[str]) -> list[Fin
     return findings if commands else [*findings, ok("retained commands", "none on the topics that we may read")]
 
 
-def _retained(settings: BrokerSettings, filters: list[str]) -> dict[str, str]:
-    retained: dict[str, str] = {}
+def retained(settings: BrokerSettings, filters: list[str]) -> dict[str, bytes]:
+    found: dict[str, bytes] = {}
     replies: list[ReasonCode | None] = []
     last_news = 0.0
 
     def receive(_client: paho.Client, _userdata: None, message: paho.MQTTMessage) -> None:
         nonlocal last_news
         if message.retain:
-            retained[message.topic], last_news = message.payload[:200].decode(errors="replace"), time.monotonic()
+            found[message.topic], last_news = bytes(message.payload), time.monotonic()
 
     client = _client(settings)
     client.on_connect = lambda _c, _u, _flags, reason, _p: replies.append(reason)
@@ -75,7 +76,7 @@ def _retained(settings: BrokerSettings, filters: list[str]) -> dict[str, str]:
         raise LinkError(f"cannot connect to {settings.url}: {error}") from None
     finally:
         client.disconnect()
-    return retained
+    return found
 
 
 def _client(settings: BrokerSettings) -> paho.Client:

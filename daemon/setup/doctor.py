@@ -13,6 +13,7 @@ from daemon.config import covers
 from daemon.config.files import ACTIONS_FOLDER, ConfigError
 from daemon.config.house import House
 from daemon.host import SystemTime
+from daemon.rules.review import without_timer
 from daemon.setup.findings import Finding, ok, problem, warning
 from daemon.setup.visit import TEST_MESSAGE, Visit
 from devices import confinement
@@ -53,6 +54,7 @@ async def examine(config: Path, status: dict[str, Any] | str, send: bool) -> Asy
     yield _optimism(house)
     for name in covers.unclassed(house):
         yield warning("covers", f"{name} has no class, so opening it needs a person", f"Add {covers.remedy(name)}.")
+    yield _timers(house)
 
 
 def _config(config: Path) -> Iterator[Finding]:
@@ -155,6 +157,17 @@ def _optimism(house: House) -> Finding:
     ]
     if not names:
         return ok("optimistic devices", "none")
-    listed = ", ".join(names[:NAMES_SHOWN]) + (f" and {len(names) - NAMES_SHOWN} more" if names[NAMES_SHOWN:] else "")
     fix = "Have each report its real state, or give it a `proof` that reads a second sensor."
-    return warning("optimistic devices", f"nothing can verify a command to {listed}", fix)
+    return warning("optimistic devices", f"nothing can verify a command to {_some(names)}", fix)
+
+
+def _timers(house: House) -> Finding:
+    # A lamp that stays on does no harm.
+    if not (names := [name for name in without_timer(house) if house.devices[name].kind != "light"]):
+        return ok("timers", "no timed switch, fan or valve lacks one of its own")
+    fix = "Where staying on would do harm, set an auto-off in the device itself, or use one that has a timer."
+    return warning("timers", f"while settled is down, nothing switches off {_some(names)}", fix)
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:NAMES_SHOWN]) + (f" and {len(names) - NAMES_SHOWN} more" if names[NAMES_SHOWN:] else "")

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Self
@@ -25,10 +26,13 @@ from devices.contract import (
     LinkError,
     Note,
     NotExecuted,
+    Refused,
     Reply,
     Up,
 )
 from devices.mqtt.connection import BrokerSettings
+from devices.mqtt.zigbee2mqtt import networks
+from devices.mqtt.zigbee2mqtt.network import Network
 from devices.spelling import spoken
 
 ANSWER_WITHIN_S = 30.0
@@ -107,7 +111,22 @@ class Visit:
         topics = [spec.get("command_topic") for spec in self.house.specs.values()]
         topics += [action.get("topic") for action in self._tables.get("actions", {}).values()]
         literal = [topic for topic in topics if topic and not templates.is_template(topic)]
-        return await asyncio.to_thread(broker.examine, settings, literal)
+        findings = await asyncio.to_thread(broker.examine, settings, literal)
+        is_connected = findings[0].level == "ok"
+        return findings + [await self._bridge(settings, it) for it in networks(self.house) if is_connected]
+
+    async def _bridge(self, settings: BrokerSettings, network: Network) -> Finding:
+        """Only its list says what a Zigbee device can do."""
+        topics = [f"{network.base_topic}/bridge/{subject}" for subject in ("info", "devices")]
+        with suppress(LinkError, Refused):
+            for topic, payload in (await asyncio.to_thread(broker.retained, settings, topics)).items():
+                for event in network.read(topic, payload, True):
+                    if isinstance(event, Inventory):
+                        self.house.take_inventory(event)
+        if network.listed:
+            return ok("zigbee2mqtt", f"{topics[1]} lists its devices")
+        fix = "Check that Zigbee2MQTT runs, its `base_topic`, and that the broker's ACL lets us read there."
+        return warning("zigbee2mqtt", f"there is no list of devices on {topics[1]}", fix)
 
     async def _open(self, name: str) -> None:
         up = asyncio.get_running_loop().create_future()

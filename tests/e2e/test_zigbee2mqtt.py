@@ -1,5 +1,6 @@
 """The real daemon and the real Zigbee2MQTT. What reached the devices over the radio is the judge."""
 
+import json
 import secrets
 from contextlib import ExitStack
 
@@ -273,3 +274,15 @@ def test_the_mains_stay_shut_when_a_crashed_bridge_replays_a_dry_sensor(bridge, 
     leak.alarm(True)
     leak.alarm(False)
     wait_for(lambda: main.on)
+
+
+def test_check_and_doctor_name_the_timed_devices_that_have_no_timer(tmp_path, broker, bridge):
+    for name, model in ("plug", models.TUYA_PLUG), ("lawn", models.GIEX_VALVE), ("untimed", models.GIEX_VALVE):
+        bridge.add(name, model)
+    bridge.add("old", models.TUYA_VALVE)
+    pump = toml("devices.pump", {"driver": "mqtt", "command_topic": "pump/go", "max_on": "1h"})
+    timed = '[rules.water]\nsteps = [{ set = ["plug", "lawn", "tap"], to = "on", for = "5m" }]'
+    house = House(tmp_path, broker, bridge.start(), TAP + pump + timed)
+    assert json.loads(house.cli("check", "--json").stdout)["without_timer"] == ["pump"]
+    findings = json.loads(house.cli("doctor", "--json").stdout)
+    assert [it["text"].partition(" off ")[2] for it in findings if it["subject"] == "timers"] == ["tap, pump, lawn"]

@@ -56,7 +56,7 @@ class Network:
         self._online, self._was_offline = True, False
         self._after_connect = self._after_home_assistant = _NEVER
         self._passed_over: set[str] = set()
-        broker.watch(f"{base_topic}/#", self._read)
+        broker.watch(f"{base_topic}/#", self.read)
         broker.watch("homeassistant/status", self._read_home_assistant)
 
     def node(self, friendly_name: str) -> Node:
@@ -82,7 +82,7 @@ class Network:
             node.cache = {}
             log.warning("passed over a payload on %s: %s", quoted(node.topic), refusal)
 
-    def _read(self, topic: str, payload: bytes, replayed: bool) -> Iterator[Event]:
+    def read(self, topic: str, payload: bytes, replayed: bool) -> Iterator[Event]:
         path = topic[len(self.base_topic) + 1 :]
         name, _, last = path.rpartition("/")
         if not payload:

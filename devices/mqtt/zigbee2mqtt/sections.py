@@ -36,6 +36,12 @@ def _network(hub: Hub, base_topic: str | None) -> Network:
     return network
 
 
+def networks(hub: Hub) -> list[Network]:
+    """One for each base topic that the config uses."""
+    broker = id(hub.section("mqtt"))
+    return [network for (of, base_topic), network in _networks.items() if of == broker and base_topic]
+
+
 class BridgeSettings(Settings):
     base_topic: Topic = DEFAULT_BASE_TOPIC
 
