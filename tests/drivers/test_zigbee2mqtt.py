@@ -287,6 +287,16 @@ async def test_a_device_that_cannot_be_asked_is_proven_by_its_own_report(bench, 
     assert peer.payloads("zigbee2mqtt/tuya/get") == []
 
 
+async def test_the_echo_for_one_output_is_not_the_report_of_another(bench, bridge):
+    board = bridge.add("board", models.TUYA_GANGS)
+    async with bench.running():
+        for board.stuck, proven in (True, set()), (True, set()), (False, {"on"}):
+            for gang in (bench.devices["board/l1"], bench.devices["board/l2"]):
+                gang.send(gang.prepare("id", ON, None))
+            await bench.settle()
+            assert bench.proven("board/l1") == bench.proven("board/l2") == proven
+
+
 async def test_where_the_bridge_never_echoes_the_one_report_is_proof_even_if_it_is_no_change(bench, bridge):
     radiator = bridge.add("radiator", models.MOES_RADIATOR)
     async with bench.running():

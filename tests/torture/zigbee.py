@@ -17,6 +17,7 @@ from tests.support.zigbee import Radio, Zigbee2Mqtt, catalog
 from tests.support.zigbee.survey import TIMED_S, Survey, parts_in, timers_on_air
 
 MODELS_A_HOUSE = 400
+FIRST_READINGS_S = 3
 CALM_S = 12  # longer than any kind's first pause, so a second send has had its chance
 TEMPERS = ("obedient", "deaf", "stuck")
 MUST_BE_NONE = (
@@ -28,8 +29,10 @@ MUST_BE_NONE = (
 )
 
 
-def step_for(name, part):
+def step_for(name, part, observed=None):
     """A change from the state that a device has out of the box."""
+    if (observed or {}).get("state") in ("on", "open") and part.kind in ("switch", "valve"):
+        return {"set": name, "to": "off"}
     settable = {feature.name: feature for feature in part.features if feature.sets}
     if part.kind == "climate":
         if "temperature" not in settable:
@@ -60,15 +63,16 @@ def statuses_once_calm(daemon, runs):
 
 
 def command_house(folder, radio, entries, temper):
-    """Yields each model with its device, its parts and how their runs ended."""
+    """Yields each model, its device and parts, how their runs ended, and whether a first question got no answer."""
     with mosquitto(folder) as broker, Peer(broker.port) as peer, Zigbee2Mqtt(radio, broker, peer) as bridge:
         devices = [bridge.add(f"d{number}", entry["identities"][0]) for number, entry in enumerate(entries)]
         bridge.start()
         listed = bridge.listed()
         with Daemon(folder, toml("mqtt", {"url": broker.url}) + "[zigbee2mqtt]\n") as daemon:
-            wait_for(lambda: daemon.get("/v1/devices"))
+            time.sleep(FIRST_READINGS_S)
             bridge.idle()
-            asked = defaultdict(dict)
+            observed = {it["name"]: it["observed"] for it in wait_for(lambda: daemon.get("/v1/devices"))}
+            asked, unread = defaultdict(dict), set()
             for device in devices:
                 parts = parts_in(listed[device.name])
                 device.deaf, device.stuck, device.reports = temper == "deaf", temper == "stuck", True
@@ -77,20 +81,31 @@ def command_house(folder, radio, entries, temper):
                     device.follows = {1: 3} if parts[0].risk else {2: 3}
                 for part in (part for part in parts if part.kind != "sensor"):
                     name = device.name if part is parts[0] else f"{device.name}/{part.label}"
-                    asked[device][daemon.ask(step_for(name, part))["id"]] = part
+                    asked[device][daemon.ask(step_for(name, part, observed[name]))["id"]] = part
+                    if part.features[0].asks and "state" not in (observed[name] or {}):
+                        unread.add(device)
             statuses = statuses_once_calm(daemon, [id for runs in asked.values() for id in runs])
         for entry, device in zip(entries, devices, strict=True):
             model, runs = entry["definition"]["model"], asked[device]
             is_itself = listed[device.name]["definition"]["model"] in (model, *entry["brands"])
-            yield model, device, list(runs.values()) if is_itself else [], [statuses[id] for id in runs]
+            yield (
+                model,
+                device,
+                list(runs.values()) if is_itself else [],
+                [statuses[id] for id in runs],
+                device in unread,
+            )
 
 
-def verdicts(temper, device, parts, statuses):
+def verdicts(temper, device, parts, statuses, is_unread):
     if not parts:  # its definition goes by something that the radio does not give it, such as its address
         yield from ["not recognised on this radio"] * (temper == "obedient")
     elif temper != "obedient":
         yield temper
-        yield from [f"{temper}, yet done"] * ("done" in statuses)
+        # The answer then only repeats the echo, just as an obedient device's does.
+        is_misfiled = temper == "stuck" and is_unread
+        verdict = "not told from obedient: the bridge misfiles its answers" if is_misfiled else f"{temper}, yet done"
+        yield from [verdict] * ("done" in statuses)
     else:
         yield temper
         wanted = ["unverified" if not any(it.reports for it in part.features) else "done" for part in parts]

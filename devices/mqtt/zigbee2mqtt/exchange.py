@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable
 from time import monotonic
+from typing import NamedTuple
 
 from devices.contract import Json
 
@@ -10,33 +11,48 @@ ECHO_WITHIN_S = 30
 ANSWER_WITHIN_S = 10
 ASK_AGAIN_AFTER_S = 1
 PROMPT_S = 0.5
-MAX_ECHOES_OWED = 32
+MAX_ECHOES_OWED = 128  # a relay board has up to 24 outputs
+
+
+class _Owed(NamedTuple):
+    values: dict[str, Json]
+    ours: bool
+    sent_at: float
 
 
 class Echoes:
-    """Values that were sent to the device, and that no message has shown yet."""
+    """Commands that were sent to the device, and that no message has shown yet."""
 
     def __init__(self) -> None:
-        self._owed: deque[tuple[str, Json, bool, float]] = deque(maxlen=MAX_ECHOES_OWED)
+        self._owed: deque[_Owed] = deque(maxlen=MAX_ECHOES_OWED)
 
-    def expect(self, key: str, value: Json, ours: bool) -> None:
-        self._owed.append((key, value, ours, monotonic()))
+    def expect(self, values: dict[str, Json], ours: bool) -> None:
+        if values:
+            self._owed.append(_Owed(values, ours, monotonic()))
 
     def values(self) -> dict[str, Json]:
-        return {key: value for key, value, _, sent_at in self._owed if monotonic() - sent_at <= ECHO_WITHIN_S}
+        return {key: value for owed in self._current() for key, value in owed.values.items()}
 
-    def take(self, payload: dict[str, Json]) -> dict[str, bool]:
-        """The properties that this payload may be echoing, and whether it was we who set each."""
-        echoed: dict[str, bool] = {}
-        for _ in range(len(self._owed)):
-            key, value, ours, sent_at = owed = self._owed.popleft()
-            if monotonic() - sent_at > ECHO_WITHIN_S:
-                continue
-            if key not in echoed and _resembles(value, payload.get(key)):
-                echoed[key] = ours  # a command accounts for one echo
-            else:
-                self._owed.append(owed)
-        return echoed
+    def take(self, payload: dict[str, Json], news: set[str]) -> dict[str, bool]:
+        """The properties that this payload may be echoing, and whether it was we who set each.
+
+        A message is the echo of one command, though it repeats the values of the others.
+        """
+        shown = [
+            (owed, keys)
+            for owed in self._current()
+            if (keys := {key for key, value in owed.values.items() if _resembles(value, payload.get(key))})
+        ]
+        if not shown:
+            return {}
+        owed, keys = min(shown, key=lambda it: news.isdisjoint(it[1]))
+        self._owed.remove(owed)
+        return dict.fromkeys(keys, owed.ours)
+
+    def _current(self) -> deque[_Owed]:
+        while self._owed and monotonic() - self._owed[0].sent_at > ECHO_WITHIN_S:
+            self._owed.popleft()
+        return self._owed
 
 
 class Questions:

@@ -120,7 +120,7 @@ class Node:
     def read_live(self, payload: Payload) -> list[Reading]:
         values, news, was_asking = self._values(payload), self._news(payload), self._questions.open
         self._forgotten -= news
-        if echoed := self._echoes.take(payload):
+        if echoed := self._echoes.take(payload, news):
             # It may as well have been the answer. But a slow device is more likely still working through its frames.
             if was_asking and (self._questions.is_fresh or (news <= _INCIDENTAL and not any(echoed.values()))):
                 self._questions.ask_again()
@@ -128,7 +128,7 @@ class Node:
         else:
             self._questions.heard()
             # With no echo before it, the value that was commanded is the device's word even if it is no change.
-            labels = dict.fromkeys(touched(values, self._reports_owed.take(payload)), "live")
+            labels = dict.fromkeys(touched(values, self._reports_owed.take(payload, news)), "live")
             labels |= self._label_report(values, news)
         repeated: Source = "retained" if self._sensors_doubted else "live"
         self.cache, self.heard_at, self._sensors_doubted = _lasting(payload), monotonic(), False
@@ -146,13 +146,11 @@ class Node:
             if self.optimistic and feature.echoed:
                 expected |= feature.shown(values, self.cache)
             elif not feature.asks:
-                for key, value in feature.shown(values, self.cache).items():
-                    self._reports_owed.expect(key, value, ours)
+                self._reports_owed.expect(feature.shown(values, self.cache), ours)
         # Only some converters echo on_time, and any bridge with `last_seen`. What looks like that echo
         # may be a person's doing, so it is checked as a stranger's command is.
         is_timed = any(key.startswith("on_time") for key in values)
-        for key, value in expected.items():
-            self._echoes.expect(key, value, ours and not is_timed)
+        self._echoes.expect(expected, ours and not is_timed)
 
     def _label_echo(self, values: dict[Feature, Json], echoed: dict[str, bool]) -> dict[Feature, Source]:
         features = self._changed(values) + touched(values, echoed)

@@ -23,6 +23,7 @@ REMOTE = model("WB01")
 
 # Tuya's data points, which cannot be asked for.
 TUYA_VALVE = model("TS0601", "_TZE200_81isopgh")
+TUYA_GANGS = model("TS0601", "_TZE200_oisqyl4o")
 TUYA_BLIND = model("TS0601", "_TZE284_zofmmt9s")
 GIEX_VALVE = model("TS0601", "_TZE200_sh1btabb")
 MOES_RADIATOR = model("TS0601", "_TZE200_b6wax7g0")
