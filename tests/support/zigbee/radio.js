@@ -4,6 +4,7 @@ const readline = require("node:readline");
 const {setTimeout: sleep, setImmediate: turn} = require("node:timers/promises");
 const {Zcl, Zdo} = require("zigbee-herdsman");
 const {Adapter} = require("zigbee-herdsman/dist/adapter/adapter");
+const {Device} = require("zigbee-herdsman/dist/controller/model");
 const {clearGlobalStore} = require("zigbee-herdsman-converters");
 const {Controller} = require("zigbee2mqtt/dist/controller");
 const settings = require("zigbee2mqtt/dist/util/settings");
@@ -90,7 +91,10 @@ class Radio extends Adapter {
         return received;
     }
 }
-Adapter.create = async (...options) => (radio = new Radio(...options));
+Adapter.create = async (...options) => {
+    Device.resetCache(); // a straggler of the last house may have filled it again
+    return (radio = new Radio(...options));
+};
 
 const calls = {
     async start() {
@@ -103,6 +107,7 @@ const calls = {
         await calls.idle();
     },
     async stop() {
+        await calls.idle();
         await controller?.stop();
         controller = radio = undefined;
     },
