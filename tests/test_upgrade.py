@@ -51,6 +51,8 @@ def keeps_marks(db, moment):
     """Only what was kept about devices may change."""
     marks = {(kind, key): body.decode() for kind, key, body in db.execute("SELECT * FROM mark")}
     for kind, key, body in moment["rows"]["mark"]:
+        if kind == "Alert" and key.startswith("device "):
+            key, body = f"device named {key[7:]}", body.replace('"key":"device ', '"key":"device named ')
         if kind != "Unaccounted" and marks.get((kind, key)) != body:
             yield f"the mark {kind} {key} is not as it was"
 
@@ -61,14 +63,34 @@ def keeps_keys(sim, moment):
             yield f"the key of run {it['run']} gave {run}"
 
 
+def state_at(moment, changes, device, at):
+    return next((state for when, state in changes[device][::-1] if when <= at), moment["gadgets"][device]["state"])
+
+
+def differences(state, other):
+    """A level counts only while the device is on, and within its tolerance."""
+    fields = state if state["state"].lower() != "off" else ["state"]
+    return [
+        it
+        for it in fields
+        if other.get(it) != state[it] and not (it == "brightness" and abs(other[it] - state[it]) < 3)
+    ]
+
+
 def ends_on_time(moment, seen):
-    """Wherever the release moved a device at a saved deadline, or at the start if that had passed."""
+    """Wherever the release moved a device at a saved deadline, or at the start if that had passed.
+
+    A `while` now keeps its level beneath a goal that names none, so that may be there sooner.
+    """
     for device, due in moment["ends"]:
         due = max(due, moment["now"] + moment["down_for"])
-        for at, state in moment["release"]["changes"][device]:
-            on_time = [it for when, it in seen["changes"][device] if abs(when - at) < ON_TIME_S]
-            if abs(at - due) < ON_TIME_S and state not in on_time:
-                yield f"{device} did not become {state} at its deadline, {due - moment['now']:.0f}s in"
+        (was, became), (ours_was, ours) = (
+            [state_at(moment, changes, device, due + side * ON_TIME_S) for side in (-1, 1)]
+            for changes in (moment["release"]["changes"], seen["changes"])
+        )
+        is_late = set(differences(became, was)) & set(differences(became, ours))
+        if is_late or ours_was["state"] == became["state"] != was["state"]:
+            yield f"{device} did not become {became} at its deadline, {due - moment['now']:.0f}s in"
 
 
 def leaves_alone(moment, seen):
@@ -90,12 +112,16 @@ def spends_a_yes(moment, seen):
 
 
 def ends_as_the_release(sim, moment, seen):
-    for what in ("paused", "answered", "steps", "orders", "diary"):
+    # The release stopped a run whose `previous` had not been read yet. Such a run now goes on.
+    entries = [step for run in sim.runs() for step in run.steps if step.text.startswith("add ") and step.attempts]
+    if not moment["release"]["diary"] <= seen["diary"] <= max(len(entries), moment["release"]["diary"]):
+        yield f"the diary has {seen['diary']} entries, not {moment['release']['diary']}"
+    for what in ("paused", "answered", "steps", "orders"):
         if seen[what] != moment["release"][what]:
             yield f"{what}: {seen[what]}, not {moment['release'][what]}"
     for when in ("while rules hold", "at rest"):
         for device, state in moment["release"][when].items():
-            if seen[when][device] != state:
+            if differences(state, seen[when][device]):
                 yield f"{when}, {device} is {seen[when][device]}, not {state}"
     if (rest := status(sim)).open_runs or rest.questions:
         yield f"at rest, {rest.open_runs} runs and {rest.questions} questions are open"

@@ -166,6 +166,7 @@ class Goal(_Intent, frozen=True, kw_only=True):
     until_true: str | None = None
     then: dict[str, Then] | None = None  # by axis
     withdrawn: tuple[Status, str] | None = None  # with what it ends as, unless it was carried out
+    spec: Json = None  # while it waits for a yes: how to reach its device if that leaves the config
     start: int | None = None  # an end: the index of the intent that it ends
     awaited: bool = False  # an end: the run goes on only after it
     before: State | None = None  # for an undo

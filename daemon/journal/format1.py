@@ -177,6 +177,8 @@ class _Conversion:
         since = start.since if start else end.since
         for name, value in end.parts.items():
             axis = self._axis(name)
+            if start and name not in start.parts and any(debt.value == value for debt in axis.debts):
+                continue  # `previous` had copied it from that one
             axis.debts += (Debt(end.ref, value, since, due, end.priority, once, is_cap, end.get("expires"), doubted),)
             self._effort(axis, end, Want("cap" if is_cap else "debt", value, end.ref, since, end.priority, once))
 

@@ -166,8 +166,6 @@ def end(axis: Axis, claim: Claim, turn: Turn, status: Status, note: str) -> None
 def remove(axis: Axis, claim: Claim, turn: Turn, released: Released) -> None:
     axis.claims = tuple([it for it in axis.claims if it.goal != claim.goal])
     turn.let_go(released)
-    if claim.then and claim.began is None:
-        turn.let_go(Released(claim.goal + 1, "cancelled", "what it was to end never began"))
 
 
 def change(axis: Axis, claim: Claim, **changes: object) -> None:

@@ -108,7 +108,7 @@ class Devices:
         commands: list[tuple[Send, Goal]] = []
         for outcome in turn.outcomes:
             if isinstance(outcome, it_says.AboutGoal):
-                results.take(outcome, managed, now)
+                results.take(outcome, state, managed, now)
                 continue
             if isinstance(outcome, it_says.Hindered):
                 hindrances.append(outcome)
@@ -130,7 +130,7 @@ class Devices:
                     own_goals.note_hand(self._admission, managed, value)
         if wake != AGAIN:
             wake = min(wake, self._hindrances.take(state, hindrances, now))
-        results.write()
+        results.finish()
         self.machines.keep(state, managed)
         for command, goal in commands:
             assert managed

@@ -21,10 +21,15 @@ log = logging.getLogger(__name__)
 def follow(ctx: Context, machines: Machines) -> Iterator[tuple[str, str]]:
     """Yields the old and the new key of each machine that now has another device, or none."""
     bound, moved = {key: name for name, key in machines.keys.items()}, {}
+    goals = [it for it in ctx.ledger.live_intents() if isinstance(it, Goal) and it.active]
+    held = {goal.address: goal for goal in goals if goal.status == "held"}
+    for address, goal in held.items():
+        if goal.spec and address not in machines.states and ctx.house.at(address) is None:
+            machines.states[address] = DeviceState(address, goal.device, spec=goal.spec)
     machines.keys.clear()
     # Where two have come to one device, the one that owes it something has it.
     for state in sorted(machines.states.values(), key=lambda state: not state.must_be_stored):
-        key, managed = state.key, _find(ctx, state)
+        key, managed = state.key, _find(ctx, state, is_needed=state.is_at_work or state.key in held)
         if managed is None or managed.device.name in machines.keys:
             if key in bound:
                 yield key, key
@@ -37,11 +42,11 @@ def follow(ctx: Context, machines: Machines) -> Iterator[tuple[str, str]]:
         machines.bind(key, managed)
         if key != state.key or bound.get(key) != managed.device.name:
             yield state.key, key
-    _relabel_goals(ctx, moved)
+    _relabel(ctx, goals, moved)
     _move_pauses(ctx)
 
 
-def _find(ctx: Context, state: DeviceState) -> Managed | None:
+def _find(ctx: Context, state: DeviceState, is_needed: bool) -> Managed | None:
     house = ctx.house
     is_only_named = state.key == by_name(state.name)  # as in a journal of format 1
     if (managed := house.at(state.key)) and not (
@@ -55,7 +60,7 @@ def _find(ctx: Context, state: DeviceState) -> Managed | None:
             and managed.device.link not in ctx.readings.links_up
         ):
             return managed
-    if state.spec is None or not (state.is_at_work and state.must_be_stored):
+    if state.spec is None or not is_needed:
         return None
     try:
         managed = house.revive(state.name, state.spec)
@@ -66,9 +71,9 @@ def _find(ctx: Context, state: DeviceState) -> Managed | None:
     return managed
 
 
-def _relabel_goals(ctx: Context, moved: dict[str, str]) -> None:
+def _relabel(ctx: Context, goals: list[Goal], moved: dict[str, str]) -> None:
     house = ctx.house
-    for goal in [it for it in ctx.ledger.live_intents() if isinstance(it, Goal) and it.active]:
+    for goal in goals:
         address = moved.get(goal.address, goal.address)
         is_right = goal.device in house.devices and house.managed(goal.device).address == address
         managed = None if is_right else house.at(address)

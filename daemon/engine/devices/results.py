@@ -8,7 +8,7 @@ from daemon.config.house import Managed
 from daemon.core import kinds
 from daemon.core.device import events as it_says
 from daemon.core.device.handling import UNREAD_ENTRANCE
-from daemon.core.device.state import Ref
+from daemon.core.device.state import DeviceState, Ref
 from daemon.core.records import RISKY_PATIENCE_S, Evidence, Goal
 from daemon.core.status import CARRIED_OUT
 from daemon.core.time import Instant
@@ -20,19 +20,29 @@ from daemon.engine.planning.sets import with_state
 from devices.contract import Refused
 from devices.spelling import spoken
 
+NEVER_BEGAN = "what it was to end never began"
+
 
 class Results:
-    """Several outcomes of a turn are often about one goal, so it is written once, by `write`."""
+    """Several outcomes of a turn are often about one goal, so it is written once, by `finish`."""
 
     def __init__(self, ctx: Context, permits: Permits) -> None:
         self._ctx, self._permits = ctx, permits
         self._changed: dict[Ref, Goal] = {}
+        self._unneeded: dict[Ref, None] = {}  # ends whose starts have gone, unless the machine has more to say of them
 
     def goal(self, ref: Ref | None) -> Goal | None:
         return None if ref is None else self._changed.get(ref) or goal_at(self._ctx, ref)
 
     def put(self, ref: Ref, goal: Goal) -> None:
         self._changed[ref] = goal
+
+    def finish(self) -> None:
+        while self._unneeded:
+            ref, _ = self._unneeded.popitem()
+            if (end := self.goal(ref)) and end.active:
+                self._changed[ref] = replace(end, active=False, status="cancelled", note=NEVER_BEGAN)
+        self.write()
 
     def write(self) -> None:
         if self._changed:
@@ -57,7 +67,7 @@ class Results:
         )
         return goal
 
-    def take(self, outcome: it_says.AboutGoal, managed: Managed | None, now: Instant) -> None:
+    def take(self, outcome: it_says.AboutGoal, state: DeviceState, managed: Managed | None, now: Instant) -> None:
         ref = outcome.goal
         if (goal := self.goal(ref)) is None:
             return
@@ -66,6 +76,8 @@ class Results:
                 goal = self._done(ref, goal, outcome, now)
             case it_says.Released():
                 goal = self._released(goal, outcome)
+                if goal.then and not state.mentions(ref + 1) and (end := self.goal(ref + 1)) and end.active:
+                    self._unneeded[ref + 1] = None
             case it_says.Began(_, before):
                 goal = replace(goal, before=before or None)
             case it_says.Owed():

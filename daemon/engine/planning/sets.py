@@ -182,4 +182,5 @@ def _judged(draft: Draft, planned: Goal, permits: Permits) -> Goal:
     if is_met(permit) or planned.is_owed:
         return replace(planned, permit=permit)
     until = None if planned.lasts else planned.until  # it counts from the yes
-    return replace(planned, status="held", permit=permit, until=until, once=planned.once or not planned.safe)
+    once, spec = planned.once or not planned.safe, draft.ctx.house.spec(planned.device)
+    return replace(planned, status="held", permit=permit, until=until, once=once, spec=spec)
