@@ -1,13 +1,15 @@
 """An MQTT broker with one persistent session. The daemon's real link runs on it."""
 
 import asyncio
+import math
 from collections import deque
+from contextlib import suppress
 from types import SimpleNamespace
 
 from paho.mqtt.client import topic_matches_sub
 
 from devices import payloads
-from devices.contract import Executed, LinkError, NotExecuted
+from devices.contract import Executed, LinkError, NotExecuted, Refused
 
 LATENCY_S = 0.002
 
@@ -16,9 +18,23 @@ class Broker:
     def __init__(self, world):
         self.world, self.up = world, True
         self.retained, self.handlers = {}, {}
-        self.connection = None
+        self.arrivals = {}  # by topic: who is to know that a message has reached the daemon
+        self.gaps = [[world.now, math.inf]]  # when the daemon was not connected
+        self._connection = None
         self._filters = None  # None while there is no session
         self._unacknowledged, self._queued, self._packet_id = {}, deque(), 0
+
+    @property
+    def connection(self):
+        return self._connection
+
+    @connection.setter
+    def connection(self, connection):
+        if self._connection:
+            self.gaps.append([self.world.now, math.inf])
+        if connection:
+            self.gaps[-1][1] = self.world.now
+        self._connection = connection
 
     def publish(self, topic, payload, qos=0, retain=False):
         """Returns whether the broker took it."""
@@ -154,4 +170,7 @@ class Connection:
 
     def arrive(self, message):
         if self._is_open:
+            if note := self._broker.arrivals.get(message.topic):
+                with suppress(Refused):  # junk is no report
+                    note(payloads.parse(message.payload), message.retain)
             self._loop.call_soon(lambda: self._is_open and self._receive(message))

@@ -77,8 +77,8 @@ class Sim:
 
     # The house.
 
-    def gadget(self, name, kind="switch", state=None, **options):
-        gadget = self.gadgets[name] = Gadget(self.broker, name, kind, state, **options)
+    def gadget(self, name, kind="switch", state=None, make=Gadget, **options):
+        gadget = self.gadgets[name] = make(self.broker, name, kind, state, **options)
         self.tables["devices"][name] = gadget.table | self.tables["devices"].get(name, {})
         return gadget
 

@@ -19,7 +19,7 @@ def _empty_journal():
 class Store:
     def __init__(self, world):
         self.lag, self.full = 0.002, False
-        self.commits = 0
+        self.commits = self.rows = 0
         self._faults = world.faults
         self._db = sqlite3.connect(":memory:", isolation_level=None)
         self._db.deserialize(_empty_journal())
@@ -50,5 +50,6 @@ class Store:
         self._faults.crash_point("before_commit")
         self.apply(batch)
         self.commits += 1
+        self.rows += len(batch)
         self._faults.crash_point("after_commit")
         done(None)

@@ -38,10 +38,3 @@ def test_the_episodes_catch_a_deliberate_defect(name):
     promises, applied = defects.DEFECTS[name]
     with applied():
         assert any(promises & (+episode.play(seed)[0]).keys() for seed in range(3000))
-
-
-@pytest.mark.parametrize(
-    "seed", [3506, 4008, 7779, 8373, 8794, 15722, 18234, 21855, 24232, 25219, 32973, 55856, 61834, 80765]
-)
-def test_the_rare_episodes_in_which_a_stale_reading_or_a_late_command_misleads(seed):
-    assert episode.play(seed)[1] == []

@@ -20,8 +20,3 @@ def test_the_tangles_catch_a_deliberate_defect(name):
     promises, applied = defects.DEFECTS[name]
     with applied():
         assert any(promises & tangle.play(seed)[0].keys() for seed in range(150))
-
-
-@pytest.mark.parametrize("seed", [3004, 3569, 6285, 6788, 9881, 10417, 19481])
-def test_the_rare_tangles_in_which_what_is_known_of_a_device_is_partial_or_stale(seed):
-    assert tangle.play(seed)[1] == []

@@ -1,0 +1,84 @@
+"""A device is its address. Its name is a label, which only a `while` follows."""
+
+import pytest
+
+from devices.contract import Refused
+from tests.cases.props import holding, turn
+from tests.sim.sim import HOUR, MINUTE
+
+
+def rename(sim, **new_names):
+    sim.tables["devices"] = {new_names.get(name, name): table for name, table in sim.tables["devices"].items()}
+    sim.down(1, settle=1)
+
+
+@pytest.mark.parametrize("lost", [0, 1, 2])
+def test_an_end_follows_its_valve_when_two_names_are_swapped(sim, lost):
+    lawn, beds = sim.gadget("lawn"), sim.gadget("beds")
+    run = sim.start().ask({"set": "lawn", "to": "on", "for": "5m"}, wait=MINUTE)
+    rename(sim, lawn="beds", beds="lawn")
+    sim.faults.script("command", *["lost"] * lost)
+    sim.run(10 * MINUTE)
+    assert (lawn.word, beds.sent, sim.status(run)) == ("OFF", [], "done")
+
+
+def test_max_on_goes_on_counting_through_a_rename(sim):
+    heater = sim.gadget("heater", max_on="20m")
+    turn(sim.start(), heater, "ON", wait=15 * MINUTE)
+    rename(sim, heater="rail")
+    sim.run(6 * MINUTE)
+    assert heater.word == "OFF"
+
+
+def test_a_late_command_is_taken_back_after_a_rename(sim):
+    valve = sim.gadget("valve")
+    sim.start().faults.script("command", 100)
+    sim.ask({"set": "valve", "to": "on", "for": "1s"}, wait=30)
+    rename(sim, valve="tap")
+    sim.run(10 * MINUTE)
+    assert [state["state"] for _, state in valve.past] == ["OFF", "ON", "OFF"]
+
+
+@pytest.mark.parametrize("names", [{"pump": "well"}, {"pump": "well", "fan": "pump"}], ids=["renamed", "name reused"])
+def test_a_pause_follows_its_device(sim, names):
+    pump, fan = sim.gadget("pump"), sim.gadget("fan")
+    sim.start().control("pause", "pump", None)
+    rename(sim, **names)
+    with pytest.raises(Refused, match="well is paused"):
+        sim.ask({"set": "well", "to": "on"})
+    sim.ask({"set": names.get("fan", "fan"), "to": "on"})
+    assert (pump.word, fan.word) == ("OFF", "ON")
+    sim.control("unpause", "well")
+    sim.ask({"set": "well", "to": "on"})
+    assert pump.word == "ON"
+
+
+@pytest.mark.parametrize("names", [{"front": "porch"}, {"front": "back", "back": "front"}], ids=["renamed", "swapped"])
+def test_a_yes_is_for_the_door_that_was_asked_about(sim, names):
+    front, back = sim.gadget("front", "lock"), sim.gadget("back", "lock")
+    run = sim.start().ask({"set": "front", "to": "unlocked"})
+    rename(sim, **names)
+    sim.answer("approve", wait=MINUTE)
+    assert (front.words, back.words, sim.status(run)) == (["UNLOCK"], [], "done")
+
+
+@pytest.mark.parametrize("names", [{"old": "spare", "new": "old"}, {"old": "new", "new": "old"}], ids=str)
+def test_a_while_whose_name_is_pointed_elsewhere_ends_here_and_begins_there(sim, names):
+    old, new = sim.gadget("old"), sim.gadget("new")
+    cold = holding(sim, "heat", {"set": "old", "to": "on"})
+    turn(sim.start(), cold, "yes")
+    rename(sim, **names)
+    sim.run(MINUTE)
+    assert (old.word, new.word) == ("OFF", "ON")
+    turn(sim, cold, "no", wait=HOUR)
+    assert (old.words, new.words) == (["ON", "OFF"], ["ON", "OFF"])
+
+
+def test_a_device_that_leaves_its_name_to_another_still_gets_its_end(sim):
+    old, new = sim.gadget("valve"), sim.gadget("spare")
+    sim.start().ask({"set": "valve", "to": "on", "for": "5m"}, wait=MINUTE)
+    del sim.tables["devices"]["valve"]
+    rename(sim, spare="valve")
+    sim.faults.script("command", "lost")
+    sim.run(10 * MINUTE)
+    assert (old.word, new.sent) == ("OFF", [])
