@@ -1,14 +1,15 @@
 """One seeded episode: a household's requests under faults, then calm, then a verdict from the world's ledgers."""
 
-from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 from random import Random
 
 from daemon.core.records import Caller
 from devices.contract import Refused
-from tests.sim import shop
+from tests.sim import assortment, shop
+from tests.sim.household import Household
 from tests.sim.mishaps import Mishaps
+from tests.sim.promises import MAX_ON_S
 from tests.sim.sim import ANA, HOUR, MINUTE, Sim
 from tests.sim.verdict import judge
 
@@ -84,15 +85,13 @@ def plan(seed):
 class Episode:
     def __init__(self, sim, seed):
         self.sim, self.dice, self.wishes = sim, Random(seed), plan(seed)
-        self.unlock_approvals, self.asked, self.calm_after = 0, Counter(), None
+        self.calm_after = None
         self._decided = set()
         for name, kind in (("valve", "switch"), ("heater", "switch"), ("lamp", "light")):
-            has_will = self.dice.random() < 0.5
-            quiet = has_will and self.dice.random() < 0.3
-            sim.gadget(name, kind, has_will=has_will, silent_when_same=quiet, retains=quiet or self.dice.random() < 0.5)
-        sim.gadget("door", "lock", relocks_after=20)
+            assortment.draw(sim, self.dice, name, kind)
+        assortment.draw(sim, self.dice, "door", "lock", relocks_after=20)
         sim.configure({"actions": ACTIONS, "devices": {"heater": {"max_on": "20m"}}}).configure(RULES)
-        self.mishaps = Mishaps(sim, self.dice)
+        self.mishaps, self.household = Mishaps(sim, self.dice), Household(sim)
 
     def play(self):
         sim, dice = self.sim, self.dice
@@ -101,6 +100,7 @@ class Episode:
         for wish in self.wishes:
             if dice.random() < 0.1:  # at the worst moments, more often than chance would have it
                 sim.faults.script(dice.choice(CRASH_POINTS), "crash")
+            self.household.moves.append(sim.now)
             getattr(self, f"_{wish.kind}")(wish)
             self._pass(dice.choice([0.01, 1, 20, 150]))
             if dice.random() < 0.4:
@@ -183,7 +183,8 @@ class Episode:
                 continue
             self._decided.add(push.note.thread)
             approves = "still in doubt" not in push.text and (always or self.dice.random() < 0.8)
-            self.unlock_approvals += approves and "unlocked" in push.text
+            if approves and "unlocked" in push.text:
+                self.household.answered("door", "approve")
             for wish in self.wishes:
                 wish.approvals += approves and f'"{wish.item}"' in push.text
             for _ in range(self.dice.choice([1, 1, 2])):
@@ -208,7 +209,9 @@ class Episode:
             if not working and sim.broker.connection and all(gadget.online for gadget in sim.gadgets.values()):
                 self.calm_after = sim.now - began
                 break
-        sim.run(250)  # for the last late command to land
+        sim.run(10 * MINUTE)  # for the last late command to land, and be taken back
+        if sim.gadgets["heater"].word == "ON":
+            sim.run(MAX_ON_S + 10 * MINUTE)
 
 
 def play(seed, orders_only=False):

@@ -31,7 +31,7 @@ class Mishaps:
     def _device_outage(self):
         self.sim.faults.happened["device", "away"] += 1
         gadget = self.dice.choice(list(self.sim.gadgets.values()))
-        gadget.go_offline()
+        self.dice.choice([gadget.go_offline, gadget.lose_power])()
         self.sim.world.later(self.dice.choice([5, 400]), self._bring_back, gadget)
 
     def _bring_back(self, gadget):

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import tomllib
 from contextlib import ExitStack, suppress
 from datetime import datetime
@@ -48,6 +49,7 @@ class Sim:
         self.broker, self.shop = Broker(self.world), Shop(self.world)
         self.phones, self.diary = services.Phones(self.world), services.Diary()
         self.gadgets, self.lives, self.log = {}, 0, _Log()
+        self.lifetimes = []
         self.app = self.desk = self.loop = None
         self.after_crash = lambda: self.down(1)
         self.tables = {
@@ -117,6 +119,7 @@ class Sim:
 
     def start(self, settle=1):
         self.lives += 1
+        self.lifetimes.append([self.now, math.inf])
         self.loop = VirtualLoop(self.world)
         self.loop.call_soon(self._assemble)
         self.run(settle)
@@ -126,6 +129,7 @@ class Sim:
         if self.loop:
             self.broker.connection = self.phones.listener = None
             self.loop.die()
+            self.lifetimes[-1][1] = self.now
             self.app = self.desk = self.loop = None
 
     def down(self, length, reboot=False, error=0, sync_after=None, settle=0):

@@ -3,13 +3,14 @@
 An episode asks whether one request survives its faults. A tangle asks what must hold whatever was asked.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from contextlib import suppress
 from random import Random
 
 from daemon.core.records import Goal
 from devices.contract import Refused
-from tests.sim import episode, invariants
+from tests.sim import assortment, episode, invariants
+from tests.sim.household import Household
 from tests.sim.mishaps import Mishaps
 from tests.sim.sim import HOUR, MINUTE, Sim
 
@@ -69,16 +70,16 @@ class Tangle:
     def __init__(self, sim, seed):
         self.sim, self.dice = sim, Random(f"tangle {seed}")
         self.runs, self.called_off, self.story = [], [], []
-        self.grants = defaultdict(list)  # when somebody said yes, by device or by intent
-        self.backup, self.restored, self.edited = None, False, False
+        self.retries, self.backup = Counter(), None  # how often a person has had each action tried again
         for name, kind in (("valve", "switch"), ("heater", "switch"), ("lamp", "light"), ("garage", "cover")):
-            sim.gadget(name, kind, has_will=self.dice.random() < 0.5, retains=self.dice.random() < 0.5)
-        sim.gadget("thermostat", "climate", dict(invariants.HEATING), has_will=self.dice.random() < 0.5)
-        sim.gadget("door", "lock", relocks_after=self.dice.choice([None, 20]))
+            assortment.draw(sim, self.dice, name, kind)
+        assortment.draw(sim, self.dice, "thermostat", "climate", {"state": "heat", "temperature": 21})
+        assortment.draw(sim, self.dice, "door", "lock", relocks_after=self.dice.choice([None, 20]))
         for name in SENSORS:
             sim.gadget(name, "sensor", "no", has_will=True)
         self.config = sim.configure({"actions": episode.ACTIONS}).configure(RULES).tables
-        self.mishaps = Mishaps(sim, self.dice)
+        self.mishaps, self.household = Mishaps(sim, self.dice), Household(sim)
+        self._note(*(f"\n{it.name}: {it.table} {it.behaviours}" for it in sim.gadgets.values() if it.kind != "sensor"))
 
     def play(self):
         """Yields each broken promise, with a line about it."""
@@ -93,7 +94,7 @@ class Tangle:
         sim.faults.calm({})
         sim.run(500)
         if sim.tables is not self.config:
-            sim.tables = self.config
+            self._use(self.config)
             sim.down(0.5, settle=1)
         for gadget in sim.gadgets.values():
             gadget.report()  # what it said while the broker was down is lost
@@ -102,13 +103,19 @@ class Tangle:
         yield from invariants.of_standing_goals(self)
         for name in SENSORS:
             sim.gadgets[name].become("no")
+        self._note("all clear")
         self._rest()
         yield from invariants.at_rest(self)
 
+    def _use(self, tables):
+        self.sim.tables = tables
+        self.household.configured(tables["devices"])
+
     def _note(self, *what):
+        self.household.moves.append(self.sim.now)
         self.story.append(f"{self.sim.world.elapsed:9.2f} {' '.join(map(str, what))}")
 
-    # Nobody ever wants the valve or the lamp on for good, so both must end off, and the thermostat as it began.
+    # Nobody ever asks for the valve or the lamp to be on for good, so what is only lent can be told at the end.
 
     def _step(self):
         dice = self.dice
@@ -118,7 +125,8 @@ class Tangle:
             {"set": dice.choice(["valve", "lamp", "heater"]), "to": "off", **dice.choice([{}, length])},
             {"set": "lamp", "to": dice.randint(2, 100), **length},
             {"set": "heater", "to": "on"},
-            {"set": "thermostat", "to": dice.choice([24, "off", {"state": "cool", "temperature": 19}]), **length},
+            {"set": "thermostat", "to": dice.choice([24, 22.4, "off", {"state": "cool", "temperature": 19}]), **length},
+            {"set": "thermostat", **dice.choice([{"to": 23}, {"to": 15, "then": 30, "confirm": True, **length}])},
             {"set": "door", "to": dice.choice(["locked", "unlocked"]), **dice.choice([{}, length])},
             {"set": "garage", "to": dice.choice(["open", "closed"]), **dice.choice([{}, length])},
             {"do": dice.choice(episode.ORDERING), "with": {"item": dice.choice(["salt", "pellets"])}},
@@ -130,6 +138,9 @@ class Tangle:
     def _request(self):
         steps = [self._step() for _ in range(self.dice.choice([1, 1, 2, 4]))]
         self._note("request", steps)
+        for step in steps:
+            if step.get("set") in ("thermostat", "door", "garage") and "for" not in step:
+                self.household.given[step["set"]].append({"temperature" if step["to"] == 23 else "state": step["to"]})
         self.runs.append(self.sim.request({"steps": steps}))
 
     def _trigger(self):
@@ -144,8 +155,12 @@ class Tangle:
     def _say(self, question, answer):
         self._note("answer", question.id, answer, question.text)
         intent = self.sim.app.ctx.ledger.live(question.run, question.intent)
-        if answer == "retry" or (answer == "approve" and isinstance(intent, Goal)):
-            self.grants[getattr(intent, "device", intent.id)].append(self.sim.now)
+        if isinstance(intent, Goal):
+            self.household.answered(intent.device, answer, intent.id)
+            if answer == "approve" and intent.state == {"temperature": 15}:
+                self.household.given["thermostat"].append({"temperature": 30})
+        elif answer == "retry":
+            self.retries[intent.id] += 1
         self.sim.answer(answer, question=question, wait=0)
 
     def _control(self):
@@ -167,10 +182,10 @@ class Tangle:
     def _by_hand(self):
         name, word = self.dice.choice([
             ("valve", "OFF"), ("lamp", "OFF"), ("heater", "ON"), ("heater", "OFF"), ("door", "LOCKED"),
-            ("garage", "CLOSED"),
+            ("garage", "CLOSED"), ("thermostat", {"temperature": 20}), ("lamp", {"brightness": 10}),
         ])  # fmt: skip
         self._note("by hand", name, word)
-        self.sim.gadgets[name].become(word)
+        self.household.by_hand(self.sim.gadgets[name], word)
 
     def _edit(self):
         """The config loses some of its rules, actions and devices, or gets them back."""
@@ -185,18 +200,18 @@ class Tangle:
                 for group in ("devices", "actions")
             }  # fmt: skip
         self._note("config", *(list(tables[group]) for group in ("rules", "devices", "actions")))
-        self.sim.tables, self.edited = tables, True
+        self._use(tables)
         self.sim.down(0.5, settle=0.001)
 
     def _back_up(self):
         if self.backup is None:
             self._note("backup")
-            self.backup = self.sim.store.backup()
+            self.backup = self.sim.now, self.sim.store.backup()
         elif self.dice.random() < 0.5:
             self._note("restore")
-            self.restored = self.edited = True
+            self.household.restores.append((self.backup[0], self.sim.now))
             self.sim.kill()
-            self.sim.store.restore(self.backup)
+            self.sim.store.restore(self.backup[1])
             self.sim.down(MINUTE, settle=0.001)
 
     def _rest(self):
@@ -219,5 +234,5 @@ def play(seed):
         tangle = Tangle(sim, seed)
         broken = list(tangle.play())
         counts = Counter(promise for promise, _ in broken)
-        counts.update(tangles=1, moves=len(tangle.story), faults=sum(sim.faults.happened.values()))
+        counts.update(tangles=1, moves=len(tangle.story) - 1, faults=sum(sim.faults.happened.values()))
         return counts, [f"{promise}: {detail}" for promise, detail in broken], tangle.story

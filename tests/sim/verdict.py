@@ -2,11 +2,14 @@
 
 from collections import Counter
 
-from daemon.core.records import Action, Goal
-from daemon.core.time import SPAN, Boot
+from daemon.core.records import Action
+from tests.sim import promises
 from tests.sim.sim import ANA, HOUR
 
-BROKEN_PROMISES = ("duplicates", "unapproved", "lost ends", "false done", "missing work", "needless questions", "stuck")
+BROKEN_PROMISES = (
+    "duplicates", "unapproved", "lost ends", "false done", "missing work", "fights", "over budget",
+    "needless questions", "stuck",
+)  # fmt: skip
 # After these, no contract can settle the matter alone: the receiver contradicts itself, or refuses the retry.
 _UNPROVABLE = {"did_nothing", "half_batch"}
 _UNPROVABLE_BY_KEY_ALONE = _UNPROVABLE | {"500_before", "500_after", "401"}
@@ -22,7 +25,8 @@ def judge(episode):
     entries = sim.desk.history(ANA, None, 10_000, unlisted=True)
     asked = {entry.intents[it.intent].id for entry in entries for it in entry.questions if it.kind == "outcome"}
     intents = [intent for entry in entries if not entry.run.is_notice for intent in entry.intents]
-    _judge_devices(episode, [it for it in intents if isinstance(it, Goal)], broken)
+    for promise, detail in promises.of_devices(episode.household, entries):
+        broken(promise, detail)
     for wish in episode.wishes:
         _judge_wish(episode, wish, [it for it in intents if isinstance(it, Action)], asked, counts, broken)
     if sim.shop.placed("changed"):
@@ -39,33 +43,6 @@ def judge(episode):
     counts["sends"] = sum(len(intent.attempts) for intent in intents)
     counts["faults"] = sum(sim.faults.happened.values())
     return counts, faults, episode.calm_after
-
-
-def _judge_devices(episode, goals, broken):
-    gadgets = episode.sim.gadgets
-    for name in ("valve", "heater", "lamp"):
-        if gadgets[name].word != "OFF":
-            broken("lost ends", f"{name} is still on")
-    if (unlocks := gadgets["door"].words.count("UNLOCK")) > episode.unlock_approvals:
-        broken("unapproved", f"{unlocks} unlocks for {episode.unlock_approvals} approvals")
-    for goal in never_so(episode.sim, goals):
-        broken("false done", f"{goal.id}: {goal.device} was never {goal.state}")
-
-
-def never_so(sim, goals):
-    """The goals that claim a reading, though their device was never in that state."""
-    gadgets, time = sim.gadgets, sim.app.ctx.clock.time
-    dated = {boot.number for boot in sim.app.ctx.ledger.marks(Boot).values() if boot.synchronised}
-    for goal in goals:
-        if goal.status != "done" or not goal.evidence or goal.evidence.kind == "person":
-            continue
-        past, is_dated = gadgets[goal.device].past, {round(at / SPAN) for at in (goal.at, goal.evidence.at)} <= dated
-        start, end = (time.wall(goal.at) - 1, time.wall(goal.evidence.at)) if is_dated else (0, float("inf"))
-        ends = [at for at, _ in past[1:]] + [float("inf")]
-        states = [state for (at, state), until in zip(past, ends, strict=True) if at <= end + 0.01 and until >= start]
-        field, value = next(iter(goal.state.items()))
-        if not any(str(state[field]).lower() == str(value) for state in states):
-            yield goal
 
 
 def _judge_wish(episode, wish, actions, asked, counts, broken):

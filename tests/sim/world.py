@@ -90,6 +90,7 @@ class Machine:
         self._world, self._boots = world, 1
         self._booted = world.elapsed - 3600
         self.error, self._synchronised = 0.0, True
+        self.undated = []  # the spells from a boot with no clock until it was to be set
 
     def reboot(self, error=0.0, sync_after=None):
         """With `sync_after`, the clock is `error` seconds out until then."""
@@ -97,6 +98,7 @@ class Machine:
         self._booted = self._world.elapsed - 15
         self.error, self._synchronised = error, sync_after is None
         if sync_after is not None:
+            self.undated.append((self._world.now, self._world.now + sync_after))
             self._world.later(sync_after, self._synchronise, self._boots)
 
     def _synchronise(self, boot):
