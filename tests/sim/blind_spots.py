@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from tests.sim.gadgets import Command
 
-COMMIT_S = 0.01  # what was heard just before a crash was never written
+COMMIT_S = 10  # what was heard this shortly before a crash may never have been written
+SETTLE_S = 5
 TOLERANCE = {"brightness": 2.5, "position": 3, "temperature": 0.3}
 
 
@@ -48,7 +49,8 @@ def blind_spots(household, gadget):
             if is_like and is_out and change.at <= lands_by(command):
                 yield BlindSpot(change.at, change.at, change.fields)
         # Something happens of which nobody could hear, until the device can be asked again.
-        if heard_at > change.at + 0.1 or household.has_gap(gadget, change.at, heard_at + COMMIT_S):
+        since = change.at - SETTLE_S * (change.cause == "revert")  # only its nearness to a command marks a revert
+        if heard_at > change.at + 0.1 or household.has_gap(gadget, since, heard_at + COMMIT_S):
             can_ask = household.in_reach(gadget, change.at) if gadget.answers_queries and not is_slow else heard_at
             yield BlindSpot(change.at, min(heard_at, can_ask), change.fields)
 

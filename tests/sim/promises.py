@@ -23,7 +23,8 @@ def of_devices(household, entries, permission_s=math.inf):
         if gadget.kind == "sensor":
             continue
         spots, own = list(blind_spots(household, gadget)), [goal for goal in goals if goal.device == gadget.name]
-        yield from _nothing_lent_remains(household, gadget, spots)
+        if not (gadget.kind == "cover" and _has_had_its_one_close(household, gadget, entries)):
+            yield from _nothing_lent_remains(household, gadget, spots)
         yield from _one_yes_is_one_command(household, gadget, own, permission_s)
         yield from budget.overspent(household, gadget)
         for goal in never_so(sim, gadget, own, spots):
@@ -46,7 +47,7 @@ def _nothing_lent_remains(household, gadget, spots):
         return
     given = [change.fields for change in gadget.changes if change.cause in ("person", "power")]
     given += [*household.given[gadget.name], *(spot.fields for spot in spots)]
-    if None in given or (gadget.kind == "cover" and _has_had_its_one_close(household, gadget)):
+    if None in given:
         return
     shown = {"state": "OFF"} if gadget.word == "OFF" else gadget.state  # a dark lamp has no brightness
     for name, value in shown.items():
@@ -54,11 +55,13 @@ def _nothing_lent_remains(household, gadget, spots):
             yield "lost ends", f"{gadget.name} is left at {name} {value}"
 
 
-def _has_had_its_one_close(household, gadget):
+def _has_had_its_one_close(household, gadget, entries):
     """An entrance is owed one command, not a result; or a question, which a person may answer as they like."""
     opened = max((command.at for command in gadget.sent if command.word == "OPEN"), default=0)
-    asked = any(answer.at >= opened and not answer.is_yes for answer in household.answers[gadget.name])
-    return asked or gadget.words[-1:] == ["CLOSE"]
+    said_no = any(answer.at >= opened and not answer.is_yes for answer in household.answers[gadget.name])
+    asked = [entry.intents[question.intent] for entry in entries for question in entry.questions if not question.answer]
+    ignored = any(isinstance(it, Goal) and it.device == gadget.name and it.role == "end" for it in asked)
+    return said_no or ignored or gadget.words[-1:] == ["CLOSE"]
 
 
 def _one_yes_is_one_command(household, gadget, goals, permission_s):
@@ -95,7 +98,11 @@ def _never_told_what_it_reads(household, gadget):
     for command in gadget.sent:
         reading = next((it for it in reversed(gadget.reports) if it.at < command.at - 0.01), None)
         is_current = reading and not (reading.replayed or household.has_gap(gadget, reading.at, command.at))
-        if is_current and agrees(command.result, reading.state):
+        if not (is_current and agrees(command.result, reading.state)):
+            continue
+        # Once it has left us without an answer, a person may decide in its place.
+        silent = min(at for at in (*gadget.queries, *(it.at for it in gadget.sent)) if at > reading.at)
+        if not any(it.is_yes and silent < it.at <= command.at for it in household.answers[gadget.name]):
             yield "unapproved", f"{gadget.name} was sent {command.word}, though it read so"
 
 

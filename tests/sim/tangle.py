@@ -157,7 +157,10 @@ class Tangle:
         intent = self.sim.app.ctx.ledger.live(question.run, question.intent)
         if isinstance(intent, Goal):
             self.household.answered(intent.device, answer, intent.id)
-            if answer == "approve" and intent.state == {"temperature": 15}:
+            is_for_good = intent.role == "end" or self.sim.view(question.id.rpartition("-")[0]).undoes
+            if answer == "approve" and is_for_good:
+                self.household.given[intent.device].append(intent.state)
+            elif answer == "approve" and intent.state == {"temperature": 15}:
                 self.household.given["thermostat"].append({"temperature": 30})
         elif answer == "retry":
             self.retries[intent.id] += 1
@@ -184,8 +187,9 @@ class Tangle:
             ("valve", "OFF"), ("lamp", "OFF"), ("heater", "ON"), ("heater", "OFF"), ("door", "LOCKED"),
             ("garage", "CLOSED"), ("thermostat", {"temperature": 20}), ("lamp", {"brightness": 10}),
         ])  # fmt: skip
-        self._note("by hand", name, word)
-        self.household.by_hand(self.sim.gadgets[name], word)
+        if self.sim.gadgets[name].word != "OFF" or isinstance(word, str):  # nobody dims a dark lamp
+            self._note("by hand", name, word)
+            self.household.by_hand(self.sim.gadgets[name], word)
 
     def _edit(self):
         """The config loses some of its rules, actions and devices, or gets them back."""

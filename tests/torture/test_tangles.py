@@ -20,3 +20,19 @@ def test_the_tangles_catch_a_deliberate_defect(name):
     promises, applied = defects.DEFECTS[name]
     with applied():
         assert any(promises & tangle.play(seed)[0].keys() for seed in range(150))
+
+
+@pytest.mark.parametrize(
+    ("sound", "unsound", "finding"),
+    [
+        ('manual_for = "30m"', 'on_manual = "enforce"', "fights"),
+        ('max_on = "20m"', 'max_on = "40m"', "outlasted its `max_on`"),
+        ("[devices.door]", "[devices.door]\nconfirm = false", "with no yes"),
+        ('set = "thermostat", to = 17', 'set = "thermostat", to = 17, then = "keep"', "is left at temperature 17"),
+        ('manual_for = "30m"', "tolerance = 30", "was never"),
+        ("priority = 100", "priority = -1", "flood holds"),
+    ],
+)
+def test_the_verdict_notices_a_house_that_is_set_up_to_break_a_promise(monkeypatch, sound, unsound, finding):
+    monkeypatch.setattr(tangle, "RULES", tangle.RULES.replace(sound, unsound))
+    assert any(finding in line for seed in range(150) for line in tangle.play(seed)[1])
