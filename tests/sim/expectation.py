@@ -55,7 +55,7 @@ class Field:
         }
 
     def by_hand(self, value):
-        self.outcomes = {_by_a_person(it._replace(value=value)) for it in self.outcomes}
+        self.outcomes = {left for it in self.outcomes for left in self._changed(it._replace(value=value))}
 
     def values(self, now, may_wait):
         """All that it may be by now. With `may_wait`, the device is off and this is a level."""
@@ -63,11 +63,19 @@ class Field:
         if may_wait:
             outcomes |= self.outcomes
             outcomes |= {it._replace(owed=()) for it in outcomes if self._is_forgotten}
-        self.outcomes, self._newest = {left for it in outcomes for left in _given_up(it)}, None
+        self.outcomes, self._newest = {left for it in outcomes for left in _given_up(it, self._risky)}, None
         return {it.value for it in self.outcomes}
 
     def shows(self, value):
         self.outcomes = {it for it in self.outcomes if it.value == value}
+
+    def _changed(self, it):
+        yield _by_a_person(it)
+        best = _best(it)
+        if best and best not in it.begun:  # it has yet to have its turn
+            yield it
+        elif best and best.rule is None and it.value == self._safe:  # a timed goal is cut short
+            yield _by_a_person(it._replace(leases=it.leases - {best}))
 
     def _settled(self, it, now):
         best = _best(it)
@@ -110,11 +118,11 @@ def _by_a_person(outcome):
     return outcome._replace(hand=(best, outcome.value)) if best and best.priority <= 0 else outcome
 
 
-def _given_up(outcome):
-    """A `set` that has had to wait may have expired."""
+def _given_up(outcome, risky):
+    """A `set` that has had to wait may have expired, and so may a yes."""
     yield outcome
     for lease in outcome.leases - outcome.begun:
-        if lease.rule is None:
+        if lease.rule is None or lease.value == risky:
             left = outcome._replace(leases=outcome.leases - {lease})
             yield left
             yield left._replace(
