@@ -4,6 +4,7 @@ from tests.sim import tangle
 from tests.torture import defects
 
 SLICE = 75
+KEEP_SHUT = '[rules.shut]\nwhile = "true"\nsteps = [{ set = "valve", to = "off" }]'
 
 
 @pytest.mark.parametrize("first", range(0, 2 * SLICE, SLICE))
@@ -25,12 +26,12 @@ def test_the_tangles_catch_a_deliberate_defect(name):
 @pytest.mark.parametrize(
     ("sound", "unsound", "finding"),
     [
-        ('manual_for = "30m"', 'on_manual = "enforce"', "fights"),
+        ('manual_for = "30m"', f'on_manual = "enforce"\n{KEEP_SHUT}', "fights"),
         ('max_on = "20m"', 'max_on = "40m"', "outlasted its `max_on`"),
         ("[devices.door]", "[devices.door]\nconfirm = false", "with no yes"),
         ('set = "thermostat", to = 17', 'set = "thermostat", to = 17, then = "keep"', "is left at temperature 17"),
         ('manual_for = "30m"', "tolerance = 30", "was never"),
-        ("priority = 100", "priority = -1", "flood holds"),
+        ("to = 60", "to = 90", "porch holds"),
     ],
 )
 def test_the_verdict_notices_a_house_that_is_set_up_to_break_a_promise(monkeypatch, sound, unsound, finding):
