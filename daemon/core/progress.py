@@ -25,6 +25,8 @@ def current(entry: Entry, first: int) -> list[Intent]:
 def verdict(intents: list[Intent]) -> Literal["wait", "go_on", "stop"]:
     stop = False
     for intent in intents:
+        if isinstance(intent, Goal) and intent.awaited and intent.active:
+            return "wait"
         if isinstance(intent, Goal) and (intent.role == "standing" or (intent.until_true and is_permitted(intent))):
             continue  # a claim with no set end does not hold up the rest
         if intent.status in UNFINISHED:

@@ -168,7 +168,7 @@ class Goal(_Intent, frozen=True, kw_only=True):
     withdrawn: tuple[Status, str] | None = None  # with what it ends as, unless it was carried out
     spec: Json = None  # while it waits for a yes: how to reach its device if that leaves the config
     start: int | None = None  # an end: the index of the intent that it ends
-    awaited: bool = False  # an end: the run goes on only after it
+    awaited: bool = False  # the run goes on only once it is over
     before: State | None = None  # for an undo
     active: bool = True  # the machine has it, or is yet to
     overdue: bool = False

@@ -146,7 +146,7 @@ class Readings:
         if returned or (not presence.online and belief.online is not False):
             belief = beliefs.lost(belief, now, presence.online)
         if returned and device and device.link in self.links_up:
-            belief = beliefs.regained(belief, device.kind, now, was_away=True)
+            belief = beliefs.regained(belief, now, was_away=True)
             self._ask_soon([name])
         self.beliefs[name] = replace(belief, online=presence.online)
         for listener in self.on_presence:
@@ -186,7 +186,7 @@ class Readings:
             if not up:
                 self.beliefs[name] = beliefs.lost(belief, now, None)
             elif belief.online is not False:
-                self.beliefs[name] = beliefs.regained(belief, self._house.devices[name].kind, now, was_away=False)
+                self.beliefs[name] = beliefs.regained(belief, now, was_away=False)
         if up:
             self._ask_soon(names)
         for listener in self.on_link:

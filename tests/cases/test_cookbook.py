@@ -62,7 +62,7 @@ def test_the_towel_rail(sim):
         button.become(press)
         sim.run(20 * MINUTE)
     sim.down(5 * MINUTE, reboot=True, settle=2 * HOUR)
-    assert [(it.word, round((it.at - began) / MINUTE)) for it in rail.sent] == [("ON", 0), ("ON", 20), ("OFF", 65)]
+    assert [(it.word, round((it.at - began) / MINUTE)) for it in rail.sent] == [("ON", 0), ("OFF", 65)]
     with pytest.raises(Refused, match="at most 2h"):
         sim.request({"rule": "boost", "with": {"length": "3h"}})
 

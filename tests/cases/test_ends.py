@@ -24,7 +24,7 @@ def test_a_garage_is_closed_by_its_end_under_a_standing_goal(sim):
     standing(sim, "true", {"set": "garage", "to": "closed"}).start(5)
     sim.ask({"set": "garage", "to": "open", "for": "5m", "then": "closed"})
     sim.answer("approve", wait=HOUR)
-    assert garage.words == ["CLOSE", "OPEN", "CLOSE"]
+    assert garage.words == ["OPEN", "CLOSE"]
 
 
 def test_a_reading_from_before_our_command_does_not_stand_in_for_an_end(sim):
@@ -103,7 +103,7 @@ def test_the_first_command_to_a_device_is_accounted_for_by_its_answer(sim, resta
 
 def test_an_overdue_end_goes_again_the_moment_its_device_turns_on(sim):
     valve = sim.gadget("valve", **PLAIN)
-    sim.faults.script("command", 100, *["lost"] * 7)
+    sim.faults.script("command", 100, *["lost"] * 6)
     sim.start().ask({"set": "valve", "to": "on", "for": "1s"}, wait=100.5)
     assert [command.word for command in valve.heard] == ["ON", "OFF"]
 

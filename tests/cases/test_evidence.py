@@ -28,7 +28,7 @@ def test_a_device_that_ignores_us_is_never_done_and_is_tried_a_bounded_number_of
     lamp.react = lambda _: lamp.report()
     run = sim.start().ask({"set": "lamp", "to": "on"}, wait=20)
     assert sim.status(run) == "in_doubt"
-    assert [round(command.at - lamp.sent[0].at) for command in lamp.sent[:3]] == [0, 3, 6]
+    assert [round(command.at - lamp.sent[0].at) for command in lamp.sent[:3]] == [0, 3, 9]
     sim.run(HOUR)
     assert (sim.status(run), len(sim.phones.texts("should be on"))) == ("expired", 1)
     assert len(lamp.sent) <= 10

@@ -1,5 +1,7 @@
 """What is known of one device right now. It lives in memory only."""
 
+from typing import Literal
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -23,7 +25,7 @@ class Belief(Struct, frozen=True, gc=False):
     changed: Instant | None = None
     online: bool | None = None  # None if nothing says
     expected_until: Instant = NEVER  # until then, its first report tells how it came back
-    at_wall_switch: bool = False  # a lamp has just got its power back: if it is lit, somebody wants light
+    was_away: bool = False  # it has just come back, and not reported yet
 
     @property
     def is_evidence(self) -> bool:
@@ -40,7 +42,7 @@ class Report(Struct, frozen=True, gc=False):
 
     before: State | None  # None if it is the first since a gap
     after: Belief
-    by_hand: bool  # if we did not cause it, a person did
+    cause: Literal["person", "return", "found"]  # of a change that is not ours; "found" is after a gap of our own
 
 
 def observe(
@@ -60,14 +62,17 @@ def observe(
         return replace(belief, state=new, heard=heard, changed=changed, read_at=now), None
     after = Belief(
         belief.since, new, source, not is_copy or (belief.is_firsthand and not moved), heard, now, changed,
-        belief.online, belief.expected_until, belief.at_wall_switch and is_copy,
+        belief.online, belief.expected_until, belief.was_away and is_copy,
     )  # fmt: skip
     if not after.is_evidence:
         return after, None
     is_witnessed = source == "live" and (was_evidence or now > belief.expected_until)
-    return after, Report(
-        old if was_evidence else None, after, is_witnessed or (belief.at_wall_switch and after.word == "on")
+    # A lamp that has just got its power back is lit because somebody wants light.
+    is_switched_on = belief.was_away and kinds.KINDS[kind].wall_switch and after.word == "on"
+    cause: Literal["person", "return", "found"] = (
+        "person" if is_witnessed or is_switched_on else "return" if belief.was_away else "found"
     )
+    return after, Report(old if was_evidence else None, after, cause)
 
 
 def _without_overruling(kind: Kind, known: State, copy: State) -> State:
@@ -81,10 +86,9 @@ def lost(belief: Belief, now: Instant, online: bool | None) -> Belief:
     return replace(belief, since=now, source="cached", online=online, expected_until=NEVER)
 
 
-def regained(belief: Belief, kind: Kind, now: Instant, was_away: bool) -> Belief:
+def regained(belief: Belief, now: Instant, was_away: bool) -> Belief:
     expected_until = now + (BOOTING_S if was_away or now % SPAN < BOOTING_S else ANSWERING_S)
-    at_wall_switch = kinds.KINDS[kind].wall_switch if was_away else belief.at_wall_switch
-    return replace(belief, since=now, expected_until=expected_until, at_wall_switch=at_wall_switch)
+    return replace(belief, since=now, expected_until=expected_until, was_away=was_away or belief.was_away)
 
 
 def assumed(belief: Belief, state: State) -> Belief:

@@ -44,7 +44,7 @@ def is_owed(axis: Axis, wanted: Want, turn: Turn) -> bool:
     """It is an end, takes back a command of ours, or stands in for an end."""
     if wanted.by == "claim":
         return bool(axis.debts) and due_debt(axis, turn) is not None
-    return not (axis.upset and axis.upset.give_up)
+    return wanted.by in ("cap", "debt") or (axis.upset is not None and wanted.give_up is None)
 
 
 def is_pressing(axis: Axis, wanted: Want, turn: Turn) -> bool:

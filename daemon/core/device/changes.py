@@ -5,16 +5,14 @@ from typing import Literal
 from msgspec.structs import replace
 
 from daemon.core import kinds
-from daemon.core.device import axes, budget, cap, claims, hands, strays
+from daemon.core.device import axes, budget, cap, claims, debts, doubts, hands, strays
 from daemon.core.device.belief import Report
 from daemon.core.device.events import ByHand, DidNotLast, Disproved, Done, Released
 from daemon.core.device.state import Axis, Debt, Proven, Sent, Stray, Timed, Upset, Value, Want, Word
 from daemon.core.device.turn import Turn
 from daemon.core.device.want import best_claim, claim_behind
 
-Cause = Literal["ours", "return", "person"]
-
-PUT_BACK_WITHIN_S = 300.0
+Cause = Literal["ours", "person", "return", "found"]
 
 
 def take(turn: Turn, report: Report) -> None:
@@ -23,9 +21,11 @@ def take(turn: Turn, report: Report) -> None:
     is_live, is_moving = belief.source == "live", belief.word in kinds.MOVING
     moved = [axis for axis in device.axes if before is None or axes.has_moved(axis.name, before, reading)]
     ours = {axis.name: fits for axis in moved if (fits := strays.fitting(turn, axis.name))} if device.strays else {}
-    other: Cause = "person" if report.by_hand else "return"
+    other: Cause = report.cause
     if ours and before is not None and len(ours) < len(moved):
         other = _side_effect(turn, ours)
+        if other == "found" and axes.shown(axes.MAIN, before) == axes.OFF and device.axes[0] in moved:
+            _lend_power(turn, ours)
     if is_live and device.strays:
         _account(turn, ours, is_change=before is not None)
     for axis in device.axes:
@@ -33,8 +33,10 @@ def take(turn: Turn, report: Report) -> None:
         axis.outdated = axis.outdated and not (is_live or (has_moved and before is not None))
         fits = ours.get(axis.name, [])
         cause: Cause = other if not fits else "person" if all(it.kind == "welcome" for it in fits) else "ours"
-        if isinstance(axis.effort, Sent) and axis.effort.may_have_left:
+        if isinstance(axis.effort, Sent) and (axis.effort.may_have_left or _was_tried(axis.effort, turn)):
             _answered(axis, axis.effort, turn, cause if has_moved else None, is_change=before is not None)
+        if is_live and (axis.claims or axis.debts):
+            doubts.settle(axis, turn, is_reported=True)
         if has_moved and not is_moving:
             _changed(axis, turn, cause)
     if device.strays:
@@ -50,19 +52,35 @@ def _side_effect(turn: Turn, ours: dict[str, list[Stray]]) -> Cause:
         isinstance(it, Sent) and turn.reads_as(it.want.value) and (it.want.by == "claim" or axes.MAIN in ours)
         for it in efforts
     )
-    return "return" if is_wanted else "ours"
+    return "found" if is_wanted else "ours"
+
+
+def _lend_power(turn: Turn, ours: dict[str, list[Stray]]) -> None:
+    """A setpoint that is only lent has switched the device on, so that is lent too."""
+    main = turn.device.axes[0]
+    for axis in turn.device.axes if not (main.claims or main.debts) else ():
+        claim = claim_behind(axis, axis.effort.want) if axis.name in ours and axis.effort else None
+        if claim and claim.then:
+            debts.owe(turn, claim, axes.OFF)
 
 
 def _account(turn: Turn, ours: dict[str, list[Stray]], is_change: bool) -> None:
-    """One report accounts for one command. Which one cannot be told, so the watch lasts the longest."""
+    """One report accounts for one command. Which one cannot be told, so the one goes that explains least."""
     if ours and is_change:
         fits = [stray for strays_ in ours.values() for stray in strays_]
-        strays.account_for(turn, next((it for it in fits if turn.reads_as(it.state)), fits[0]))
+        strays.account_for(
+            turn, min(fits, key=lambda it: (not turn.reads_as(it.state), len(it.state), it.bears_an_end))
+        )
         return
     latest = turn.device.strays[-1]
     is_awaited = any(isinstance(it.effort, Sent) and it.effort.phase in ("out", "read") for it in turn.device.axes)
     if is_awaited and (latest.kind != "lent" or not is_change) and turn.reads_as(latest.state):
         strays.recall(turn, latest.state)
+
+
+def _was_tried(sent: Sent, turn: Turn) -> bool:
+    """An earlier send has got through, so the one that waits for the disk is needless."""
+    return sent.tries > 1 and not (sent.want.once or turn.how.has_proof) and turn.reads_as(sent.want.value)
 
 
 def _answered(axis: Axis, sent: Sent, turn: Turn, cause: Cause | None, is_change: bool) -> None:
@@ -84,7 +102,7 @@ def _answered(axis: Axis, sent: Sent, turn: Turn, cause: Cause | None, is_change
         if turn.now > sent.at + turn.patience and turn.now >= sent.at + how.stated_travel_s:
             axis.effort = None  # it may have come after the send that it was to precede
     elif sent.tries > 1 and not (sent.contradicted or sent.is_answered):
-        axis.effort = replace(sent, phase="lapsed", tries=0)  # a sign of life, after silence
+        axis.effort = replace(sent, phase="answered", tries=1)  # a sign of life, after silence
     else:
         axis.effort = replace(sent, phase="moved" if (cause and is_change) or sent.phase == "moved" else "answered")
 
@@ -100,16 +118,19 @@ def _changed(axis: Axis, turn: Turn, cause: Cause) -> None:
     value = axes.shown(axis.name, belief.state, effort.want.value if effort else None)
     if value and axis.name == axes.MAIN and belief.state and belief.state.get("members_differ"):
         value |= {"members_differ": True}
-    is_settling = isinstance(effort, Proven) and effort.sent is not None and turn.now < effort.at + turn.how.settle_s
-    if isinstance(effort, Proven) and is_settling and cause == "person":
-        _fell_back(axis, effort, value, turn)
+    moved_by = axis.word.moved_by if axis.word and not turn.reads_as(axis.word.value) else None
+    if moved_by and cause == "person" and turn.now < moved_by.at + turn.how.settle_s:
+        _fell_back(axis, moved_by, value, turn)
     elif value is None or (axis.name != axes.MAIN and turn.how.is_lamp and belief.word == "off"):
         return
     elif cause == "ours":
         if axis.word and not turn.reads_as(axis.word.value):
-            axis.upset = Upset(value)
+            if axis.word.once or not turn.outside.is_repeatable(axis.word.value):
+                axis.word, axis.upset = Word(value), None  # what needs a person is never sent for a last word
+            else:
+                axis.upset = Upset(value)
         axis.effort = effort if isinstance(effort, Sent) else None
-    elif cause == "return" and axis.upset and axis.upset.into in (None, value):
+    elif cause != "person" and axis.upset and axis.upset.into in (None, value):
         return
     else:
         _taken_over(axis, value, turn, cause)
@@ -122,29 +143,38 @@ def _fell_back(axis: Axis, proven: Proven, value: Value | None, turn: Turn) -> N
         if value:
             how: Literal["sprang back", "did not hold"] = "sprang back" if turn.how.is_safe(value) else "did not hold"
             turn.outcomes.append(DidNotLast(goal, how, value, turn.now - proven.at))
-        axis.effort, axis.word = None, Word(value, turn.now) if value else None
+        axis.effort = None if isinstance(axis.effort, Proven) else axis.effort
+        axis.word = Word(value) if value else None
+        return
+    if axis.effort != proven:  # something else is wanted by now, or nothing. If that fails, this still stands
+        is_owed = wanted.by in ("debt", "cap") or turn.how.is_safe(wanted.value)
+        axis.upset = axis.upset or Upset(value, None if is_owed else turn.now + budget.SLOW_PAUSE_S)
+        axis.effort = None if isinstance(axis.effort, Proven) else axis.effort
         return
     axis.effort = budget.fallen(proven)
     turn.done.pop(goal, None)
     turn.outcomes.append(Disproved(goal))
     if wanted.by in ("debt", "cap"):
         axis.debts += (Debt(goal, wanted.value, wanted.since, proven.at, wanted.priority, False, wanted.by == "cap"),)
-    elif claim_behind(axis, wanted) is None:
-        is_patient = wanted.by != "claim" or (turn.how.is_safe(wanted.value) and not turn.how.is_lamp)
-        axis.errand, axis.upset = goal, Upset(value, None if is_patient else turn.now + PUT_BACK_WITHIN_S)
+    elif (claim := claim_behind(axis, wanted)) is None:
+        axis.errand, axis.upset = goal, Upset(value, wanted.give_up)
+    elif claim.then or turn.how.is_safe(wanted.value):
+        axis.upset = Upset(value)  # it may have taken an end's place, so it is owed even when its lease is over
 
 
 def _taken_over(axis: Axis, value: Value, turn: Turn, cause: Cause) -> None:
     """A person has changed it, or it has come back so. That is the last word, but a claim may take it back."""
     effort, claim = axis.effort, best_claim(axis)
     is_news = axis.word is None or not turn.is_same(axis.word.value, value)
-    axis.word, axis.upset = Word(value, turn.now) if is_news else axis.word, None
+    axis.word, axis.upset = Word(value) if is_news else axis.word, None
+    strays.oppose(turn, axis.name, value)
     if isinstance(effort, Sent) and effort.want.by not in ("hand", "word"):
-        if cause == "return" or not (effort.want.by == "claim" and budget.is_used_up(effort, turn)):
+        if cause != "person" or not (effort.want.by == "claim" and budget.is_used_up(effort, turn)):
             return  # the effort goes on
     elif isinstance(effort, Proven | Sent):
         axis.effort = None
-    if claim is None or (cause == "return" and not (axis.hand and axis.hand.over == claim.key)):
+    is_by_hand = cause == "person" or (cause == "found" and claim and axis.hand and axis.hand.over == claim.key)
+    if claim is None or not is_by_hand:
         return
     if cause == "person" and isinstance(effort, Proven) and _is_cut_short(axis, effort.want, value, turn):
         if claim.until is None or turn.now + turn.how.answer_s < turn.time.earliest(claim.until):

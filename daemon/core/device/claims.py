@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from daemon.core import kinds
-from daemon.core.device import axes, debts, hands
+from daemon.core.device import axes, debts, hands, strays
 from daemon.core.device.belief import Belief
 from daemon.core.device.events import Began, Claimed, Done, Doubted, Released
 from daemon.core.device.state import (
@@ -48,7 +48,7 @@ def arrive(turn: Turn, event: Claimed) -> None:
         if isinstance(then, To) and then.is_safe:
             debts.owe(turn, claim, then.state)
         if event.sent is not None:
-            wanted = Want("claim", value, claim.goal, claim.since, claim.priority, claim.once)
+            wanted = Want("claim", value, claim.goal, claim.since, claim.priority, claim.once, claim.give_up)
             axis.effort, axis.outdated = Sent(wanted, event.sent, event.sent, "lapsed"), True
             change(axis, claim, began=event.sent)
     if event.sent is not None:
@@ -88,6 +88,14 @@ def begin(turn: Turn, claims: list[tuple[Axis, Claim]]) -> bool:
     return True
 
 
+def unbegin(turn: Turn, goal: Ref) -> None:
+    """Its first command never left, so only a safe end is owed, unless a part of it has held all the same."""
+    own = [claim for axis in turn.device.axes for claim in axis.claims if claim.goal == goal]
+    if own and all(claim.stage != "proven" for claim in own):
+        never_began = Released(goal + 1, "cancelled", "what it was to end never began")
+        debts.drop(turn, never_began, only=lambda debt: not turn.how.is_safe(debt.value))
+
+
 def previous(axis: Axis, like: Value, belief: Belief, kind: Kind) -> Value | None:
     """What the axis is owed counts before what it shows."""
     if axis.debts:
@@ -101,11 +109,15 @@ def prove(axis: Axis, wanted: Want, turn: Turn, done: Done | None) -> None:
     """The axis is as wanted. Only now is anything let go."""
     effort = axis.effort
     is_sure = done is None or done.status == "done" or turn.belief.source != "retained"
-    if isinstance(effort, Sent):
-        axis.effort = Proven(wanted, turn.now, effort.at, effort.falls, is_sure)
+    was_so = axis.word is not None and axis.word.value == wanted.value and not axis.upset
+    moved_by = axis.word.moved_by if axis.word and was_so else None
+    if isinstance(effort, Sent) and (effort.falls or not was_so):  # only what has moved can fall back
+        moved_by = axis.effort = Proven(wanted, turn.now, effort.at, effort.falls, is_sure)
     else:
         axis.effort = Proven(wanted, turn.now, is_sure=is_sure)
-    axis.word, axis.upset, axis.outdated = Word(wanted.value, turn.now, wanted.once), None, False
+    axis.word, axis.upset, axis.outdated = Word(wanted.value, wanted.once, moved_by), None, False
+    if turn.device.strays:
+        strays.oppose(turn, axis.name, wanted.value)
     if done and not (done.goal in turn.done and done.status == "done"):  # the weakest word counts
         turn.done[done.goal] = done
     if axis.debts:
@@ -116,7 +128,7 @@ def prove(axis: Axis, wanted: Want, turn: Turn, done: Done | None) -> None:
             return
         remove(axis, claim, turn, Released(claim.goal, "done"))
         if axis.claims:
-            hands.override(axis, wanted.value, turn)  # to ask counts as much as to press the switch
+            hands.override(axis, wanted.value, turn, wanted.once)  # to ask counts as much as to press the switch
     elif axis.errand is not None and axis.errand == wanted.goal:
         turn.let_go(Released(axis.errand, "done"))
         axis.errand = None
@@ -154,16 +166,18 @@ def end(axis: Axis, claim: Claim, turn: Turn, status: Status, note: str) -> None
     if is_in_flight or claim.stage == "doubted":
         change(axis, claim, stage="doubted", lease=None, give_up=None)
         turn.outcomes.append(Doubted(claim.goal, f"it was sent once, and {note}"))
-        return
-    remove(axis, claim, turn, Released(claim.goal, status, note))
+    else:
+        remove(axis, claim, turn, Released(claim.goal, status, note))
+    if isinstance(axis.effort, Proven) and axis.effort.want.goal == claim.goal:
+        axis.effort = None
     if effort and claim.stage == "open" and not any(debt.goal == claim.goal + 1 for debt in axis.debts):
-        turn.device.strays = tuple(
-            replace(it, kind="welcome") if claim.value.items() <= it.state.items() and not it.bears_an_end else it
-            for it in turn.device.strays
-        )
+        strays.welcome(turn, claim.value)
 
 
 def remove(axis: Axis, claim: Claim, turn: Turn, released: Released) -> None:
+    effort = axis.effort
+    if isinstance(effort, Sent) and effort.want.goal == claim.goal and (effort.phase, effort.tries) == ("written", 1):
+        unbegin(turn, claim.goal)
     axis.claims = tuple([it for it in axis.claims if it.goal != claim.goal])
     turn.let_go(released)
 

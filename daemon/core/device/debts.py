@@ -41,6 +41,7 @@ def clear(axis: Axis, turn: Turn) -> None:
         is_due = turn.has_come(debt.due)
         if debt.goal == wanted.goal or (is_due and debt.value == wanted.value and turn.reads_as(debt.value)):
             turn.done.setdefault(debt.goal, Done(debt.goal, "done", "", turn.belief.state))
+            turn.paid[debt.goal] = turn.paid.get(debt.goal, {}) | debt.value
             remove(axis, debt, turn, Released(debt.goal, "done"))
         elif debt.goal not in live and not debt.is_cap and proven.is_sure:
             is_replaced = claim is not None and not is_while and (debt.since, debt.goal - 1) < (claim.since, claim.goal)

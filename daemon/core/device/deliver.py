@@ -77,11 +77,11 @@ def sets_a_timer(axis: Axis, wanted: Want, turn: Turn) -> bool:
 
 
 def is_lent(axis: Axis, wanted: Want, turn: Turn) -> bool:
-    """An end hangs on it."""
+    """An end hangs on it, or `max_on` does."""
     claim, how = claim_behind(axis, wanted), turn.how
-    if claim is None:
-        return wanted.by == "hand" and bool(axis.debts) and not how.is_safe(wanted.value)
-    return bool(claim.lease or how.max_on_s) and not how.is_safe(wanted.value)
+    if how.is_safe(wanted.value):
+        return claim is not None and any(debt.goal == claim.goal + 1 for debt in axis.debts)
+    return bool(how.max_on_s or (claim.lease if claim else wanted.by == "hand" and axis.debts))
 
 
 def _ends_safe(axis: Axis, claim: Claim, turn: Turn) -> bool:
@@ -93,7 +93,7 @@ def _ends_safe(axis: Axis, claim: Claim, turn: Turn) -> bool:
 def _first_move(axis: Axis, wanted: Want, turn: Turn) -> Move:
     how, claim = turn.how, claim_behind(axis, wanted)
     is_new = wanted.by in ("cap", "debt") or (claim is not None and (claim.began is None or claim.stage == "open"))
-    if not is_new or is_lent(axis, wanted, turn):
+    if not is_new or (claim and (claim.lease or how.max_on_s) and not how.is_safe(wanted.value)):
         is_so = _is_current(axis, wanted, turn) and not (axis.timer or sets_a_timer(axis, wanted, turn))
     else:
         is_so = False

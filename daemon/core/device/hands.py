@@ -5,13 +5,13 @@ from daemon.core.device.turn import Turn
 from daemon.core.device.want import best_claim
 
 
-def override(axis: Axis, value: Value, turn: Turn) -> bool:
+def override(axis: Axis, value: Value, turn: Turn, once: bool = False) -> bool:
     """Returns whether the best claim yields."""
     claim = best_claim(axis)
     if claim is None or claim.priority > 0 or turn.how.enforce:
         return False
     agrees = turn.is_same(value, claim.value)
-    axis.hand = None if agrees else Hand(value, claim.key, turn.now, turn.now + turn.how.manual_s)
+    axis.hand = None if agrees else Hand(value, claim.key, turn.now, turn.now + turn.how.manual_s, once)
     return True
 
 

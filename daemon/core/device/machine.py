@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from daemon.core import kinds
 from daemon.core.device import axes, cap, changes, claims, debts, doubts, hands, pursuit, strays
 from daemon.core.device import events as it_was
 from daemon.core.device.belief import Belief, Report
@@ -61,7 +62,7 @@ def objection(device: DeviceState, command: Send, belief: Belief, how: Handling,
         for deadline in deadlines:
             if deadline is not None and now >= time.earliest(deadline):
                 return "its time had run out"
-        if how.entrance and belief.is_evidence and (belief.changed or 0) > effort.at:
+        if how.entrance and belief.is_evidence and kinds.agrees(effort.want.value, belief.state or {}, how.tolerance):
             return "it had moved meanwhile"
     return ""
 
@@ -108,27 +109,26 @@ def _dispatched(turn: Turn, goal: Ref, at: Instant) -> None:
 
 
 def _not_sent(turn: Turn, event: it_was.NotSent) -> None:
-    goal = event.command.goal
-    strays.recall(turn, event.command.state)
-    is_final = False
+    goal, is_final = event.command.goal, False
+    strays.recall(turn, strays.state_of(turn, event.command.state))
+    if event.is_untouched:
+        claims.unbegin(turn, goal)
     for axis in turn.device.axes:
         effort = axis.effort
         if isinstance(effort, Sent) and effort.want.goal == goal:
             axis.effort = replace(effort, phase="unsent")
             is_final = event.lasting and effort.want.by == "claim" and not turn.how.is_safe(effort.want.value)
-        if event.is_only_one:
-            for claim in [it for it in axis.claims if it.goal == goal]:
-                if claim.stage == "doubted":
-                    claims.remove(axis, claim, turn, Released(goal, "cancelled", event.cause))
-                elif claim.stage == "open":
-                    claims.change(axis, claim, began=None)
-            debts.change(axis, goal, doubted=None)
-            axis.outdated = axis.outdated and any(axes.part(it.state, axis.name) for it in turn.device.strays)
-    if event.is_untouched and not event.command.is_end:  # so only a safe end is owed
-        never_began = Released(goal + 1, "cancelled", "what it was to end never began")
-        debts.drop(turn, never_began, only=lambda debt: not turn.how.is_safe(debt.value))
-        if is_final:
-            pursuit.drop(Released(goal, "failed", event.cause), turn)
+        if not event.is_only_one:
+            continue
+        for claim in [it for it in axis.claims if it.goal == goal]:
+            if claim.stage == "doubted":
+                claims.remove(axis, claim, turn, Released(goal, "cancelled", event.cause))
+            elif claim.stage == "open":
+                claims.change(axis, claim, began=None)
+        debts.change(axis, goal, doubted=None)
+        axis.outdated = axis.outdated and any(axes.part(it.state, axis.name) for it in turn.device.strays)
+    if is_final and event.is_untouched:
+        pursuit.drop(Released(goal, "failed", event.cause), turn)
 
 
 def _lost_sight(turn: Turn, may_have_rebooted: bool) -> None:
@@ -191,9 +191,9 @@ def _sum_up(turn: Turn) -> None:
     """A goal is done once all the axes that it still has are proven, and released once it has none."""
     device, outcomes = turn.device, turn.outcomes
     for goal in turn.owing:
-        if owed := [debt for axis in device.axes for debt in axis.debts if debt.goal == goal]:
-            state: State = {field: value for debt in owed for field, value in debt.value.items()}
-            outcomes.insert(0, Owed(goal, state, owed[0].due))
+        owed = [debt for axis in device.axes for debt in axis.debts if debt.goal == goal]
+        if state := turn.paid.get(goal, {}) | {field: value for debt in owed for field, value in debt.value.items()}:
+            outcomes.insert(0, Owed(goal, state, owed[0].due if owed else None))
     for goal, released in turn.leaving.items():
         if released.status == "superseded" and goal not in turn.done and _is_all_proven(device, goal, of_claims=True):
             turn.done[goal] = Done(goal, "done", "what is left of it was reported", turn.belief.state)

@@ -46,15 +46,13 @@ def is_borne_out(wanted: Want, turn: Turn) -> bool:
     return turn.outside.proof() is (not is_at_rest)
 
 
-def settles_a_doubt(wanted: Want, sent_at: Instant, turn: Turn) -> bool:
+def settles_a_doubt(wanted: Want, sent_at: Instant, is_reported: bool, turn: Turn) -> bool:
     if not _is_recent(sent_at, turn):
         return False
     if turn.how.has_proof:
         return is_borne_out(wanted, turn) and (turn.how.optimistic or turn.reads_as(wanted.value))
-    belief = turn.belief
     # With no sign of life since the send, it may only be what we knew before it.
-    is_fresh = belief.online or (belief.source == "live" and (belief.heard or 0) > turn.time.earliest(sent_at))
-    return bool(is_fresh) and turn.reads_as(wanted.value)
+    return bool(is_reported or turn.belief.online) and turn.reads_as(wanted.value)
 
 
 def _is_recent(sent_at: Instant, turn: Turn) -> bool:

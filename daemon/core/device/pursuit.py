@@ -42,6 +42,7 @@ def pursue(turn: Turn, is_reachable: bool) -> bool:
         axis, wanted, move = plans.pop(0)
         if isinstance(move, Command):
             parts = [(axis, wanted), *[(it[0], it[1]) for it in plans if _rides_with(it, wanted)]]
+            parts.sort(key=lambda part: part[0].name != axes.MAIN)
             plans = [it for it in plans if not _rides_with(it, wanted)]
             if _send(parts, move.reason, turn):
                 return True
@@ -223,9 +224,14 @@ def _send(parts: list[tuple[Axis, Want]], reason: str, turn: Turn) -> bool:
     if first.name == axes.MAIN:
         first.timer = off_after is not None and turn.outside.has_timer(wanted.value)
     if not how.optimistic:
-        is_renewal = changes_nothing and (first.timer or not how.answers)
+        is_renewal = changes_nothing and (first.timer or not how.answers or wanted.by != "claim" or how.is_safe(state))
         strays.expect(
-            turn, Stray(state, turn.now + how.stray_s, "plain" if not is_lent else "renewed" if is_renewal else "lent")
+            turn,
+            Stray(
+                strays.state_of(turn, state),
+                turn.now + how.stray_s,
+                "plain" if not is_lent else "renewed" if is_renewal else "lent",
+            ),
         )
     turn.outcomes.append(Send(wanted.goal, state, reason, off_after, wanted.by in ("cap", "debt"), wanted.once))
     turn.has_come(turn.now + turn.patience / 2)
@@ -242,7 +248,7 @@ def _lacks_an_axis(parts: list[tuple[Axis, Want]], turn: Turn) -> bool:
 
 
 def _one_more(effort: object, wanted: Want, turn: Turn) -> Sent:
-    if not isinstance(effort, Sent) or effort.tries == 0:
+    if not isinstance(effort, Sent):
         return Sent(wanted, turn.now, turn.now)
     contradicted = effort.contradicted or effort.is_answered
     return Sent(wanted, effort.first, turn.now, "written", effort.tries + 1, effort.falls, contradicted)

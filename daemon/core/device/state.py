@@ -84,13 +84,6 @@ class Hand(_Fact, frozen=True):
     over: tuple[str | Ref, Value]
     since: Instant
     until: Instant
-
-
-class Word(_Fact, frozen=True):
-    """What was last proven, or set by a person."""
-
-    value: Value
-    at: Instant = 0
     once: bool = False
 
 
@@ -104,7 +97,7 @@ class Upset(_Fact, frozen=True):
 class Stray(_Fact, frozen=True):
     """A command of ours that no reading has accounted for. It may still land.
 
-    - lent: an end hangs on it, so only a change into its state accounts for it;
+    - lent: an end or a later word hangs on it, so only a change into its state accounts for it;
     - renewed: an end hangs on it, but it was to change nothing, so its answer will do;
     - plain: so will the device's being in that state;
     - welcome: its goal has gone and owes nothing, so if it lands, that stands.
@@ -129,6 +122,7 @@ class Want(_Fact, frozen=True):
     since: Instant = 0
     priority: int = 0
     once: bool = False
+    give_up: Instant | None = None
 
 
 class Asked(_Fact, frozen=True, tag="asked"):
@@ -171,6 +165,14 @@ class Proven(_Fact, frozen=True, tag="proven"):
 
 
 Effort = Asked | Sent | Proven
+
+
+class Word(_Fact, frozen=True):
+    """What was last proven, or set by a person."""
+
+    value: Value
+    once: bool = False
+    moved_by: Proven | None = None  # our command, if it took one. For a while it may fall back
 
 
 class Cap(_Fact, frozen=True):
@@ -236,4 +238,6 @@ class DeviceState(Struct, omit_defaults=True, gc=False):
             for claim in axis.claims:
                 if claim.lease or claim.once or not (isinstance(axis.effort, Sent) and axis.effort.tries == 1):
                     return True
-        return self.cap is not None or (bool(self.strays) and any(stray.bears_an_end for stray in self.strays))
+        if self.cap is not None or len(self.strays) != 1:
+            return self.cap is not None or bool(self.strays)
+        return self.strays[0].bears_an_end or not any(axis.claims for axis in self.axes)

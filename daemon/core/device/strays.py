@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from daemon.core import kinds
 from daemon.core.device import axes
-from daemon.core.device.state import Stray
+from daemon.core.device.state import Stray, Value
 from daemon.core.device.turn import Turn
 from devices.contract import State
 
@@ -19,6 +19,26 @@ def expect(turn: Turn, stray: Stray) -> None:
         spare = next((it for it in strays if sum(it.state == other.state for other in strays) > 1), strays[0])
         strays = _without(strays, spare)
     turn.device.strays = (*strays, stray)
+
+
+def state_of(turn: Turn, command: State) -> State:
+    """A level switches a lamp on."""
+    return {"state": "on"} | command if turn.how.is_lamp else command
+
+
+def welcome(turn: Turn, value: Value) -> None:
+    """Its goal has stopped competing and owes nothing. What was sent stays sent."""
+    turn.device.strays = tuple(
+        replace(it, kind="welcome") if it.kind == "plain" and value.items() <= it.state.items() else it
+        for it in turn.device.strays
+    )
+
+
+def oppose(turn: Turn, axis: str, word: Value) -> None:
+    """There has been a later word, which hangs on those that would undo it as an end would."""
+    turn.device.strays = tuple(
+        it if axes.part(it.state, axis) in ({}, word) else replace(it, kind="lent") for it in turn.device.strays
+    )
 
 
 def fitting(turn: Turn, axis: str) -> list[Stray]:
@@ -60,8 +80,10 @@ def keep_watch(turn: Turn) -> None:
     for stray in turn.device.strays:
         if stray.until is None:
             stray = replace(stray, until=turn.now + turn.how.stray_s)
-        if stray.bears_an_end and turn.has_come(stray.until):
-            if not turn.how.answers or stray.looks >= (1 if turn.belief.online else MOST_LOOKS):
+        if turn.has_come(stray.until):
+            if not (stray.bears_an_end and turn.how.answers) or stray.looks >= (
+                1 if turn.belief.online else MOST_LOOKS
+            ):
                 continue
             turn.ask()
             stray = replace(stray, until=turn.now + LOOK_AGAIN_S, looks=stray.looks + 1)

@@ -15,7 +15,20 @@ ANSWER_MARGIN = 3
 
 
 class Turn:
-    __slots__ = ("belief", "device", "done", "how", "leaving", "now", "outcomes", "outside", "owing", "time", "wake")
+    __slots__ = (
+        "belief",
+        "device",
+        "done",
+        "how",
+        "leaving",
+        "now",
+        "outcomes",
+        "outside",
+        "owing",
+        "paid",
+        "time",
+        "wake",
+    )
 
     def __init__(
         self, device: DeviceState, belief: Belief, how: Handling, outside: Outside, now: Instant, time: Timeline
@@ -28,7 +41,8 @@ class Turn:
         # A goal may lie on several axes, so what becomes of it is said only at the end of the turn.
         self.done: dict[Ref, Done] = {}
         self.leaving: dict[Ref, Released] = {}
-        self.owing: dict[Ref, None] = {}
+        self.owing: dict[Ref, None] = {}  # the ends that have changed
+        self.paid: dict[Ref, Value] = {}
 
     def axis(self, name: str) -> Axis:
         device = self.device

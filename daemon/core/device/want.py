@@ -9,16 +9,17 @@ def want(axis: Axis, turn: Turn) -> Want | None:
     debt = due_debt(axis, turn) if axis.debts else None
     if debt and debt.is_cap:
         return _by_debt(debt)
+    give_up = axis.upset.give_up if axis.upset else None
     if claim := best_claim(axis):
         if axis.hand and axis.hand.over == claim.key:
-            wanted = Want("hand", axis.hand.value, axis.errand, axis.hand.since)
+            wanted = Want("hand", axis.hand.value, axis.errand, axis.hand.since, give_up=give_up)
         else:
-            wanted = Want("claim", claim.value, claim.goal, claim.since, claim.priority, claim.once)
+            wanted = Want("claim", claim.value, claim.goal, claim.since, claim.priority, claim.once, claim.give_up)
         if not (debt and _is_blocked(axis, wanted, claim, turn)):
             return wanted
     if debt:
         return _by_debt(debt)
-    return Want("word", axis.word.value, axis.errand) if axis.upset and axis.word else None
+    return Want("word", axis.word.value, axis.errand, give_up=give_up) if axis.upset and axis.word else None
 
 
 def best_claim(axis: Axis) -> Claim | None:
@@ -41,10 +42,9 @@ def due_debt(axis: Axis, turn: Turn) -> Debt | None:
 
 
 def is_spent(axis: Axis, wanted: Want, turn: Turn) -> bool:
-    """Nothing more may be sent for it. What needs a person is never sent for a hand or a last word."""
-    if wanted.by in ("hand", "word"):
-        word = axis.word
-        return bool(word and word.once and word.value == wanted.value) or not turn.outside.is_repeatable(wanted.value)
+    """Nothing more may be sent for it. What needs a person is never sent for a hand."""
+    if wanted.by == "hand":
+        return (axis.hand is not None and axis.hand.once) or not turn.outside.is_repeatable(wanted.value)
     return wanted.once and (claim := claim_behind(axis, wanted)) is not None and claim.began is not None
 
 
@@ -71,7 +71,7 @@ def _is_blocked(axis: Axis, wanted: Want, claim: Claim, turn: Turn) -> bool:
     effort = axis.effort
     if isinstance(effort, Proven) and effort.want.value == wanted.value and claim.stage == "proven":
         return False
-    is_under_way = effort is not None and not isinstance(effort, Proven) and effort.want == wanted
+    is_under_way = effort is not None and not isinstance(effort, Proven) and effort.want.goal == wanted.goal
     return (is_spent(axis, wanted, turn) and not is_under_way) or turn.outside.obstacle(wanted) is not None
 
 

@@ -142,7 +142,7 @@ class Results:
                     end = replace(end, permit=self._permits.required(ctx.ledger.entries[end.run].run, end))
         if end.not_before is None and owed.due and end.permit and end.permit.waived_by and self._may_be_late(end, now):
             end = replace(end, permit=unwaived(ctx, end))
-        return replace(end, not_before=owed.due)
+        return replace(end, not_before=owed.due or end.not_before)
 
     def _may_be_late(self, end: Goal, now: Instant) -> bool:
         """What it hung on may have ended at any time in an outage."""

@@ -159,6 +159,7 @@ def _start(draft: Draft, managed: Managed, state: State, wish: _Wish) -> Goal:
         lasts=wish.lasts,
         until=draft.now + wish.lasts if wish.lasts else wish.until,
         until_true=wish.until_true,
+        awaited=wish.finish,
         expires=None if is_patient else draft.deadline(waits_s),
     )
 

@@ -1,0 +1,1 @@
+"""An exhaustive search of the device machine: every interleaving within small bounds."""
