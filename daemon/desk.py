@@ -50,9 +50,9 @@ class Desk:
         self.ready = False
         self._touched: dict[int, None] | None = None  # the runs that the change at hand writes to
         self._watchers: dict[int, list[asyncio.Event]] = {}
-        self.ctx.ledger.listen(Run, lambda run: self._changed(run.number))
+        self.ctx.ledger.listen(Run, self._changed)
         for kind in (*get_args(Intent), Question):
-            self.ctx.ledger.listen(kind, lambda record: self._changed(record.run))
+            self.ctx.ledger.listen(kind, self._changed)
 
     async def submit(self, caller: Caller, request: RunRequest, key: str | None, dry_run: bool = False) -> Admitted:
         admission = self.app.admission
@@ -127,7 +127,10 @@ class Desk:
         entries, questions = self.ctx.ledger.entries, self.app.questions.open.values()
         return [it for it in questions if caller.role != "client" or entries[it.run].run.by == caller]
 
-    def _changed(self, number: int) -> None:
+    def _changed(self, record: Run | Intent | Question) -> None:
+        if self._touched is None and not self._watchers:
+            return
+        number = record.number if isinstance(record, Run) else record.run
         if self._touched is not None:
             self._touched[number] = None
         for event in self._watchers.get(number, ()):

@@ -53,7 +53,7 @@ class _Display:
         self._shown_at = -NEVER
         self._in_doubt: set[str] = set()
         entities.add_sensors()
-        ctx.ledger.follow((Goal, Action), self._intent_written)
+        ctx.ledger.follow((Goal, Action), self._intent_written, DOUBTFUL)
         for rare in (Question, Alert, WriteFailed):
             ctx.ledger.listen(rare, self._wake)
         app.controls.on_pause.append(self._wake)

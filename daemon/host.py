@@ -6,6 +6,7 @@ import os
 import socket
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 from daemon.printable import printable
@@ -16,15 +17,13 @@ _PRIORITIES = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4, logging.ER
 
 class SystemTime:
     wall = staticmethod(time.time)
+    uptime = staticmethod(partial(time.clock_gettime, time.CLOCK_BOOTTIME))
 
     def __init__(self) -> None:
         self._adjtimex = ctypes.CDLL(None).adjtimex
 
     def boot_id(self) -> str:
         return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-
-    def uptime(self) -> float:
-        return time.clock_gettime(time.CLOCK_BOOTTIME)
 
     def is_synchronised(self) -> bool:
         read_only = ctypes.create_string_buffer(512)  # a zeroed `struct timex` changes nothing

@@ -12,7 +12,7 @@ def parse(raw: bytes, max_bytes: int = MAX_BYTES) -> Json:
     """JSON where it parses, else text."""
     if len(raw) > max_bytes:
         raise Refused(f"the payload has {len(raw)} bytes; the limit is {max_bytes // 1024} KiB")
-    text = raw.decode("utf-8-sig", "replace")
+    text = raw.decode(errors="replace").removeprefix("\N{BYTE ORDER MARK}")
     try:
         value = msgspec.json.decode(text)
     except msgspec.DecodeError:

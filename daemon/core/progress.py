@@ -19,7 +19,7 @@ def counts(intent: Intent) -> bool:
 
 
 def current(entry: Entry, first: int) -> list[Intent]:
-    return [intent for intent in entry.intents[first:] if counts(intent)]
+    return [*filter(counts, entry.intents[first:])]
 
 
 def verdict(intents: list[Intent]) -> Literal["wait", "go_on", "stop"]:

@@ -39,8 +39,8 @@ class Permits:
         self._ctx = ctx
         self._doubted: defaultdict[bytes, dict[str, None]] = defaultdict(dict)  # ids, by what they ask for
         self._fingerprints: dict[str, bytes] = {}
-        ctx.ledger.follow((Goal, Action), self._index)
-        ctx.ledger.follow((Goal, Action, Wait, Choice), self._count)
+        ctx.ledger.follow((Goal, Action), self._index, DOUBTFUL)
+        ctx.ledger.follow((Goal, Action, Wait, Choice), self._count, {"held"})
 
     def required(self, run: Run, intent: Goal | Action) -> Permit | None:
         """What the config, as it is now, demands of this intent."""

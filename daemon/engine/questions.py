@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from daemon.core import answers
 from daemon.core.records import Action, Caller, Choice, Goal, Intent, Question, Run, Wait, run_number
+from daemon.core.status import STUCK
 from daemon.core.time import NEVER, Instant
 from daemon.engine import asking
 from daemon.engine.admit import Conflict
@@ -30,7 +31,8 @@ class Questions:
         self._told_too_late: dict[str, None] = {}
         for entry in ctx.ledger.entries.values():
             self.open |= {(it.run, it.intent): it for it in entry.questions if it.closed is None}
-        ctx.ledger.follow((Goal, Action, Choice, Wait), self._intent_written)
+        ctx.ledger.follow((Action, Choice, Wait), self._intent_written)
+        ctx.ledger.follow((Goal,), self._intent_written, STUCK)
 
     def reconcile(self, place: tuple[int, int]) -> Instant:
         ctx, question = self._ctx, self.open.get(place)

@@ -42,7 +42,8 @@ class Queue:
         """A reconciler is not woken by its own writes: it returns `AGAIN` if it has more to do."""
         if (job := (reconcile, key)) != self.running:
             self._woken[job] = None
-            self._schedule()
+            if not self._scheduled:
+                self._schedule()
 
     def also_at(self, instant: Instant) -> None:
         """Call the running reconciler again no later than this."""

@@ -38,6 +38,7 @@ class Readings:
         self.on_link: list[Callable[[list[str], bool], None]] = []
         self.news: Reading | None = None  # the reading that woke the watchers now running
         self.behind_until = self._flood_began = 0.0
+        self.house_changed_at = clock.started  # when devices last came, went or were described anew
         self._events = 0
         self._follows_evidence = False
         self._house, self._clock, self._queue = house, clock, queue
@@ -195,6 +196,7 @@ class Readings:
             self.wake_watchers_of(name)
 
     def _house_changed(self) -> None:
+        self.house_changed_at = self._clock.now()
         for listener in self.on_inventory:
             listener()
         self._tell_watchers(ANY_DEVICE)

@@ -6,20 +6,22 @@ next batch gathers, so whatever is written between two awaits shares a commit.
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable, Container
+from typing import Any, Protocol, TypeVar, get_args
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from daemon.core.marks import Mark
 from daemon.core.records import Entry, Intent, Question, Run, run_number
-from daemon.core.status import check_move
+from daemon.core.status import Status, check_move
 from daemon.journal.rows import INTENTS_PER_RUN, Batch, History
 
 RETRY_S = 2.0
 
 M = TypeVar("M", bound=Mark)
+Listener = Callable[[Any], None]
+Route = tuple[type, Status | None, Status | None]  # a kind of record, and an intent's move
 
 
 class WriteFailed(Struct, frozen=True):
@@ -57,7 +59,10 @@ class Ledger:
         self._marks: defaultdict[type, dict[str, Any]] = defaultdict(dict)
         for mark in self.history.marks():
             self._marks[type(mark)][mark.key] = mark
-        self._listeners: defaultdict[type, list[Callable[[Any], None]]] = defaultdict(list)
+        self._followers: defaultdict[type, list[tuple[Listener, Container[str | None] | None]]] = defaultdict(list)
+        self._routes: dict[Route, list[Listener]] = {}
+        self._putters: dict[type, Callable[[Any], Status | None]] = dict.fromkeys(get_args(Intent), self._put_intent)
+        self._putters |= {Run: self._put_run, Question: self._put_question}
         self._keys: dict[str, int] = {}  # of runs that the disk may not have yet
         self._batch = Batch()
         self._next: _Shared | None = None  # set once the batch is due
@@ -69,12 +74,19 @@ class Ledger:
 
     def listen(self, kind: type, listener: Callable[[Any], None]) -> None:
         """`listener` gets each record of this kind as it is written. It may wake and index, but not write."""
-        self._listeners[kind].append(listener)
+        self._followers[kind].append((listener, None))
+        self._routes.clear()
 
-    def follow(self, kinds: tuple[type, ...], listener: Callable[[Any], None]) -> None:
-        """Listen to these kinds of intent, beginning with the ones that are live already."""
+    def follow(
+        self, kinds: tuple[type, ...], listener: Callable[[Any], None], statuses: Container[str | None] | None = None
+    ) -> None:
+        """Listen to these kinds of intent, beginning with the ones that are live already.
+
+        With `statuses`, only to an intent that has one of them, or had until this write.
+        """
         for kind in kinds:
-            self.listen(kind, listener)
+            self._followers[kind].append((listener, statuses))
+        self._routes.clear()
         for intent in self.live_intents():
             if isinstance(intent, kinds):
                 listener(intent)
@@ -84,17 +96,13 @@ class Ledger:
 
     def write(self, *records: Run | Intent | Question | Mark) -> None:
         for record in records:
-            if isinstance(record, Run):
-                self._put_run(record)
-            elif isinstance(record, Intent):
-                self._put_intent(record)
-            elif isinstance(record, Question):
-                self._put_question(record)
-            else:
-                self.jot(record)
-            for listener in self._listeners[type(record)]:
+            kind = type(record)
+            put: Callable[[Any], Status | None] = self._putters.get(kind) or self.jot
+            route = kind, put(record), getattr(record, "status", None)
+            for listener in self._routes.get(route) or self._route(route):
                 listener(record)
-        self.flush()
+        if self._next is None:
+            self.flush()
 
     def jot(self, mark: Mark) -> None:
         """Write a mark that is not worth a sync of its own."""
@@ -165,14 +173,23 @@ class Ledger:
             self._recall(run.number).run = run
         self._batch.runs[run.number] = run
 
-    def _put_intent(self, intent: Intent) -> None:
-        intents = self._reopen(intent.run).intents
+    def _route(self, route: Route) -> list[Listener]:
+        kind, old, new = route
+        followers = self._followers[kind]
+        self._routes[route] = [it for it, only in followers if only is None or old in only or new in only]
+        return self._routes[route]
+
+    def _put_intent(self, intent: Intent) -> Status | None:
+        """Returns the status that it had."""
+        entry, old = self.entries.get(intent.run), None
+        intents = (entry if entry and entry.run.open else self._reopen(intent.run)).intents
         if intent.index == len(intents):
             intents.append(intent)
         else:
-            check_move(intents[intent.index].status, intent.status)
+            check_move(old := intents[intent.index].status, intent.status)
             intents[intent.index] = intent
         self._batch.intents[intent.run * INTENTS_PER_RUN + intent.index] = intent
+        return old
 
     def _put_question(self, question: Question) -> None:
         entry = self._reopen(question.run)
@@ -209,7 +226,7 @@ class Ledger:
                 self._trouble = _Shared()
         if failure or self.failure:
             self.failure = failure
-            for listener in self._listeners[WriteFailed]:
+            for listener, _ in self._followers[WriteFailed]:
                 listener(failure)
         if failure:
             self._batch = batch.then(self._batch)

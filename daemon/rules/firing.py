@@ -29,8 +29,7 @@ class Firing:
     def __init__(self, ctx: Context, admission: Admission) -> None:
         self._ctx, self._admission = ctx, admission
         self._causes: dict[str, _Cause] = {}  # by the device or topic that a rule has just acted on
-        for kind in (Goal, Action):
-            ctx.ledger.listen(kind, self._note_cause)
+        ctx.ledger.follow((Goal, Action), self._note_cause, {"sent"})
 
     def fire(self, name: str, occasion: Occasion) -> bool:
         """Returns whether the rule has run, and in time."""

@@ -9,18 +9,19 @@ import socket
 import ssl
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
-from msgspec import Struct
 from paho.mqtt import client as paho
-from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
+from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.packettypes import PacketTypes
-from paho.mqtt.properties import Properties, VariableByteIntegers
+from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 from pydantic import field_validator, model_validator
 
 from devices.contract import Executed, InDoubt, LinkError, NotExecuted, Outcome, Refused
+from devices.mqtt.client import Client, Incoming
 from devices.mqtt.topics import Topic
 from devices.settings import LocalPath, Secret, Settings, server_url
 
@@ -81,34 +82,6 @@ class BrokerSettings(Settings):
         return context
 
 
-class Incoming(Struct, gc=False):
-    topic: str
-    payload: bytes
-    qos: int
-    retain: bool
-    mid: int
-    dup: bool
-
-
-class _Client(paho.Client):
-    """paho builds a lock and a table of every MQTT 5 property for each message: a quarter of our work on one.
-
-    This overrides a private method, which is why pyproject.toml holds paho to one minor version.
-    """
-
-    receive: Callable[[Incoming], None]
-
-    def _handle_publish(self) -> MQTTErrorCode:
-        flags, packet = self._in_packet["command"], self._in_packet["packet"]
-        qos, at = flags >> 1 & 3, 2 + int.from_bytes(packet[:2])
-        topic, packet_id = packet[2:at].decode(errors="replace"), int.from_bytes(packet[at : at + 2]) if qos else 0
-        at += 2 if qos else 0
-        if self._protocol == paho.MQTTv5:
-            at += sum(VariableByteIntegers.decode(packet[at : at + 4])) if packet[at] else 1  # type: ignore[no-untyped-call]
-        self.receive(Incoming(topic, bytes(packet[at:]), qos, bool(flags & 1), packet_id, bool(flags & 8)))
-        return MQTTErrorCode.MQTT_ERR_SUCCESS
-
-
 class Connection:
     def __init__(self, settings: BrokerSettings, client_id: str, receive: Callable[[Incoming], None]) -> None:
         self._settings = settings
@@ -117,9 +90,8 @@ class Connection:
         self._loop = asyncio.get_running_loop()
         self._replies: dict[int, asyncio.Future[Any]] = {}  # by packet id; 0 is the CONNACK
         self._heard = time.monotonic()
-        self._more = False
         self._ended: asyncio.Future[LinkError] = self._loop.create_future()
-        self._client = _Client(
+        self._client = Client(
             CallbackAPIVersion.VERSION2,
             client_id,
             clean_session=None if self._v5 else False,
@@ -186,7 +158,8 @@ class Connection:
     def close(self) -> None:
         """Flush, then hang up without a goodbye, so that the broker publishes the last will."""
         if isinstance(sock := self._client.socket(), socket.socket):
-            self._client.loop_write()
+            with suppress(OSError):
+                self._client.flush()
             self._detach(sock)
             sock.close()
         self._client.on_socket_close = self._client.on_socket_unregister_write = None
@@ -223,7 +196,7 @@ class Connection:
         if not isinstance(sock := client.socket(), socket.socket):
             raise LinkError("the broker closed the connection")
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        client.receive = self._on_message
+        client.receive = self._receive
         client.on_connect = lambda _c, _u, flags, reason, _p: self._replied(0, (flags, reason))
         client.on_subscribe = lambda _c, _u, packet_id, reasons, _p: self._replied(packet_id, reasons)
         client.on_disconnect = lambda _c, _u, _f, reason, _p: self._end(f"lost the broker ({reason})")
@@ -246,30 +219,20 @@ class Connection:
         if self._ended.done():
             return
         self._heard = time.monotonic()
-        for _ in range(PACKETS_PER_TURN):
-            self._more = False
-            self._client.loop_read()
-            if not self._more:
-                break
-        if isinstance(sock, ssl.SSLSocket) and sock.fileno() >= 0 and sock.pending():
-            self._loop.call_soon(self._read, sock)  # decrypted already, so the socket will not signal it
+        if self._client.read(PACKETS_PER_TURN):
+            self._loop.call_soon(self._read, sock)
 
     def _write(self, sock: socket.socket, waited: bool = False) -> None:
         if self._ended.done():
             return
         if waited:
             self._loop.remove_writer(sock)
-        # paho sends packet by packet. Corked, they leave as one segment and wake the broker once.
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
-        self._client.loop_write()
-        if sock.fileno() >= 0:
-            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 0)
-        if self._client.want_write() and not self._ended.done():
-            self._loop.add_writer(sock, self._write, sock, True)
-
-    def _on_message(self, message: Incoming) -> None:
-        self._more = True
-        self._receive(message)
+        try:
+            if not self._client.flush():
+                self._loop.add_writer(sock, self._write, sock, True)
+        except OSError as error:
+            self._detach(sock)
+            self._end(f"lost the broker ({error.strerror})")
 
     async def _reply(self, packet_id: int | None) -> Any:
         if packet_id is None:

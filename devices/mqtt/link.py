@@ -23,7 +23,8 @@ from devices.contract import (
     Up,
 )
 from devices.mqtt import topics
-from devices.mqtt.connection import BrokerSettings, Connection, Incoming
+from devices.mqtt.client import Incoming
+from devices.mqtt.connection import BrokerSettings, Connection
 from devices.spelling import quoted
 
 log = logging.getLogger(__name__)

@@ -61,6 +61,9 @@ class _Outside:
         is_guarded = scenario.guarded and scenario.guarded.items() <= (start.state if start else want.value).items()
         return Obstacle("guarded") if is_guarded and not side.guard_holds else None
 
+    def has_come_true(self, goal):
+        return False
+
     def is_approved(self, goal):
         return goal in self.side.approved
 
@@ -172,7 +175,7 @@ class Daemon:
 
     def _lease_over(self, side, goal, _):
         side.withdrawn += (goal,)
-        return [it.LeaseOver(goal)]
+        return [it.LeaseOver(goal, "cancelled", "it was called off")]
 
     def _give_up(self, side, goal, _):
         side.device = self._bring_forward(side.device, lambda fact: fact.get("goal") == goal, "give_up")
@@ -190,7 +193,7 @@ class Daemon:
         side.approved, side.doubted = (*side.approved, goal), tuple(other for other in side.doubted if other != goal)
         side.ever_sent = tuple(other for other in side.ever_sent if other != goal)
         if goal in side.withdrawn:
-            return [it.LeaseOver(goal, is_final=True)]
+            return [it.LeaseOver(goal, "cancelled", "it was called off", is_final=True)]
         return [side.goals[goal] or it.Permitted(goal, None)]
 
     def _no(self, side, goal, _):

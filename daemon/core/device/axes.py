@@ -12,6 +12,9 @@ _FIELDS = {MAIN: ("state", "position", "members_differ"), "colour": ("color", "c
 
 
 def split(state: State) -> dict[str, Value]:
+    if len(state) == 1:
+        [field] = state
+        return {_SHARED.get(field, field): state}
     parts: dict[str, Value] = {}
     for field, value in state.items():
         parts.setdefault(_SHARED.get(field, field), {})[field] = value
@@ -19,12 +22,12 @@ def split(state: State) -> dict[str, Value]:
 
 
 def part(state: State, axis: str) -> Value:
-    return {field: value for field, value in state.items() if _SHARED.get(field, field) == axis}
+    return split(state).get(axis) or {}
 
 
 def has_moved(axis: str, before: State, after: State) -> bool:
-    fields = _FIELDS.get(axis) or (axis,)
-    return [*map(before.get, fields)] != [*map(after.get, fields)]
+    first, *others = _FIELDS.get(axis) or (axis,)
+    return before.get(first) != after.get(first) or [*map(before.get, others)] != [*map(after.get, others)]
 
 
 def shown(axis: str, reading: State | None, like: Value | None = None) -> Value | None:

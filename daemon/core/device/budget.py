@@ -1,6 +1,8 @@
 """How often one want may be sent. A command may pulse a motor, drain a battery or use up a quota."""
 
 from daemon.core import kinds
+from daemon.core.device.events import Hindered
+from daemon.core.device.handling import Obstacle
 from daemon.core.device.state import Axis, Proven, Sent, Want
 from daemon.core.device.turn import LONGEST_PAUSE_S, Turn
 from daemon.core.device.want import due_debt
@@ -24,11 +26,15 @@ def next_send(axis: Axis, sent: Sent, turn: Turn) -> Instant:
     return at + max(pause, how.travel_s if is_under_way(sent, turn) else how.stated_travel_s)
 
 
-def problem_at(sent: Sent, turn: Turn) -> Instant | None:
-    """When it has had its quick tries, and its time to travel."""
+def note_problem(sent: Sent, turn: Turn) -> None:
+    """It is one once it has had its quick tries, and its time to travel."""
     if sent.tries < QUICK_TRIES:
-        return None
-    return max(sent.first + turn.how.travel_s, sent.at + turn.patience if sent.tries == QUICK_TRIES else sent.first)
+        return
+    answer_by = sent.at + turn.patience if sent.tries == QUICK_TRIES else sent.first
+    if turn.has_come(max(sent.first + turn.how.travel_s, answer_by)):
+        why = "it keeps falling back" if sent.falls > 1 else "it reports another state" if sent.contradicted else ""
+        obstacle = Obstacle(f"{why or 'it did not answer'}, after {sent.tries} tries", problem_after_s=0)
+        turn.outcomes.append(Hindered(sent.want, obstacle))
 
 
 def is_used_up(sent: Sent, turn: Turn) -> bool:

@@ -1,5 +1,6 @@
 """What a report means: an answer, a late command of ours, a fall back, a return, or a person."""
 
+from itertools import chain
 from typing import Literal
 
 from msgspec.structs import replace
@@ -18,7 +19,7 @@ Cause = Literal["ours", "person", "return", "found"]
 def take(turn: Turn, report: Report) -> None:
     device, belief, before = turn.device, report.after, report.before
     turn.belief, device.query, reading = belief, None, belief.state or {}
-    is_live, is_moving = belief.source == "live", belief.word in kinds.MOVING
+    is_live = belief.source == "live"
     moved = [axis for axis in device.axes if before is None or axes.has_moved(axis.name, before, reading)]
     ours = {axis.name: fits for axis in moved if (fits := strays.fitting(turn, axis.name))} if device.strays else {}
     other: Cause = report.cause
@@ -31,13 +32,14 @@ def take(turn: Turn, report: Report) -> None:
     for axis in device.axes:
         has_moved = axis in moved
         axis.outdated = axis.outdated and not (is_live or (has_moved and before is not None))
-        fits = ours.get(axis.name, [])
-        cause: Cause = other if not fits else "person" if all(it.kind == "welcome" for it in fits) else "ours"
+        cause = other
+        for stray in ours.get(axis.name, ()):
+            cause = "person" if stray.kind == "welcome" and cause != "ours" else "ours"
         if isinstance(axis.effort, Sent) and (axis.effort.may_have_left or _was_tried(axis.effort, turn)):
             _answered(axis, axis.effort, turn, cause if has_moved else None, is_change=before is not None)
         if is_live and (axis.claims or axis.debts):
             doubts.settle(axis, turn, is_reported=True)
-        if has_moved and not is_moving:
+        if has_moved and belief.word not in kinds.MOVING:
             _changed(axis, turn, cause)
     if device.strays:
         device.strays = tuple(it for it in device.strays if not it.looks)
@@ -67,10 +69,10 @@ def _lend_power(turn: Turn, ours: dict[str, list[Stray]]) -> None:
 def _account(turn: Turn, ours: dict[str, list[Stray]], is_change: bool) -> None:
     """One report accounts for one command. Which one cannot be told, so the one goes that explains least."""
     if ours and is_change:
-        fits = [stray for strays_ in ours.values() for stray in strays_]
-        strays.account_for(
-            turn, min(fits, key=lambda it: (not turn.reads_as(it.state), len(it.state), it.bears_an_end))
-        )
+        fits = [*chain(*ours.values())]
+        if len(fits) > 1:
+            fits.sort(key=lambda it: (not turn.reads_as(it.state), len(it.state), it.bears_an_end))
+        strays.account_for(turn, fits[0])
         return
     latest = turn.device.strays[-1]
     is_awaited = any(isinstance(it.effort, Sent) and it.effort.phase in ("out", "read") for it in turn.device.axes)

@@ -27,6 +27,7 @@ from daemon.core.status import Status
 from daemon.core.time import Instant
 from devices.contract import Kind, State
 
+RAN_OUT = "its time ran out before it was confirmed"
 UNKNOWN_PREVIOUS = "its present state is not known, so say what follows with `then`"
 
 
@@ -35,10 +36,11 @@ def arrive(turn: Turn, event: Claimed) -> None:
     for name, value in axes.split(event.state).items():
         axis, then = turn.axis(name), event.then.get(name) if event.then else None
         claim = Claim(event.goal, value, turn.now, event.priority, event.lease, then, event.once, event.give_up)
+        if value == axes.OFF and turn.how.is_lamp:  # then it has no levels either
+            for level in turn.device.axes[1:]:
+                _supersede(level, claim, turn)
         if axis.claims:
-            # A lamp that is switched off has no levels either.
-            for each in turn.device.axes if turn.how.is_lamp and value == axes.OFF else (axis,):
-                _supersede(each, claim, turn)
+            _supersede(axis, claim, turn)
             others = [it for it in axis.claims if it.goal != claim.goal]
             axis.claims = tuple(sorted([*others, claim], key=lambda it: it.priority))
         else:
@@ -136,9 +138,13 @@ def prove(axis: Axis, wanted: Want, turn: Turn, done: Done | None) -> None:
 
 def keep_time(axis: Axis, turn: Turn) -> None:
     for claim in axis.claims:
-        if claim.lease and turn.has_come(claim.until):
-            end(axis, claim, turn, "expired", "its time ran out before it was confirmed")
-        elif turn.has_come(last_chance(axis, claim, turn)) and not turn.outside.is_held(claim.goal):
+        lease = claim.lease
+        if isinstance(lease, Timed) and turn.has_come(lease.until):
+            end(axis, claim, turn, "expired", RAN_OUT)
+        elif isinstance(lease, Timed) and lease.watched and turn.outside.has_come_true(claim.goal):
+            end_all(turn, claim.goal, "expired", RAN_OUT)
+            debts.call_in(turn, claim.goal + 1)
+        elif claim.give_up and turn.has_come(last_chance(axis, claim, turn)) and not turn.outside.is_held(claim.goal):
             end(axis, claim, turn, "expired", "")
 
 
@@ -176,7 +182,7 @@ def end(axis: Axis, claim: Claim, turn: Turn, status: Status, note: str) -> None
 
 def remove(axis: Axis, claim: Claim, turn: Turn, released: Released) -> None:
     effort = axis.effort
-    if isinstance(effort, Sent) and effort.want.goal == claim.goal and (effort.phase, effort.tries) == ("written", 1):
+    if isinstance(effort, Sent) and effort.want.goal == claim.goal and effort.begins and effort.phase == "written":
         unbegin(turn, claim.goal)
     axis.claims = tuple([it for it in axis.claims if it.goal != claim.goal])
     turn.let_go(released)

@@ -38,6 +38,7 @@ class Fail(Struct, frozen=True):
 
 Move = Command | Ask | Sleep | Verdict | Doubt | Fail | Obstacle
 REST = Sleep(NEVER)
+FIRST = Command("first attempt")
 
 
 def decide(axis: Axis, wanted: Want, turn: Turn) -> Move:
@@ -79,6 +80,8 @@ def sets_a_timer(axis: Axis, wanted: Want, turn: Turn) -> bool:
 def is_lent(axis: Axis, wanted: Want, turn: Turn) -> bool:
     """An end hangs on it, or `max_on` does."""
     claim, how = claim_behind(axis, wanted), turn.how
+    if not (how.max_on_s or axis.debts or (claim and claim.lease)):
+        return False
     if how.is_safe(wanted.value):
         return claim is not None and any(debt.goal == claim.goal + 1 for debt in axis.debts)
     return bool(how.max_on_s or (claim.lease if claim else wanted.by == "hand" and axis.debts))
@@ -115,7 +118,7 @@ def _first_move(axis: Axis, wanted: Want, turn: Turn) -> Move:
             return move
         if turn.device.query is None if how.answers else turn.belief.online:
             return ALREADY
-    return Command("first attempt" if is_new else _why_again(axis, wanted))
+    return FIRST if is_new else Command(_why_again(axis, wanted))
 
 
 def _why_again(axis: Axis, wanted: Want) -> str:
@@ -150,9 +153,9 @@ def _read_first(axis: Axis, turn: Turn, within: float) -> Move | None:
 
 def _at_an_entrance(axis: Axis, wanted: Want, turn: Turn) -> Move:
     """Many openers only toggle, so a command to a door that is as wanted, or on its way, would do the opposite."""
-    how, belief, command = turn.how, turn.belief, Command("first attempt")
+    how, belief = turn.how, turn.belief
     if how.optimistic and not how.has_proof:
-        return command
+        return FIRST
     if how.optimistic:
         is_read, is_as_wanted = turn.outside.proof() is not None, proof.is_borne_out(wanted, turn)
     else:
@@ -168,7 +171,7 @@ def _at_an_entrance(axis: Axis, wanted: Want, turn: Turn) -> Move:
         is_sure = turn.device.query is None or belief.online
         return ALREADY if is_sure else Verdict("unverified", "it did not answer, though it last reported this state")
     if (is_read and not axis.outdated) or (wanted.goal is not None and turn.outside.is_approved(wanted.goal)):
-        return command
+        return FIRST
     first_report_by = belief.since + how.answer_s
     return Sleep(first_report_by) if turn.now < first_report_by else UNREAD_ENTRANCE
 

@@ -33,8 +33,8 @@ class LeaseOver(_Message, frozen=True):
     """Its ends are due now. `status` is for a start that never got through."""
 
     goal: Ref
-    status: Status = "expired"
-    note: str = "its time ran out before it was confirmed"
+    status: Status
+    note: str
     is_final: bool = False  # a person has settled whatever doubt there was
 
 
@@ -108,58 +108,54 @@ class Open(_Message, frozen=True):
     state: State
 
 
-class Began(_Message, frozen=True):
+class AboutGoal(_Message, frozen=True):
     goal: Ref
+
+
+class Began(AboutGoal, frozen=True):
     before: State
 
 
-class Owed(_Message, frozen=True):
+class Owed(AboutGoal, frozen=True):
     """What an end now consists of."""
 
-    goal: Ref
     state: State
     due: Instant | None
 
 
-class Done(_Message, frozen=True):
-    goal: Ref
+class Done(AboutGoal, frozen=True):
     status: Literal["done", "unverified"]
     note: str  # how that is known, unless a report says so
     reading: State | None
 
 
-class Disproved(_Message, frozen=True):
-    goal: Ref
+class Disproved(AboutGoal, frozen=True):
+    """It fell back, and is being pursued again."""
 
 
-class DidNotLast(_Message, frozen=True):
+class DidNotLast(AboutGoal, frozen=True):
     """It was carried out and is over early. Nothing more is sent for it."""
 
-    goal: Ref
     how: Literal["cut short", "sprang back", "did not hold"]
     into: State
     after_s: float
 
 
-class Doubted(_Message, frozen=True):
-    goal: Ref
+class Doubted(AboutGoal, frozen=True):
     why: str
 
 
-class Released(_Message, frozen=True):
+class Released(AboutGoal, frozen=True):
     """The machine has no more to do with it. `status` is for one that was not carried out."""
 
-    goal: Ref
     status: Status
     note: str = ""
     successor: Ref | None = None
     lets_run_go_on: bool = False  # of an end that its run waits for
 
 
-class Capped(_Message, frozen=True):
+class Capped(AboutGoal, frozen=True):
     """`max_on` has ended a `while`."""
-
-    goal: Ref
 
 
 class ByHand(_Message, frozen=True):
@@ -173,5 +169,4 @@ class Hindered(_Message, frozen=True):
     obstacle: Obstacle
 
 
-AboutGoal = Began | Owed | Done | Disproved | DidNotLast | Doubted | Released | Capped
 Outcome = Send | Query | Open | ByHand | Hindered | AboutGoal

@@ -51,6 +51,9 @@ class Outside(Protocol):
     def obstacle(self, want: Want) -> Obstacle | None:
         """The one gate before every send: permit, guard, pause and disk."""
 
+    def has_come_true(self, goal: Ref) -> bool:
+        """The expression that ends its lease."""
+
     def is_approved(self, goal: Ref) -> bool: ...
 
     def is_held(self, goal: Ref) -> bool: ...

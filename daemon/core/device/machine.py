@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from daemon.core import kinds
-from daemon.core.device import axes, cap, changes, claims, debts, doubts, hands, pursuit, strays
-from daemon.core.device import events as it_was
-from daemon.core.device.belief import Belief, Report
-from daemon.core.device.events import Done, Event, Open, Owed, Released, Send
+from daemon.core.device import axes, cap, claims, debts, doubts, hands, pursuit, strays
+from daemon.core.device.apply import EVENTS
+from daemon.core.device.belief import Belief
+from daemon.core.device.events import Done, Event, Owed, Released, Send
 from daemon.core.device.handling import Handling, Outside
-from daemon.core.device.state import Asked, Axis, DeviceState, Proven, Ref, Sent
+from daemon.core.device.state import Axis, DeviceState, Proven, Ref, Sent
 from daemon.core.device.turn import Turn
 from daemon.core.device.want import claim_behind
 from daemon.core.time import Instant, Timeline
@@ -34,24 +34,26 @@ def advance(
     if device.strays:
         strays.forget_past(turn)
     for event in events:
-        _apply(turn, event)
+        EVENTS[type(event)](turn, event)
     turn.belief = belief
-    for _ in range(MOST_ROUNDS):
+    rounds = 0
+    while not _keep_time(turn, is_reachable) and pursuit.pursue(turn, is_reachable):
         turn.forget_hindrances()
-        if _keep_time(turn, is_reachable) or not pursuit.pursue(turn, is_reachable):
-            break
-    else:
-        raise AssertionError(f"the machine of {device.name} does not come to rest")
+        rounds += 1
+        assert rounds < MOST_ROUNDS, f"the machine of {device.name} does not come to rest"
     if is_reachable and turn.device.strays:
         strays.keep_watch(turn)
-    _sum_up(turn)
+    if turn.done or turn.leaving or turn.owing:
+        _sum_up(turn)
     return turn
 
 
 def objection(device: DeviceState, command: Send, belief: Belief, how: Handling, now: Instant, time: Timeline) -> str:
     """Why a command that has waited for the disk should not leave after all."""
-    for name in axes.split(command.state):
-        axis = next(axis for axis in device.axes if axis.name == name)
+    names = axes.split(command.state)
+    for axis in device.axes:
+        if axis.name not in names:
+            continue
         effort = axis.effort
         if not (isinstance(effort, Sent) and effort.want.goal == command.goal and effort.phase == "written"):
             return "another goal had taken over"
@@ -65,82 +67,6 @@ def objection(device: DeviceState, command: Send, belief: Belief, how: Handling,
         if how.entrance and belief.is_evidence and kinds.agrees(effort.want.value, belief.state or {}, how.tolerance):
             return "it had moved meanwhile"
     return ""
-
-
-def _apply(turn: Turn, event: Event) -> None:
-    match event:
-        case Report():
-            changes.take(turn, event)
-        case it_was.Claimed():
-            claims.arrive(turn, event)
-        case it_was.Dispatched(goal, at):
-            _dispatched(turn, goal, at)
-        case it_was.LeaseOver(goal, status, note, is_final):
-            if is_final or not any(claim.goal == goal for axis in turn.device.axes for claim in axis.claims):
-                pursuit.drop(Released(goal, status, note), turn)
-            claims.end_all(turn, goal, status, note)
-            debts.call_in(turn, goal + 1)
-        case it_was.Permitted(goal, give_up):
-            for axis in turn.device.axes:
-                debts.change(axis, goal, doubted=None, give_up=give_up)
-                if axis.effort and axis.effort.want.goal == goal:
-                    axis.effort = None
-        case it_was.Dropped(goal):
-            pursuit.drop(Released(goal, "cancelled"), turn)
-        case it_was.Opened(Open("cap", safe), goal):
-            cap.enforce(turn, safe, goal)
-        case it_was.Opened(asked, goal):
-            turn.axis(next(iter(axes.split(asked.state)))).errand = goal
-        case it_was.NotSent():
-            _not_sent(turn, event)
-        case it_was.Gap(may_have_rebooted):
-            _lost_sight(turn, may_have_rebooted)
-        case it_was.PowerCut(since):
-            for axis in turn.device.axes:
-                if axis.hand and axis.hand.since >= since:
-                    axis.hand = axis.effort = None
-
-
-def _dispatched(turn: Turn, goal: Ref, at: Instant) -> None:
-    for axis in turn.device.axes:
-        effort = axis.effort
-        if isinstance(effort, Sent) and effort.want.goal == goal and effort.phase == "written":
-            axis.effort = replace(effort, phase="out", at=at)
-
-
-def _not_sent(turn: Turn, event: it_was.NotSent) -> None:
-    goal, is_final = event.command.goal, False
-    strays.recall(turn, strays.state_of(turn, event.command.state))
-    if event.is_untouched:
-        claims.unbegin(turn, goal)
-    for axis in turn.device.axes:
-        effort = axis.effort
-        if isinstance(effort, Sent) and effort.want.goal == goal:
-            axis.effort = replace(effort, phase="unsent")
-            is_final = event.lasting and effort.want.by == "claim" and not turn.how.is_safe(effort.want.value)
-        if not event.is_only_one:
-            continue
-        for claim in [it for it in axis.claims if it.goal == goal]:
-            if claim.stage == "doubted":
-                claims.remove(axis, claim, turn, Released(goal, "cancelled", event.cause))
-            elif claim.stage == "open":
-                claims.change(axis, claim, began=None)
-        debts.change(axis, goal, doubted=None)
-        axis.outdated = axis.outdated and any(axes.part(it.state, axis.name) for it in turn.device.strays)
-    if is_final and event.is_untouched:
-        pursuit.drop(Released(goal, "failed", event.cause), turn)
-
-
-def _lost_sight(turn: Turn, may_have_rebooted: bool) -> None:
-    """A command may land unseen, and a reboot clears the device's own timer."""
-    device = turn.device
-    device.query, device.strays = None, tuple(replace(it, until=None, looks=0) for it in device.strays)
-    for axis in device.axes:
-        effort = axis.effort
-        if isinstance(effort, Sent) and effort.may_have_left:
-            axis.effort = replace(effort, phase="lapsed")
-        elif isinstance(effort, Asked) or (isinstance(effort, Proven) and axis.timer and may_have_rebooted):
-            axis.effort = None
 
 
 def previous(device: DeviceState | None, belief: Belief, how: Handling, like: State) -> State | None:
@@ -209,7 +135,7 @@ def _is_all_proven(device: DeviceState, goal: Ref, of_claims: bool = False) -> b
     has_claim = False
     for axis in device.axes:
         is_open = axis.effort is not None and not isinstance(axis.effort, Proven) and axis.effort.want.goal == goal
-        if is_open or axis.errand == goal or any(debt.goal == goal for debt in axis.debts):
+        if is_open or axis.errand == goal or (axis.debts and any(debt.goal == goal for debt in axis.debts)):
             return False
         for claim in axis.claims:
             if claim.goal == goal:

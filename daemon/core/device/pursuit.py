@@ -2,15 +2,14 @@
 
 from msgspec.structs import replace
 
-from daemon.core.device import axes, belief, budget, cap, claims, debts, deliver, doubts, strays
+from daemon.core.device import axes, belief, budget, claims, commands, debts, deliver, doubts, strays
 from daemon.core.device.deliver import Ask, Command, Doubt, Fail, Move, Sleep
-from daemon.core.device.events import Done, Hindered, Open, Released, Send
+from daemon.core.device.events import Done, Hindered, Released
 from daemon.core.device.handling import OUT_OF_REACH, UNREAD_ENTRANCE, Obstacle
 from daemon.core.device.proof import Verdict
-from daemon.core.device.state import Asked, Axis, Proven, Sent, Stray, Want
+from daemon.core.device.state import Asked, Axis, Proven, Sent, Want
 from daemon.core.device.turn import Turn
-from daemon.core.device.want import claim_behind, is_dark, is_spent, keeps_level_waiting, want
-from devices.contract import State
+from daemon.core.device.want import claim_behind, is_spent, keeps_level_waiting, want
 
 Plan = tuple[Axis, Want, Move]
 
@@ -40,15 +39,21 @@ def pursue(turn: Turn, is_reachable: bool) -> bool:
         plans = _together(plans, turn)
     while plans:
         axis, wanted, move = plans.pop(0)
-        if isinstance(move, Command):
-            parts = [(axis, wanted), *[(it[0], it[1]) for it in plans if _rides_with(it, wanted)]]
-            parts.sort(key=lambda part: part[0].name != axes.MAIN)
-            plans = [it for it in plans if not _rides_with(it, wanted)]
-            if _send(parts, move.reason, turn):
+        if not isinstance(move, Command):
+            if _make(axis, wanted, move, turn):
                 return True
-        elif _make(axis, wanted, move, turn):
+            continue
+        parts = [(axis, wanted)]
+        if plans:
+            parts = sorted([*parts, *(it[:2] for it in plans if _rides_with(it, wanted))], key=_is_level)
+            plans = [it for it in plans if not _rides_with(it, wanted)]
+        if commands.send(parts, move.reason, turn):
             return True
     return False
+
+
+def _is_level(part: tuple[Axis, Want]) -> bool:
+    return part[0].name != axes.MAIN
 
 
 def _take_up(axis: Axis, wanted: Want | None, turn: Turn) -> bool:
@@ -157,16 +162,8 @@ def _make(axis: Axis, wanted: Want, move: Move, turn: Turn) -> bool:
             turn.outcomes.append(Hindered(wanted, move))
             return False
     if isinstance(effort, Sent):
-        _note_problem(effort, turn)
+        budget.note_problem(effort, turn)
     return False
-
-
-def _note_problem(sent: Sent, turn: Turn) -> None:
-    if turn.has_come(budget.problem_at(sent, turn)):
-        why = "it keeps falling back" if sent.falls > 1 else "it reports another state" if sent.contradicted else ""
-        turn.outcomes.append(
-            Hindered(sent.want, Obstacle(f"{why or 'it did not answer'}, after {sent.tries} tries", 0))
-        )
 
 
 def _conclude(axis: Axis, wanted: Want, verdict: Verdict, turn: Turn) -> None:
@@ -196,59 +193,3 @@ def drop(released: Released, turn: Turn) -> None:
             axis.errand = axis.upset = axis.hand = None
         if axis.effort and axis.effort.want.goal == goal and not isinstance(axis.effort, Proven):
             axis.effort = None
-
-
-def _send(parts: list[tuple[Axis, Want]], reason: str, turn: Turn) -> bool:
-    (first, wanted), how = parts[0], turn.how
-    if wanted.goal is None:
-        assert wanted.by in ("hand", "word")
-        turn.outcomes.append(Open(wanted.by, wanted.value))
-        return False
-    if (first.name != axes.MAIN and how.is_lamp and is_dark(turn)) or (wanted.once and _lacks_an_axis(parts, turn)):
-        return False
-    starting = [(axis, it) for axis, each in parts if (it := claim_behind(axis, each)) and it.began is None]
-    if starting and not claims.begin(turn, starting):
-        return True
-    state: State = {}
-    is_lent, changes_nothing = False, True
-    for axis, each in parts:
-        state |= each.value
-        is_as_known = turn.belief.state is not None and turn.agrees(each.value)
-        is_lent = is_lent or deliver.is_lent(axis, each, turn)
-        changes_nothing = changes_nothing and is_as_known and not axis.outdated
-        axis.outdated = (axis.outdated or not is_as_known) and not how.optimistic
-        axis.effort = _one_more(axis.effort, each, turn)
-    if how.max_on_s and cap.is_being_switched_on(turn):
-        cap.start(turn)
-    off_after = deliver.off_after(first, wanted, turn)
-    if first.name == axes.MAIN:
-        first.timer = off_after is not None and turn.outside.has_timer(wanted.value)
-    if not how.optimistic:
-        is_renewal = changes_nothing and (first.timer or not how.answers or wanted.by != "claim" or how.is_safe(state))
-        strays.expect(
-            turn,
-            Stray(
-                strays.state_of(turn, state),
-                turn.now + how.stray_s,
-                "plain" if not is_lent else "renewed" if is_renewal else "lent",
-            ),
-        )
-    turn.outcomes.append(Send(wanted.goal, state, reason, off_after, wanted.by in ("cap", "debt"), wanted.once))
-    turn.has_come(turn.now + turn.patience / 2)
-    assert isinstance(first.effort, Sent)
-    if first.effort.tries >= budget.QUICK_TRIES:
-        _note_problem(first.effort, turn)
-    return bool(starting and wanted.by == "claim" and len(turn.device.axes) > len(parts))
-
-
-def _lacks_an_axis(parts: list[tuple[Axis, Want]], turn: Turn) -> bool:
-    """One yes is one command, so what is sent once waits until it has all its axes."""
-    goal = parts[0][1].goal
-    return sum(claim.goal == goal for axis in turn.device.axes for claim in axis.claims) > len(parts)
-
-
-def _one_more(effort: object, wanted: Want, turn: Turn) -> Sent:
-    if not isinstance(effort, Sent):
-        return Sent(wanted, turn.now, turn.now)
-    contradicted = effort.contradicted or effort.is_answered
-    return Sent(wanted, effort.first, turn.now, "written", effort.tries + 1, effort.falls, contradicted)

@@ -146,6 +146,7 @@ class Sent(_Fact, frozen=True, tag="sent"):
     falls: int = 0  # how often it was proven and fell back
     contradicted: bool = False  # an earlier send was answered with another value
     asked: Instant | None = None  # the latest query since
+    begins: bool = False  # its claim has had no earlier send
 
     @property
     def may_have_left(self) -> bool:

@@ -69,9 +69,9 @@ def recall(turn: Turn, state: State) -> None:
 
 
 def forget_past(turn: Turn) -> None:
-    turn.device.strays = tuple(
-        [it for it in turn.device.strays if it.until is None or it.until > turn.now or it.bears_an_end]
-    )
+    for stray in turn.device.strays:
+        if stray.until is not None and stray.until <= turn.now and not stray.bears_an_end:
+            turn.device.strays = _without(turn.device.strays, stray)
 
 
 def keep_watch(turn: Turn) -> None:

@@ -34,7 +34,7 @@ class Turn:
         self, device: DeviceState, belief: Belief, how: Handling, outside: Outside, now: Instant, time: Timeline
     ) -> None:
         self.device = replace(device)
-        self.device.axes = tuple([replace(axis) for axis in device.axes])
+        self.device.axes = tuple(map(replace, device.axes))
         self.belief, self.how, self.outside, self.now, self.time = belief, how, outside, now, time
         self.outcomes: list[Outcome] = []
         self.wake = NEVER
@@ -66,7 +66,7 @@ class Turn:
 
     def reads_as(self, value: Value) -> bool:
         belief = self.belief
-        return belief.is_evidence and kinds.agrees(value, belief.state or {}, self.how.tolerance)
+        return kinds.agrees(value, belief.state or {}, self.how.tolerance) and belief.is_evidence
 
     def agrees(self, value: Value) -> bool:
         """With what was last heard, whatever that is worth."""
@@ -82,7 +82,8 @@ class Turn:
     @property
     def patience(self) -> float:
         """How long an answer may take: the first pause between two sends."""
-        return max(self.how.answer_s, min(ANSWER_MARGIN * self.device.answer_s, LONGEST_PAUSE_S))
+        usual, recent = self.how.answer_s, ANSWER_MARGIN * self.device.answer_s
+        return usual if recent <= usual else max(usual, min(recent, LONGEST_PAUSE_S))
 
     def ask(self) -> None:
         """One query at a time: a slow device works through all that it is sent."""
@@ -93,8 +94,7 @@ class Turn:
 
     def forget_hindrances(self) -> None:
         """Each round names them afresh."""
-        if self.outcomes:
-            self.outcomes = [it for it in self.outcomes if not isinstance(it, Hindered)]
+        self.outcomes = [it for it in self.outcomes if not isinstance(it, Hindered)]
 
     def let_go(self, released: Released) -> None:
         self.leaving[released.goal] = released

@@ -10,6 +10,7 @@ from daemon.core.device.state import Ref, Value, Want
 from daemon.core.records import Goal, Permit
 from daemon.engine.attempt import Sender
 from daemon.engine.context import Context
+from daemon.engine.devices import requests
 from daemon.engine.devices.end_order import EndOrder
 from daemon.engine.devices.machines import goal_at, ref_of
 from daemon.engine.effects import guard_for, is_sent_once
@@ -47,11 +48,10 @@ class Gate:
         if ctx.ledger.failure and (want.once or not (is_end or is_safe)):
             return NO_JOURNAL
         is_pressing = is_end or (is_safe and (want.priority > 0 or want.by == "word"))
-        if not is_pressing and (
-            until := ctx.paused_until(managed.device.name) or (goal and ctx.paused_until(goal.device))
-        ):
-            ctx.queue.also_at(until)
-            return PAUSED
+        for name in () if is_pressing else {managed.device.name, goal.device if goal else managed.device.name}:
+            if until := ctx.paused_until(name):
+                ctx.queue.also_at(until)
+                return PAUSED
         if objection := self.failing_guard(managed, goal, want.value):
             return Obstacle(objection, PRESSING_GUARDED_S if is_pressing else GUARDED_S)
         if obstacle := self._presses.obstacle(managed, want.value, is_end):
@@ -61,6 +61,8 @@ class Gate:
     def newly_held(self, managed: Managed, goal: Goal) -> Goal | None:
         """The goal as it starts afresh, if it now reaches what needs a person. No earlier yes covers that."""
         ctx = self._ctx
+        if goal.at > ctx.readings.house_changed_at and not hasattr(managed.device, "reach"):
+            return None  # it was judged on what there is now
         if goal.risk or not goal.state or not (risk := risk_now(ctx.house, managed, goal.state)):
             return None
         goal = replace(goal, risk=risk, once=True, tries=0, cleared=len(goal.attempts), evidence=None, overdue=False)
@@ -90,6 +92,9 @@ class Gate:
             if guard and not self._ctx.expressions.watch(guard, {"device": managed.device.name}):
                 return f"its guard does not hold: {guard}"
         return None
+
+    def has_come_true(self, goal: Ref) -> bool:
+        return requests.has_come_true(self._ctx, goal)
 
     def is_approved(self, goal: Ref) -> bool:
         found = goal_at(self._ctx, goal)

@@ -6,6 +6,7 @@ from daemon.core import kinds
 from daemon.core.device.events import Hindered
 from daemon.core.device.handling import NEEDS_A_YES, UNREAD_ENTRANCE
 from daemon.core.device.state import DeviceState, Proven, Ref
+from daemon.core.marks import Alert
 from daemon.core.records import Goal, Permit
 from daemon.core.status import UNFINISHED
 from daemon.core.time import NEVER, Instant
@@ -22,13 +23,14 @@ def alert_key(address: str) -> str:
 class Hindrances:
     def __init__(self, ctx: Context, gate: Gate, results: Results) -> None:
         self._ctx, self._gate, self._results = ctx, gate, results
+        self._alerts = ctx.ledger.marks(Alert)
         self._since: dict[str, dict[str, Instant]] = {}  # by device and obstacle
 
     def take(self, state: DeviceState, hindrances: list[Hindered], now: Instant) -> Instant:
         """Returns when the next becomes a problem."""
         earlier = self._since.pop(state.key, None)
         if not hindrances:
-            if self._ctx.alerts.stands(alert_key(state.key)):
+            if self._alerts and alert_key(state.key) in self._alerts:
                 self._clear(state)
             return NEVER
         whys = [it.obstacle.why for it in hindrances]

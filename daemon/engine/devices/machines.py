@@ -17,9 +17,12 @@ def ref_of(goal: Goal) -> Ref:
 
 def goal_at(ctx: Context, ref: Ref | None) -> Goal | None:
     """None if its run has been pruned."""
-    if ref is None or (entry := ctx.ledger.entry(ref // INTENTS_PER_RUN)) is None:
+    if ref is None:
         return None
-    goal = entry.intents[ref % INTENTS_PER_RUN]
+    run, index = divmod(ref, INTENTS_PER_RUN)
+    if (entry := ctx.ledger.entries.get(run) or ctx.ledger.entry(run)) is None:
+        return None
+    goal = entry.intents[index]
     assert isinstance(goal, Goal)
     return goal
 

@@ -86,7 +86,6 @@ class Devices:
                 events.append(item)
             elif (goal := goal_at(ctx, item)) and (event := requests.event_for(ctx, goal, item, state)):
                 events.append(event)
-        events += requests.come_true(ctx, state, events)
         if managed:
             belief, is_reachable = ctx.readings.beliefs[state.name], ctx.readings.within_reach(managed.device)
         else:

@@ -1,7 +1,5 @@
 """Tells the machine what has become of a request: it was made, permitted, withdrawn or answered."""
 
-from collections.abc import Iterator
-
 from daemon.core.device.events import Claimed, Dropped, Event, LeaseOver, Permitted
 from daemon.core.device.state import DeviceState, Ref, Timed, While
 from daemon.core.records import Goal
@@ -30,13 +28,9 @@ def event_for(ctx: Context, goal: Goal, ref: Ref, state: DeviceState) -> Event |
     return Claimed(ref, goal.state, goal.priority, lease, goal.then, goal.once, goal.expires, sent)
 
 
-def come_true(ctx: Context, state: DeviceState, events: list[Event]) -> Iterator[LeaseOver]:
-    """The leases that an `until` has ended. Where that cannot be told, a safe state stays and any other ends."""
-    held = [(claim.goal, claim.lease) for axis in state.axes for claim in axis.claims if claim.lease]
-    held += [(event.goal, event.lease) for event in events if isinstance(event, Claimed) and event.lease]
-    for ref in dict.fromkeys(ref for ref, lease in held if isinstance(lease, Timed) and lease.watched):
-        goal = goal_at(ctx, ref)
-        assert goal and goal.until_true
-        truth = ctx.expressions.watch(goal.until_true, ctx.ledger.entries[goal.run].run.variables)
-        if truth or (truth is None and not (goal.safe or ctx.is_starting())):
-            yield LeaseOver(ref)
+def has_come_true(ctx: Context, ref: Ref) -> bool:
+    """Of a goal's `until`. Where that cannot be told, a safe state stays and any other ends."""
+    goal = goal_at(ctx, ref)
+    assert goal and goal.until_true
+    truth = ctx.expressions.watch(goal.until_true, ctx.ledger.entries[goal.run].run.variables)
+    return truth if truth is not None else not (goal.safe or ctx.is_starting())

@@ -56,7 +56,7 @@ def _wish(draft: Draft, step: Set) -> _Wish | None:
     """None if a late start has missed its `until`."""
     if draft.run.standing:
         draft.as_written()
-    to, then, lasts = draft.fill(step.to), draft.fill(step.then), draft.length(step.lasts)
+    to, then, lasts = draft.fill(step.to), step.then and draft.fill(step.then), draft.length(step.lasts)
     until, until_true = draft.until(step.until)
     if until is not None and draft.now - draft.lateness < until <= draft.now:
         return None
@@ -116,7 +116,7 @@ def _devices(draft: Draft, step: Set) -> list[str]:
         raise Refused(f"one step can set at most {MAX_DEVICES} devices; split it")
     for name, glob in names.items():
         draft.check_allowed(name, glob)
-    return [name for name in names if name not in draft.done]
+    return [name for name in names if name not in draft.done] if draft.done else list(names)
 
 
 def _ending(

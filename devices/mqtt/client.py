@@ -1,0 +1,82 @@
+"""paho's client, spared what costs most for each message: a system call for every piece, and needless objects.
+
+This overrides private methods, which is why pyproject.toml holds paho to one minor version.
+"""
+
+import ssl
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import paho.mqtt.client as paho
+from msgspec import Struct
+from paho.mqtt.enums import MQTTErrorCode
+from paho.mqtt.properties import VariableByteIntegers
+
+CHUNK_BYTES = 64 * 1024
+_PUBLISH = 3
+
+
+class Incoming(Struct, gc=False):
+    topic: str
+    payload: bytes
+    qos: int
+    retain: bool
+    mid: int
+    dup: bool
+
+
+class Client(paho.Client):
+    receive: Callable[[Incoming], None]
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        self._chunk, self._at, self._unsent = b"", 0, bytearray()
+        super().__init__(*arguments, **options)
+
+    def read(self, most_packets: int) -> bool:
+        """Returns whether there is more. That has left the socket already, so the socket will not signal it."""
+        for _ in range(most_packets):
+            chunk, at = self._chunk, self._at
+            # paho takes a packet in piece by piece. A short message that has come whole needs none of that.
+            is_short_message = at + 1 < len(chunk) and chunk[at] >> 4 == _PUBLISH and chunk[at + 1] < 128
+            if is_short_message and not self._in_packet["command"] and (end := at + 2 + chunk[at + 1]) <= len(chunk):
+                self._at = end
+                self._take(chunk[at], chunk[at + 2 : end])
+            else:
+                self.loop_read()
+            if self._at == len(self._chunk) or self.socket() is None:
+                return False
+        return True
+
+    def flush(self) -> bool:
+        """Send all that is queued as one segment, which wakes the broker once. Returns whether it has all gone."""
+        self.loop_write()
+        with suppress(BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+            while self._unsent and (sock := self.socket()):
+                del self._unsent[: sock.send(self._unsent)]
+            return True
+        return False
+
+    def _sock_recv(self, bufsize: int) -> bytes:
+        if self._at == len(self._chunk):
+            self._chunk, self._at = super()._sock_recv(max(bufsize, CHUNK_BYTES)), 0
+        piece = self._chunk[self._at : self._at + bufsize]
+        self._at += len(piece)
+        return piece
+
+    def _sock_send(self, buf: bytes | bytearray) -> int:
+        self._unsent += buf
+        return len(buf)
+
+    def _handle_publish(self) -> MQTTErrorCode:
+        self._take(self._in_packet["command"], bytes(self._in_packet["packet"]))
+        return MQTTErrorCode.MQTT_ERR_SUCCESS
+
+    def _take(self, flags: int, packet: bytes) -> None:
+        """paho would build a lock and a table of every MQTT 5 property for each message."""
+        qos, at = flags >> 1 & 3, 2 + int.from_bytes(packet[:2])
+        topic, packet_id = packet[2:at].decode(errors="replace"), int.from_bytes(packet[at : at + 2]) if qos else 0
+        at += 2 if qos else 0
+        if self._protocol == paho.MQTTv5:
+            at += sum(VariableByteIntegers.decode(packet[at : at + 4])) if packet[at] else 1  # type: ignore[no-untyped-call]
+        self.receive(Incoming(topic, packet[at:], qos, bool(flags & 1), packet_id, bool(flags & 8)))
