@@ -66,6 +66,7 @@ SCENARIOS = {
     "switch that cannot be asked": _SWITCH._replace(how=_how(safe=OFF, answers=False)),
     "switch with max_on": _SWITCH._replace(how=_how(safe=OFF, max_on_s=FAR_S)),
     "switch with a guard and a pause": _SWITCH._replace(guarded=ON, may_pause=True),
+    "pump under a guarded while": _SWITCH._replace(menu=(_SWITCHING[2], _SWITCHING[4]), starts=(OFF,), guarded=ON),
     "lamp": Scenario(
         _how(kind="light", safe=OFF),
         (OFF | {"brightness": 30}, _lit(30)),

@@ -1,15 +1,18 @@
-"""python -m tests.torture [--episodes N] [--tangles N] [--cuts N] [--first-seed N] [--processes N]"""
+"""python -m tests.torture [PART ...] [--episodes N] [--tangles N] [--depth N] [--cuts N] [--first-seed N]"""
 
 import argparse
 import gc
 import json
 import signal
 import statistics
+import subprocess
 import sys
 from collections import Counter
 from multiprocessing import Pool
 
-from tests.sim import episode, tangle
+from tests.search.explore import explore
+from tests.search.scenarios import SCENARIOS
+from tests.sim import episode, tangle, walk
 from tests.sim.verdict import BROKEN_PROMISES
 from tests.torture import baselines, power
 from tests.torture.volume import in_own_namespace
@@ -94,6 +97,31 @@ def simulate(first, count, processes):
     return sum(ours[name] for name in BROKEN_PROMISES)
 
 
+def search(processes):
+    """`max_on` may fall due at any moment, which multiplies the states, so it has the smaller bounds alone."""
+    bounds = [(name, 2, 0 if it.how.max_on_s else 1) for name, it in SCENARIOS.items()]
+    bounds += [(name, 1, 2) for name in SCENARIOS]
+    with Pool(processes, maxtasksperchild=1) as pool:
+        results = pool.starmap(explore, bounds, chunksize=1)
+    rows = [(*it, f"{found.states:,}", found.broken.total()) for it, found in zip(bounds, results, strict=True)]
+    broken = sum(row[-1] for row in rows)
+    rows.append(("all", "", "", f"{sum(found.states for found in results):,}", broken))
+    show(("device", "requests", "troubles", "states", "broken"), rows)
+    for (name, *_), found in zip(bounds, results, strict=True):
+        for promise, trace in found.traces.items():
+            print(f"{name}: {promise}: {trace}", file=sys.stderr)
+    return broken
+
+
+def walk_all(depth, processes):
+    houses = [(name, house) for name in walk.SUBJECTS for house in walk.houses(name, depth)]
+    with Pool(processes, maxtasksperchild=8) as pool:
+        faults = [line for lines in pool.starmap(walk.play, houses, chunksize=1) for line in lines]
+    show((f"sequences of {depth} moves", "wrong"), [(f"{sum(len(house) for _, house in houses):,}", len(faults))])
+    print(*faults, sep="\n", file=sys.stderr)
+    return len(faults)
+
+
 def cut_power(cuts):
     counts = json.loads(in_own_namespace(power.cut_repeatedly, cuts, timeout=None).splitlines()[-1])
     show(("real power cuts", "count"), counts.items())
@@ -108,12 +136,22 @@ def show(heading, rows):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("--episodes", type=int, default=100_000)
-    parser.add_argument("--tangles", type=int, default=20_000)
+    parts = {
+        "search": lambda: search(given.processes),
+        "walk": lambda: walk_all(given.depth, given.processes),
+        "episodes": lambda: simulate(given.first_seed, given.episodes, given.processes),
+        "tangles": lambda: entangle(given.first_seed, given.tangles, given.processes),
+        "zigbee": lambda: subprocess.run([sys.executable, "-m", "tests.torture.zigbee"]).returncode,
+        "cuts": lambda: cut_power(given.cuts),
+    }
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)}; by default, all")
+    parser.add_argument("--episodes", type=int, default=10_000)
+    parser.add_argument("--tangles", type=int, default=3_000)
+    parser.add_argument("--depth", type=int, default=4)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--processes", type=int)
     parser.add_argument("--cuts", type=int, default=500)
     given = parser.parse_args()
-    broken = simulate(given.first_seed, given.episodes, given.processes) if given.episodes else 0
-    broken += entangle(given.first_seed, given.tangles, given.processes) if given.tangles else 0
-    sys.exit(1 if broken + (cut_power(given.cuts) if given.cuts else 0) else 0)
+    if unknown := [name for name in given.parts if name not in parts]:
+        parser.error(f"there is no part {unknown[0]}; choose from {', '.join(parts)}")
+    sys.exit(1 if sum([parts[name]() for name in given.parts or parts]) else 0)
