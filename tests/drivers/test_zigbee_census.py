@@ -37,6 +37,7 @@ class Census:
         hub.section("zigbee2mqtt")
         listed = [
             {"friendly_name": f"{number}", "ieee_address": f"0x{number:016x}", "definition": entry["definition"]}
+            | {"model_id": entry["identities"][0].get("modelID")}
             for number, entry in enumerate(self.entries)
         ]
         [inventory] = [it for it in self.publish("bridge/devices", listed) if isinstance(it, Inventory)]

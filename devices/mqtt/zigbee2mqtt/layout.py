@@ -34,10 +34,15 @@ def parts_of(listed: Listing) -> list[Part]:
         replace(it, timer=_timer(it, listed, exposed), risk=it.risk or risk, piecemeal=_is_piecemeal(it, listed))
         for it in controls
     ]
+    if listed.model_id == models.DATA_POINTS:
+        controls, sirens = _with(controls, asks=None), _with(sirens, asks=None)
     if definition.model in models.NEVER_ECHOED:
         controls, sirens = _with(controls, echoed=False), _with(sirens, echoed=False)
-    elif definition.model in models.STATE_NEVER_ECHOED:
-        controls = [replace(it, features=(replace(it.features[0], echoed=False), *it.features[1:])) for it in controls]
+    elif fields := models.FIELDS_NEVER_ECHOED.get(definition.model):
+        controls = [
+            replace(part, features=tuple(replace(it, echoed=it.name not in fields) for it in part.features))
+            for part in controls
+        ]
 
     if not controls:
         main = sirens[0] if sirens and not (alarms or senses) else sensor
@@ -86,5 +91,5 @@ def _is_piecemeal(part: Part, listed: Listing) -> bool:
     return part.kind == "climate" or listed.model_id in models.PIECEMEAL
 
 
-def _with(parts: list[Part], **traits: bool) -> list[Part]:
+def _with(parts: list[Part], **traits: bool | None) -> list[Part]:
     return [replace(part, features=tuple(replace(feature, **traits) for feature in part.features)) for part in parts]

@@ -1,7 +1,8 @@
 """What the bridge's list does not say about a model. `python -m tests.torture.zigbee` finds those that are missing."""
 
 # By the id that a device gives itself.
-IGNORE_ON_TIME = ("TS0601", "TS0505B")  # Tuya's data points, and its colour bulbs
+DATA_POINTS = "TS0601"  # Tuya's own protocol, which has no question, though the list often says so
+IGNORE_ON_TIME = (DATA_POINTS, "TS0505B")
 PIECEMEAL = ("TS110E",)  # dimmers that take either a state or a brightness from one message
 
 # By the bridge's name for the model, under each brand.
@@ -10,17 +11,17 @@ PIECEMEAL = ("TS110E",)  # dimmers that take either a state or a brightness from
 NEVER_ECHOED = {
     "07703L", "07732L", "1245600", "368308_2010", "BCM100DB", "BHT-002", "BHT-002/BHT-006", "BRT-100-TRV",
     "BSEED_TS0601_cover", "C10-3E-1.2", "CMD900LE", "CP180335E-01", "CRTZ01", "D3-DPWK-TY", "EZ200", "GKZ-SA141",
-    "GM46", "GS361A-H04", "GX02", "HG06467", "HT CZ 01", "HT-08", "HT-10", "HY08WE", "HY368", "M3TYW-2.0-13",
+    "GM46", "GS361A-H04", "GX02", "HT CZ 01", "HT-08", "HT-10", "HY08WE", "HY368", "M3TYW-2.0-13",
     "NAS-AB02B0", "NAS-AB02B2", "P5630S", "PSBZS A1", "Powerswitch-ZK(W)", "QT-05M", "QT06_1", "QT06_2", "R7049",
     "R7067", "RINN WSCMQ20", "RINN WSER40", "SA12IZL", "SEA801-Zigbee/SEA802-Zigbee", "SM-1CTW-EU", "SMART-HEAT10",
     "TB25-DC-10/25Z", "TS0216", "TS0601_cover_1", "TS0601_cover_2", "TS0601_thermostat", "WPK", "X5H-GB-B", "YS-MT750L",
     "ZB-Sm", "ZBCMR-01", "ZM-AM02_cover", "ZM25R1", "ZM25R3", "ZM25TQ", "ZMS1-TYZ", "ZSTY-SM-1CTZG-US-W",
     "ZSTY-SM-1DMZG-US-W", "ZSTY-SM-1DMZG-US-W_1", "gq8b1uv",
 }  # fmt: skip
-STATE_NEVER_ECHOED = {
+FIELDS_NEVER_ECHOED = dict.fromkeys((
     "SE-20-250-1000-W2Z2", "TI0001-cover", "TY-75-24-G2Z2_CCT", "WZ5_cct", "WZ5_dim_1", "WZ5_rgb", "WZ5_rgbcct",
     "WZ5_rgbw", "ZTS-EUR-C",
-}  # fmt: skip
+), ("state",)) | {"HG06467": ("brightness", "color")}  # fmt: skip
 
 # The bridge drops `on_time` or `countdown`, or the device takes it the wrong way round.
 WITHOUT_TIMER = {
