@@ -13,7 +13,7 @@ from daemon.core.device import events as it
 from daemon.core.device import machine
 from daemon.core.device.belief import Belief
 from daemon.core.device.handling import NEEDS_A_YES, UNREAD_ENTRANCE, Obstacle
-from daemon.core.device.state import DeviceState, Timed, While
+from daemon.core.device.state import DeviceState, Sent, Timed, While
 from daemon.core.time import NEVER, SPAN, Boot, Timeline
 from tests.search.scenarios import FAR_S
 
@@ -21,7 +21,7 @@ NOW = SPAN + 10_000
 FAR = NOW + FAR_S
 LONG_AGO = NOW - 1000
 OWN_GOALS = range(100, 200, 2)
-GIVE_UP_S = 300
+MOST_TRIES = 9
 TIME = Timeline({1: Boot("boot", 1, 0, True, NOW)}, 1)
 
 
@@ -122,6 +122,8 @@ class Daemon:
                 break
         else:
             raise Broken("it opens one goal after another")
+        if any(isinstance(axis.effort, Sent) and axis.effort.tries > MOST_TRIES for axis in side.device.axes):
+            raise Broken("it never stops trying")
         for goal in list(side.goals):
             is_unneeded = goal % 2 and goal - 1 not in side.goals and not side.device.mentions(goal)
             if is_unneeded:
