@@ -65,7 +65,9 @@ def blind_spots(household, gadget):
     # A restore forgets what came after the backup, and a boot with no clock how much time has passed.
     for backed_up, restored in household.restores:
         yield BlindSpot(backed_up, restored, {})
-        yield from (BlindSpot(it.at, restored, it.result) for it in gadget.sent if backed_up - 2 <= it.at <= restored)
+        for command in [it for it in gadget.sent if backed_up - 2 <= it.at <= restored]:
+            for result in (command.result, *(change.fields for change in changes if change.cause is command)):
+                yield BlindSpot(command.at, restored, result)
     for booted, synchronised in household.sim.machine.undated:
         yield BlindSpot(booted, synchronised, {})
 

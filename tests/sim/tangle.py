@@ -10,6 +10,7 @@ from random import Random
 from daemon.core.records import Goal
 from devices.contract import Refused
 from tests.sim import assortment, episode, invariants
+from tests.sim.behaviours import Pulses
 from tests.sim.household import Household
 from tests.sim.mishaps import Mishaps
 from tests.sim.sim import HOUR, MINUTE, Sim
@@ -229,7 +230,16 @@ class Tangle:
                 with suppress(Refused):
                     self._say(question, answer)
                 self.sim.run(1)
+            self._drop_hopeless_ends()
             self.sim.run(length)
+
+    def _drop_hopeless_ends(self):
+        """An end that leaves a pulsing relay on is tried for ever, with an alert, until a person gives it up."""
+        for goal in self.sim.app.ctx.ledger.live_intents():
+            is_overdue = isinstance(goal, Goal) and goal.is_owed and goal.active and goal.overdue and not goal.safe
+            gadget = self.sim.gadgets.get(goal.device) if is_overdue else None
+            if gadget and any(isinstance(behaviour, Pulses) for behaviour in gadget.behaviours):
+                self.sim.control("cancel", goal.id, True)
 
 
 def play(seed):

@@ -12,6 +12,7 @@ from daemon.core.device.want import claim_behind, is_spent
 from daemon.core.time import NEVER, Instant
 
 UNREAD_S = 60.0  # the longest that a flood of input excuses a missing answer
+QUERY_LOST_S = 60.0
 NO_READING = "it was sent once, and no reading confirms it"
 ALREADY = Verdict("done", "it was in this state already")
 
@@ -219,7 +220,8 @@ def _with_queries(sent: Sent, sleep: Sleep, turn: Turn) -> Move:
         return sleep
     if turn.now < sent.at + turn.patience < sleep.until:
         sleep = Sleep(sent.at + turn.patience)  # its silence may be all the answer that there is
-    if not turn.how.answers or (sent.asked is not None and turn.device.query is not None):
+    query = turn.device.query
+    if not turn.how.answers or (query is not None and (sent.asked is not None or turn.now < query + QUERY_LOST_S)):
         return sleep
     if sent.asked is None:
         is_in_doubt = belief.source == "echo" or (belief.online and turn.reads_as(sent.want.value))
