@@ -4,7 +4,7 @@ from unittest.mock import patch
 
 from msgspec.structs import replace
 
-from daemon.core.device import cap, changes, claims, commands, debts, deliver, hands, pursuit, strays, want
+from daemon.core.device import cap, changes, claims, commands, debts, deliver, entrances, hands, pursuit, strays, want
 from daemon.core.device.state import Axis
 
 FAULTS = {}
@@ -80,7 +80,7 @@ def an_end_needs_no_yes(first_move, axis, wanted, turn):
     return deliver.FIRST if wanted.by == "debt" else first_move(axis, wanted, turn)
 
 
-@fault(deliver, "_at_an_entrance", "garage that only toggles", 1, 0)
+@fault(entrances, "decide", "garage that only toggles", 1, 0)
 def a_closed_door_is_told_to_close(*_):
     return deliver.FIRST
 

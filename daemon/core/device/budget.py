@@ -10,6 +10,7 @@ from daemon.core.time import NEVER, Instant, backoff
 
 QUICK_TRIES = 3
 SLOW_PAUSE_S = 300.0
+IDLE_PAUSE_S = 3600.0
 
 
 def next_send(axis: Axis, sent: Sent, turn: Turn) -> Instant:
@@ -19,10 +20,11 @@ def next_send(axis: Axis, sent: Sent, turn: Turn) -> Instant:
         return at + backoff(sent.tries, how.answer_s, LONGEST_PAUSE_S)
     if sent.phase == "lapsed":
         return at + how.stated_travel_s
+    matters = is_pressing(axis, sent.want, turn)
     if _is_refused(sent):
-        pause = SLOW_PAUSE_S if is_pressing(axis, sent.want, turn) else NEVER
+        pause = SLOW_PAUSE_S if matters else NEVER
     else:
-        pause = backoff(sent.tries, turn.patience, LONGEST_PAUSE_S)
+        pause = backoff(sent.tries, turn.patience, LONGEST_PAUSE_S if matters else IDLE_PAUSE_S)
     return at + max(pause, how.travel_s if is_under_way(sent, turn) else how.stated_travel_s)
 
 

@@ -91,7 +91,8 @@ def _answered(axis: Axis, sent: Sent, turn: Turn, cause: Cause | None, is_change
         axis.effort = replace(sent, phase="read") if sent.phase == "out" else sent
     elif turn.reads_as(wanted.value):
         if sent.phase != "lapsed":
-            turn.device.answer_s = turn.now - sent.at if cause else turn.device.answer_s
+            if cause == "ours":
+                turn.device.answer_s = turn.now - sent.at
             axis.effort = replace(sent, phase="answered") if how.has_proof else sent
             if not how.has_proof and wanted.goal is not None:
                 claims.prove(axis, wanted, turn, Done(wanted.goal, "done", "", turn.belief.state))

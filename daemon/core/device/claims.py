@@ -114,7 +114,8 @@ def prove(axis: Axis, wanted: Want, turn: Turn, done: Done | None) -> None:
     was_so = axis.word is not None and axis.word.value == wanted.value and not axis.upset
     moved_by = axis.word.moved_by if axis.word and was_so else None
     if isinstance(effort, Sent) and (effort.falls or not was_so):  # only what has moved can fall back
-        moved_by = axis.effort = Proven(wanted, turn.now, effort.at, effort.falls, is_sure)
+        falls = effort.tries - 1 if effort.contradicted else effort.falls
+        moved_by = axis.effort = Proven(wanted, turn.now, effort.at, falls, is_sure)
     else:
         axis.effort = Proven(wanted, turn.now, is_sure=is_sure)
     axis.word, axis.upset, axis.outdated = Word(wanted.value, wanted.once, moved_by), None, False

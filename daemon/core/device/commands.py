@@ -1,6 +1,6 @@
 """One command for the axes that one goal wins, and all that follows from its being on its way."""
 
-from daemon.core.device import axes, budget, cap, claims, deliver, strays
+from daemon.core.device import axes, budget, cap, claims, deliver, strays, timers
 from daemon.core.device.events import Open, Send
 from daemon.core.device.state import Axis, Effort, Sent, Stray, Want
 from daemon.core.device.turn import Turn
@@ -32,7 +32,7 @@ def send(parts: list[tuple[Axis, Want]], reason: str, turn: Turn) -> bool:
             budget.note_problem(sent, turn)
     if how.max_on_s and cap.is_being_switched_on(turn):
         cap.start(turn)
-    off_after = deliver.off_after(first, wanted, turn) if is_lent else None
+    off_after = timers.off_after(first, wanted, turn) if is_lent else None
     if first.name == axes.MAIN:
         first.timer = off_after is not None and turn.outside.has_timer(wanted.value)
     if not how.optimistic:

@@ -1,45 +1,15 @@
 """What to do next for the want of one axis, on a device within reach."""
 
-from msgspec import Struct
-
 from daemon.core import kinds
-from daemon.core.device import axes, budget, cap, claims, proof
-from daemon.core.device.handling import UNREAD_ENTRANCE, Obstacle
-from daemon.core.device.proof import Verdict
-from daemon.core.device.state import Asked, Axis, Claim, Previous, Sent, To, Want
+from daemon.core.device import axes, budget, claims, entrances, proof, timers
+from daemon.core.device.moves import ALREADY, FIRST, REST, Ask, Command, Doubt, Fail, Move, Sleep
+from daemon.core.device.state import Asked, Axis, Claim, Previous, Sent, Want
 from daemon.core.device.turn import Turn
 from daemon.core.device.want import claim_behind, is_spent
-from daemon.core.time import NEVER, Instant
 
 UNREAD_S = 60.0  # the longest that a flood of input excuses a missing answer
 QUERY_LOST_S = 60.0
 NO_READING = "it was sent once, and no reading confirms it"
-ALREADY = Verdict("done", "it was in this state already")
-
-
-class Command(Struct, frozen=True):
-    reason: str
-
-
-class Ask(Struct, frozen=True):
-    pass
-
-
-class Sleep(Struct, frozen=True):
-    until: Instant
-
-
-class Doubt(Struct, frozen=True):
-    why: str
-
-
-class Fail(Struct, frozen=True):
-    why: str
-
-
-Move = Command | Ask | Sleep | Verdict | Doubt | Fail | Obstacle
-REST = Sleep(NEVER)
-FIRST = Command("first attempt")
 
 
 def decide(axis: Axis, wanted: Want, turn: Turn) -> Move:
@@ -56,26 +26,8 @@ def decide(axis: Axis, wanted: Want, turn: Turn) -> Move:
         return Sleep(turn.now + turn.patience / 2)
     move = _after_once(effort, turn) if wanted.once and effort.may_have_left else _after_send(axis, effort, turn)
     if isinstance(move, Command):
-        return turn.outside.obstacle(wanted) or (_at_an_entrance(axis, wanted, turn) if turn.how.entrance else move)
+        return turn.outside.obstacle(wanted) or (entrances.decide(axis, wanted, turn) if turn.how.entrance else move)
     return _with_queries(effort, move, turn) if isinstance(move, Sleep) else move
-
-
-def off_after(axis: Axis, wanted: Want, turn: Turn) -> float | None:
-    """The time that is left until the device is to be off, for a timer of its own."""
-    how, claim = turn.how, claim_behind(axis, wanted)
-    if axis.name != axes.MAIN or not (how.max_on_s or (claim and claim.lease)):
-        return None
-    if how.safe not in (axes.OFF, {"state": "closed"}) or how.is_safe(wanted.value):
-        return None
-    ends = [cap.due(turn.device.cap, turn) if turn.device.cap else turn.now + (how.max_on_s or NEVER)]
-    if claim and claim.until is not None and _ends_safe(axis, claim, turn):
-        ends.append(claim.until)
-    left = min(map(turn.time.earliest, ends)) - turn.now
-    return round(max(left, 1), 3) if left < NEVER else None
-
-
-def sets_a_timer(axis: Axis, wanted: Want, turn: Turn) -> bool:
-    return off_after(axis, wanted, turn) is not None and turn.outside.has_timer(wanted.value)
 
 
 def is_lent(axis: Axis, wanted: Want, turn: Turn) -> bool:
@@ -88,17 +40,11 @@ def is_lent(axis: Axis, wanted: Want, turn: Turn) -> bool:
     return bool(how.max_on_s or (claim.lease if claim else wanted.by == "hand" and axis.debts))
 
 
-def _ends_safe(axis: Axis, claim: Claim, turn: Turn) -> bool:
-    if any(debt.goal == claim.goal + 1 and debt.value == turn.how.safe for debt in axis.debts):
-        return True
-    return isinstance(claim.then, To) and claim.then.is_safe
-
-
 def _first_move(axis: Axis, wanted: Want, turn: Turn) -> Move:
     how, claim = turn.how, claim_behind(axis, wanted)
     is_new = wanted.by in ("cap", "debt") or (claim is not None and (claim.began is None or claim.stage == "open"))
     if not is_new or (claim and (claim.lease or how.max_on_s) and not how.is_safe(wanted.value)):
-        is_so = _is_current(axis, wanted, turn) and not (axis.timer or sets_a_timer(axis, wanted, turn))
+        is_so = _is_current(axis, wanted, turn) and not (axis.timer or timers.would_be_set(axis, wanted, turn))
     else:
         is_so = False
     if is_so and not is_new:
@@ -110,7 +56,7 @@ def _first_move(axis: Axis, wanted: Want, turn: Turn) -> Move:
     if wanted.goal is not None and turn.outside.is_sending(wanted.goal):
         return Sleep(turn.now + turn.patience / 2)
     if how.entrance:
-        return _read_first(axis, turn, how.answer_s) or _at_an_entrance(axis, wanted, turn)
+        return _read_first(axis, turn, how.answer_s) or entrances.decide(axis, wanted, turn)
     if claim and claim.then and _lacks_previous(axis, claim, turn) and (move := _read_first(axis, turn, how.answer_s)):
         return move
     # To send what is so already would leave a stray that nothing accounts for, and a person could be taken for it.
@@ -152,31 +98,6 @@ def _read_first(axis: Axis, turn: Turn, within: float) -> Move | None:
     return Sleep(axis.effort.at + within) if is_awaited else None
 
 
-def _at_an_entrance(axis: Axis, wanted: Want, turn: Turn) -> Move:
-    """Many openers only toggle, so a command to a door that is as wanted, or on its way, would do the opposite."""
-    how, belief = turn.how, turn.belief
-    if how.optimistic and not how.has_proof:
-        return FIRST
-    if how.optimistic:
-        is_read, is_as_wanted = turn.outside.proof() is not None, proof.is_borne_out(wanted, turn)
-    else:
-        is_read = belief.is_evidence and axes.shown(axis.name, belief.state) is not None
-        is_as_wanted = turn.reads_as(wanted.value)
-    if belief.word in kinds.MOVING and is_read:
-        if turn.now < (at_rest := (belief.changed or 0) + how.travel_s):
-            return Sleep(at_rest)
-        is_read = is_as_wanted = False
-    if is_as_wanted and (contrary := turn.contrary_strays(axis, wanted.value)):
-        return Sleep(max(stray.until or NEVER for stray in contrary))
-    if is_as_wanted:
-        is_sure = turn.device.query is None or belief.online
-        return ALREADY if is_sure else Verdict("unverified", "it did not answer, though it last reported this state")
-    if (is_read and not axis.outdated) or (wanted.goal is not None and turn.outside.is_approved(wanted.goal)):
-        return FIRST
-    first_report_by = belief.since + how.answer_s
-    return Sleep(first_report_by) if turn.now < first_report_by else UNREAD_ENTRANCE
-
-
 def _after_once(sent: Sent, turn: Turn) -> Move:
     """If it ends in another state, that is the result."""
     belief, travelled = turn.belief, turn.time.earliest(sent.at) + turn.how.travel_s
@@ -216,7 +137,7 @@ def _is_jammed(sent: Sent, turn: Turn) -> bool:
 def _with_queries(sent: Sent, sleep: Sleep, turn: Turn) -> Move:
     """While it may be travelling it is asked, ever more rarely, but not while a query is unanswered."""
     belief, half = turn.belief, turn.patience / 2
-    if sent.phase in ("lapsed", "unsent"):
+    if sent.phase in ("lapsed", "unsent") or sent.falls == sent.tries:
         return sleep
     if turn.now < sent.at + turn.patience < sleep.until:
         sleep = Sleep(sent.at + turn.patience)  # its silence may be all the answer that there is

@@ -1,21 +1,13 @@
 """What counts as proof that a command was carried out. This is difficult because devices are."""
 
-from typing import Literal
-
-from msgspec import Struct
-
 from daemon.core.device import axes, budget
+from daemon.core.device.moves import Verdict
 from daemon.core.device.state import Axis, Sent, Want
 from daemon.core.device.turn import Turn
 from daemon.core.device.want import claim_behind
 from daemon.core.time import Instant
 
 LATE_PROOF_S = 600.0  # later than this, a lock found unlocked may be somebody else's doing
-
-
-class Verdict(Struct, frozen=True):
-    status: Literal["done", "unverified"]
-    note: str = ""
 
 
 OBSERVED = Verdict("done")

@@ -2,11 +2,10 @@
 
 from msgspec.structs import replace
 
-from daemon.core.device import axes, belief, budget, claims, commands, debts, deliver, doubts, strays
-from daemon.core.device.deliver import Ask, Command, Doubt, Fail, Move, Sleep
+from daemon.core.device import axes, belief, budget, claims, commands, debts, deliver, doubts, strays, timers
 from daemon.core.device.events import Done, Hindered, Released
 from daemon.core.device.handling import OUT_OF_REACH, UNREAD_ENTRANCE, Obstacle
-from daemon.core.device.proof import Verdict
+from daemon.core.device.moves import ALREADY, REST, Ask, Command, Doubt, Fail, Move, Sleep, Verdict
 from daemon.core.device.state import Asked, Axis, Proven, Sent, Want
 from daemon.core.device.turn import Turn
 from daemon.core.device.want import claim_behind, is_spent, keeps_level_waiting, want
@@ -71,7 +70,7 @@ def _take_up(axis: Axis, wanted: Want | None, turn: Turn) -> bool:
             return False
         claim = claim_behind(axis, wanted)
         has_held = claim and claim.stage == "proven" and claim.began is not None and wanted.value == effort.want.value
-        if has_held and not (axis.timer or deliver.sets_a_timer(axis, wanted, turn)):
+        if has_held and not (axis.timer or timers.would_be_set(axis, wanted, turn)):
             axis.effort = replace(effort, want=wanted, sent=None)
             return False
     axis.effort = None
@@ -112,12 +111,12 @@ def _out_of_reach(axis: Axis, wanted: Want, turn: Turn) -> Move:
     effort = axis.effort
     if isinstance(effort, Sent) and wanted.once and effort.may_have_left:
         is_overdue = turn.has_come(turn.belief.since + OUT_OF_REACH.problem_after_s)
-        return Doubt("it was sent once, and the device has been out of reach since") if is_overdue else deliver.REST
+        return Doubt("it was sent once, and the device has been out of reach since") if is_overdue else REST
     claim = claim_behind(axis, wanted)
     is_content = claim is not None and claim.stage == "proven" and axis.word and axis.word.value == wanted.value
     if wanted.by == "hand" or (is_content and not axis.upset and effort is None):
-        return deliver.REST
-    return deliver.REST if effort is None and wanted.once and is_spent(axis, wanted, turn) else OUT_OF_REACH
+        return REST
+    return REST if effort is None and wanted.once and is_spent(axis, wanted, turn) else OUT_OF_REACH
 
 
 def _together(plans: list[Plan], turn: Turn) -> list[Plan]:
@@ -125,8 +124,8 @@ def _together(plans: list[Plan], turn: Turn) -> list[Plan]:
     commands = {wanted.goal: move for _, wanted, move in plans if isinstance(move, Command) and wanted.goal is not None}
     joined: list[Plan] = []
     for axis, wanted, move in plans:
-        is_free = isinstance(move, Ask | Sleep) or move is deliver.ALREADY
-        if wanted.goal in commands and is_free and not (move is deliver.REST and axis.effort is None):
+        is_free = isinstance(move, Ask | Sleep) or move is ALREADY
+        if wanted.goal in commands and is_free and not (move is REST and axis.effort is None):
             move = commands[wanted.goal]
         joined.append((axis, wanted, move))
     return sorted(joined, key=lambda plan: (isinstance(plan[2], Command), plan[1].by != "claim"))

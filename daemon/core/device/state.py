@@ -161,7 +161,7 @@ class Proven(_Fact, frozen=True, tag="proven"):
     want: Want
     at: Instant
     sent: Instant | None = None  # None if it was found so
-    falls: int = 0
+    falls: int = 0  # the sends before this one that were contradicted
     is_sure: bool = True  # more than a replay says so
 
 

@@ -1,0 +1,39 @@
+"""What may be done next for the want of one axis."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from daemon.core.device.handling import Obstacle
+from daemon.core.time import NEVER, Instant
+
+
+class Verdict(Struct, frozen=True):
+    status: Literal["done", "unverified"]
+    note: str = ""
+
+
+class Command(Struct, frozen=True):
+    reason: str
+
+
+class Ask(Struct, frozen=True):
+    pass
+
+
+class Sleep(Struct, frozen=True):
+    until: Instant
+
+
+class Doubt(Struct, frozen=True):
+    why: str
+
+
+class Fail(Struct, frozen=True):
+    why: str
+
+
+Move = Command | Ask | Sleep | Verdict | Doubt | Fail | Obstacle
+REST = Sleep(NEVER)
+FIRST = Command("first attempt")
+ALREADY = Verdict("done", "it was in this state already")
