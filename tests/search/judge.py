@@ -123,8 +123,10 @@ def given_up(notes, goal):
     return replace(notes, person=frozenset())
 
 
-def hand_over(notes):
-    return replace(notes, person=frozenset(), overruled=frozenset())
+def hand_over(notes, side):
+    """A bare set that is yet to be proven will count as a new hand."""
+    coming = {name for axis in side.device.axes for it in axis.claims if it.lease is None for name in it.value}
+    return replace(notes, person=frozenset(), overruled=frozenset(coming))
 
 
 def cap_due(notes, scenario):

@@ -66,7 +66,7 @@ class Moves:
         for goal, _ in w.notes.leases:
             yield ("lease over", goal), self._do, replace(w, notes=judge.lease_over(w.notes, goal)), "lease_over", goal
         if any(axis.hand for axis in side.device.axes):
-            yield "hand over", self._do, replace(w, notes=judge.hand_over(w.notes)), "hand_over"
+            yield "hand over", self._do, replace(w, notes=judge.hand_over(w.notes, side)), "hand_over"
         if side.device.cap and not w.notes.caps:
             yield "cap due", self._do, replace(w, notes=judge.cap_due(w.notes, self.scenario)), "cap_due"
         for name, usual in (("is_paused", False), ("guard_holds", True)):

@@ -116,7 +116,8 @@ def _changed(axis: Axis, turn: Turn, cause: Cause) -> None:
         axis.timer = False
     if axis.upset and axis.word and turn.reads_as(axis.word.value) and not isinstance(effort, Sent):
         axis.upset = None
-    if effort and turn.reads_as(effort.want.value):
+    is_pursued = isinstance(effort, Proven) or (isinstance(effort, Sent) and effort.may_have_left)
+    if effort and (is_pursued or cause != "ours") and turn.reads_as(effort.want.value):
         return
     value = axes.shown(axis.name, belief.state, effort.want.value if effort else None)
     if value and axis.name == axes.MAIN and belief.state and belief.state.get("members_differ"):
@@ -161,8 +162,10 @@ def _fell_back(axis: Axis, proven: Proven, value: Value | None, turn: Turn) -> N
         axis.debts += (Debt(goal, wanted.value, wanted.since, proven.at, wanted.priority, False, wanted.by == "cap"),)
     elif (claim := claim_behind(axis, wanted)) is None:
         axis.errand, axis.upset = goal, Upset(value, wanted.give_up)
-    elif claim.then or turn.how.is_safe(wanted.value):
-        axis.upset = Upset(value)  # it may have taken an end's place, so it is owed even when its lease is over
+    else:
+        claims.change(axis, claim, stage="open")
+        if claim.then or turn.how.is_safe(wanted.value):
+            axis.upset = Upset(value)  # it may have taken an end's place, so it is owed even when its lease is over
 
 
 def _taken_over(axis: Axis, value: Value, turn: Turn, cause: Cause) -> None:
@@ -184,7 +187,7 @@ def _taken_over(axis: Axis, value: Value, turn: Turn, cause: Cause) -> None:
             after_s = turn.now - turn.time.earliest(claim.began or claim.since)
             turn.outcomes.append(DidNotLast(claim.goal, "cut short", value, after_s))
         claims.remove(axis, claim, turn, Released(claim.goal, "done"))
-    elif not (claim.stage == "proven" or axis.hand or isinstance(effort, Sent)):
+    elif not (claim.stage == "proven" or claim.began is not None or axis.hand):
         return  # it has not had its turn yet
     had_hand = axis.hand is not None
     if hands.override(axis, value, turn):
