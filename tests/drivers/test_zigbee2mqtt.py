@@ -315,7 +315,7 @@ async def test_light_values_make_the_round_trip_within_the_devices_range(bench, 
         assert (bulb["currentLevel"], bulb["colorTemperature"]) == (3, 154)
         assert {"brightness": 1, "color_temp": 6494}.items() <= bench.evidence("bulb").items()
         await bench.set("bulb", {"color": "#ff8800"})
-        with pytest.raises(Refused, match="bulb: its color_temp goes from 1801 to 6557, not 1500"):
+        with pytest.raises(Refused, match="its color_temp goes from 1801 to 6557, not 1500"):
             await bench.set("bulb", ON | {"color_temp": 1500})
     assert bench.evidence("bulb")["color"] == "#ff8800"
 
@@ -556,3 +556,54 @@ async def test_a_timer_from_before_our_restart_is_stopped_too(bench, bridge):
     async with bench.running():
         await bench.set("plug", ON)
     assert plug.timer_s is None
+
+
+@pytest.mark.parametrize("stuck", [False, True])
+async def test_an_answer_that_is_filed_under_an_unlisted_endpoint_counts_and_the_echo_does_not(bench, bridge, stuck):
+    socket = bridge.add("socket", models.USB_SOCKET)
+    socket.stuck = stuck
+    async with bench.running():
+        await bench.forget()
+        await bench.set("socket", ON, off_after=60)
+    assert bench.proven("socket") == {"off" if stuck else "on"}
+    assert socket.timer_s == (None if stuck else 60)
+
+
+async def test_gangs_whose_answers_cannot_be_told_apart_prove_nothing_but_keep_their_timers(bench, bridge):
+    loads = bridge.add("loads", models.TWO_LOADS)
+    async with bench.running():
+        await bench.set("loads/l1", ON, off_after=60)
+        assert loads.timer_s == 60
+        await bench.set("loads/l1", ON)
+    assert bench.devices["loads/l1"].optimistic and not bench.proven("loads/l1")
+    assert loads.on and loads.timer_s is None
+
+
+async def test_a_second_answer_to_one_question_does_not_answer_the_next(bench, bridge):
+    bulb = bridge.add("bulb", models.BULB)
+    bulb.by_hand(True)
+    async with bench.running():
+        await bench.forget()
+        bulb.stuck, lamp = True, bench.devices["bulb"]
+        lamp.send(lamp.prepare("id", ON | {"brightness": 40}, None))
+        await lamp.refresh()  # ahead of the echo, so the question is asked twice
+        await bench.settle()
+    assert bench.proven("bulb", "brightness") == {100}
+
+
+async def test_a_shutter_that_is_never_echoed_is_proven_by_its_report(bench, bridge):
+    bridge.add("shutter", models.SHUTTER).reports = True
+    async with bench.running():
+        await bench.forget()
+        await bench.set("shutter", {"position": 60})
+    assert bench.proven("shutter", "position") == {60}
+
+
+async def test_a_gas_valve_is_closed_but_opening_it_is_refused(bench, bridge):
+    gas = bridge.add("gas", models.GAS_VALVE)
+    gas.by_hand(True)
+    async with bench.running():
+        with pytest.raises(Refused, match="cannot make it 'open'; do that at the device"):
+            bench.devices["gas"].prepare("id", {"state": "open"}, None)
+        await bench.set("gas", {"state": "closed"})
+    assert not gas.on and bench.evidence("gas")["state"] == "closed"

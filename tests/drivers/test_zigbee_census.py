@@ -6,7 +6,7 @@ import re
 import pytest
 
 from daemon.core import kinds
-from devices.contract import Inventory, Reading
+from devices.contract import Inventory, Reading, Refused
 from tests.support.hub import BareHub
 from tests.support.zigbee import catalog
 from tests.support.zigbee.survey import Survey
@@ -25,6 +25,7 @@ THERMOSTATS = "thermostat|radiator valve", "socket|switch|relay|sensor"
 ALARMS = r"leak\b|leakage (sensor|alarm)|(flood|water|gas) (sensor|detector|alarm)|smoke|monoxide|\bCO\b", "relay"
 # The one can only be unlocked, with a PIN. The other has no setpoint or mode, only an opening.
 BEYOND_US = {"ZB-ZL01", "106-03"}
+OPENED_BY_HAND = {"GCM-300Z", "SG-V100-ZB"}
 
 
 class Census:
@@ -81,8 +82,14 @@ def told(device, value):
 @pytest.mark.parametrize("description", [VALVES, SIRENS], ids=["valves", "sirens"])
 def test_every_valve_and_siren_can_be_set_and_is_safe_when_off(census, description):
     for model, device in census.settable(*description):
-        (on, on_risk), (off, off_risk) = told(device, "on"), told(device, "off")
-        assert on != off == told(device, kinds.KINDS[device.kind].safe)[0] and not (on_risk or off_risk), model
+        off, off_risk = told(device, "off")
+        assert off == told(device, kinds.KINDS[device.kind].safe)[0] and not off_risk, model
+        if model in OPENED_BY_HAND:
+            with pytest.raises(Refused, match="at the device"):
+                told(device, "on")
+        else:
+            on, on_risk = told(device, "on")
+            assert on != off and not on_risk, model
 
 
 def test_every_lock_can_be_set_and_only_unlocking_needs_a_person(census):
@@ -100,7 +107,8 @@ def test_every_garage_opener_is_an_entrance_that_reads_its_contact(census):
 
 
 def test_only_what_works_an_entrance_needs_a_person_to_switch_it_on(census):
-    everything = [(it["description"], device) for it, devices in census.models("^", None) for device in devices]
+    models = [(it, devices) for it, devices in census.models("^", None) if it["model"] not in OPENED_BY_HAND]
+    everything = [(it["description"], device) for it, devices in models for device in devices]
     held = [description for description, device in everything if device.kind == "switch" and told(device, "on")[1]]
     assert held == ["ENKI LEXMAN Access Control"]
 

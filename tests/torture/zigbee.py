@@ -10,6 +10,7 @@ import time
 from collections import Counter, defaultdict
 from pathlib import Path
 
+from devices.mqtt.zigbee2mqtt.models import ONLY_SHUT
 from tests.support.daemon import Daemon, toml
 from tests.support.peer import Peer
 from tests.support.servers import mosquitto, wait_for
@@ -31,7 +32,9 @@ MUST_BE_NONE = (
 
 def step_for(name, part, observed=None):
     """A change from the state that a device has out of the box."""
-    if (observed or {}).get("state") in ("on", "open") and part.kind in ("switch", "valve"):
+    if part.kind in ("switch", "valve") and (
+        (observed or {}).get("state") in ("on", "open") or len(part.features[0].commands) == 1
+    ):
         return {"set": name, "to": "off"}
     settable = {feature.name: feature for feature in part.features if feature.sets}
     if part.kind == "climate":
@@ -63,16 +66,19 @@ def statuses_once_calm(daemon, runs):
 
 
 def command_house(folder, radio, entries, temper):
-    """Yields each model, its device and parts, how their runs ended, and whether a first question got no answer."""
+    """Yields each model, its device and parts, and how their runs ended."""
     with mosquitto(folder) as broker, Peer(broker.port) as peer, Zigbee2Mqtt(radio, broker, peer) as bridge:
         devices = [bridge.add(f"d{number}", entry["identities"][0]) for number, entry in enumerate(entries)]
         bridge.start()
         listed = bridge.listed()
+        for device in devices:
+            if listed[device.name]["definition"]["model"] in ONLY_SHUT:
+                device.by_hand(True, quietly=True)
         with Daemon(folder, toml("mqtt", {"url": broker.url}) + "[zigbee2mqtt]\n") as daemon:
             time.sleep(FIRST_READINGS_S)
             bridge.idle()
             observed = {it["name"]: it["observed"] for it in wait_for(lambda: daemon.get("/v1/devices"))}
-            asked, unread = defaultdict(dict), set()
+            asked = defaultdict(dict)
             for device in devices:
                 parts = parts_in(listed[device.name])
                 device.deaf, device.stuck, device.reports = temper == "deaf", temper == "stuck", True
@@ -82,30 +88,19 @@ def command_house(folder, radio, entries, temper):
                 for part in (part for part in parts if part.kind != "sensor"):
                     name = device.name if part is parts[0] else f"{device.name}/{part.label}"
                     asked[device][daemon.ask(step_for(name, part, observed[name]))["id"]] = part
-                    if part.features[0].asks and "state" not in (observed[name] or {}):
-                        unread.add(device)
             statuses = statuses_once_calm(daemon, [id for runs in asked.values() for id in runs])
         for entry, device in zip(entries, devices, strict=True):
             model, runs = entry["definition"]["model"], asked[device]
             is_itself = listed[device.name]["definition"]["model"] in (model, *entry["brands"])
-            yield (
-                model,
-                device,
-                list(runs.values()) if is_itself else [],
-                [statuses[id] for id in runs],
-                device in unread,
-            )
+            yield model, device, list(runs.values()) if is_itself else [], [statuses[id] for id in runs]
 
 
-def verdicts(temper, device, parts, statuses, is_unread):
+def verdicts(temper, device, parts, statuses):
     if not parts:  # its definition goes by something that the radio does not give it, such as its address
         yield from ["not recognised on this radio"] * (temper == "obedient")
     elif temper != "obedient":
         yield temper
-        # The answer then only repeats the echo, just as an obedient device's does.
-        is_misfiled = temper == "stuck" and is_unread
-        verdict = "not told from obedient: the bridge misfiles its answers" if is_misfiled else f"{temper}, yet done"
-        yield from [verdict] * ("done" in statuses)
+        yield from [f"{temper}, yet done"] * ("done" in statuses)
     else:
         yield temper
         wanted = ["unverified" if not any(it.reports for it in part.features) else "done" for part in parts]

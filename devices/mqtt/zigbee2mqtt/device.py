@@ -8,9 +8,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from devices import payloads
-from devices.contract import Hub, NotExecuted, Outcome, Refused, Request, State
+from devices.contract import Hub, NotExecuted, Outcome, Request, State
 from devices.mqtt.base import DeviceSettings, MqttDevice, address, in_order, messages, switches_on
-from devices.mqtt.zigbee2mqtt.features import Payload
+from devices.mqtt.zigbee2mqtt.features import Payload, Word
 from devices.mqtt.zigbee2mqtt.node import Node
 from devices.mqtt.zigbee2mqtt.parts import Part
 from devices.mqtt.zigbee2mqtt.timers import Countdown, OnTime, Timer
@@ -91,13 +91,10 @@ class ZigbeeDevice(MqttDevice):
     def _commands(self, state: State) -> list[Payload]:
         pieces: list[Payload] = []
         whole: Payload = {}
-        try:
-            for feature in self.part.features:  # the mode comes first, and says which setpoint is meant
-                if feature.name in state and feature.applies(self.node.expected() | whole):
-                    pieces.append(feature.command(state[feature.name]))
-                    whole |= pieces[-1]
-        except Refused as refusal:
-            raise Refused(f"cannot set {self.name}: {refusal}") from None
+        for feature in self.part.features:  # the mode comes first, and says which setpoint is meant
+            if feature.name in state and feature.applies(self.node.expected() | whole):
+                pieces.append(feature.command(state[feature.name]))
+                whole |= pieces[-1]
         return pieces if self.part.piecemeal else [whole]
 
     def _timer(self) -> Timer | None:
@@ -108,11 +105,11 @@ class ZigbeeDevice(MqttDevice):
 
     def _keep_timer(self, topic: str, order: _Order) -> None:
         """Stop an earlier timer that would cut a plain ON short. OFF stops it unaided."""
-        if (timer := self.part.timer) is None or (word := self.part.features[0].read(order.commands[0])) is None:
+        timer, state, was_running = self.part.timer, self.part.features[0], self._timer_running
+        if timer is None or not isinstance(state, Word) or (word := state.told(order.commands[0])) is None:
             return
-        state, was_running = self.part.features[0], self._timer_running
         if was_running is None:
-            was_running = switches_on({"state": state.read(self.node.cache)})
+            was_running = not state.reports or switches_on({"state": state.read(self.node.cache)})
         self._timer_running = order.ends is not None
         is_plain_on = switches_on({"state": word}) and not self._timer_running
         if is_plain_on and was_running and (stop := timer.stop(state.command(word))):

@@ -67,6 +67,7 @@ class Questions:
         self._waiting: dict[str, None] = {}
         self._open: str | None = None
         self._asked_at = 0.0
+        self._unanswered: list[tuple[str, float]] = []  # every copy of each question, and when it went out
         self._heard_since = self._told_since = False
 
     @property
@@ -99,10 +100,39 @@ class Questions:
         if self._open is not None:
             self._waiting.pop(self._open, None)
             self._asked_at, self._heard_since, self._told_since = monotonic(), False, False
+            self._unanswered = [*self._awaited(), (self._open, self._asked_at)]
             self._publish(self._open)
+
+    def take_older(self) -> bool:
+        """Whether a message with no news may answer an earlier question, such as one that was asked twice.
+
+        It may as well have answered the open one, which is therefore asked again.
+        """
+        awaited = self._awaited()
+        if not awaited or awaited[0][0] == self.open:
+            return False
+        self._unanswered = awaited[1:]
+        if self.open:
+            self.ask_again()
+        return True
+
+    def answered(self) -> None:
+        """Answers come in order, so nothing that was asked before the open question is still to come."""
+        keys = [key for key, _ in self._unanswered]
+        del self._unanswered[: keys.index(self._open) + 1 if self._open in keys else 0]
+        self.ask_next()
+
+    def failed(self, key: str) -> None:
+        if copy := next((it for it in self._unanswered if it[0] == key), None):
+            self._unanswered.remove(copy)
+        if key == self.open:
+            self.ask_next()
 
     def forget(self) -> None:
         self._waiting, self._open = {}, None
+
+    def _awaited(self) -> list[tuple[str, float]]:
+        return [it for it in self._unanswered if monotonic() - it[1] < ANSWER_WITHIN_S]
 
 
 def _resembles(sent: Json, reported: Json) -> bool:

@@ -50,9 +50,14 @@ class Word(Feature, frozen=True, kw_only=True):
     signs: dict[str, Payload]  # by our word: each property's value when it is so
 
     def command(self, value: Json) -> Payload:
+        if value in self.signs and value not in self.commands:
+            raise Refused(f"Zigbee2MQTT cannot make it {quoted(value)}; do that at the device")
         if value not in self.commands:
             raise Refused(f"its {self.name} is one of {', '.join(self.commands)}, not {quoted(value)}")
         return self.commands[value]
+
+    def told(self, command: Payload) -> str | None:
+        return next((word for word, it in self.commands.items() if it.items() <= command.items()), None)
 
     def _ours(self, key: str, payload: Payload) -> Json:
         return next((ours for ours, sign in self.signs.items() if sign.get(key) == payload[key]), payload[key])

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from devices.contract import Kind
 from devices.mqtt.zigbee2mqtt import loose, models
 from devices.mqtt.zigbee2mqtt.controls import Exposed, control, suffixed, usual
+from devices.mqtt.zigbee2mqtt.corrections import at_endpoint, corrected
 from devices.mqtt.zigbee2mqtt.exposes import ALL, Expose, Listing
 from devices.mqtt.zigbee2mqtt.parts import HAZARDS, RELAYS, SENSED, Part
 from devices.mqtt.zigbee2mqtt.timers import LONGEST_ON_TIME_S, Countdown, OnTime, Timer
@@ -22,7 +23,7 @@ def parts_of(listed: Listing) -> list[Part]:
         return []
     exposed = {each.property: each for each in definition.exposes if each.property}
     senses = any(key in exposed for key in (*SENSED, "opening_state"))
-    controls = _controls(definition.exposes, exposed)
+    controls = _controls(definition.exposes, exposed, models.UNLISTED_ENDPOINT.get(definition.model))
     if not (controls or senses):
         controls = _with(loose.garage(exposed) or loose.relays(definition.description, exposed), hides=False)
     sirens = _with(loose.siren(definition.description, exposed), hides=False)
@@ -34,15 +35,7 @@ def parts_of(listed: Listing) -> list[Part]:
         replace(it, timer=_timer(it, listed, exposed), risk=it.risk or risk, piecemeal=_is_piecemeal(it, listed))
         for it in controls
     ]
-    if listed.model_id == models.DATA_POINTS:
-        controls, sirens = _with(controls, asks=None), _with(sirens, asks=None)
-    if definition.model in models.NEVER_ECHOED:
-        controls, sirens = _with(controls, echoed=False), _with(sirens, echoed=False)
-    elif fields := models.FIELDS_NEVER_ECHOED.get(definition.model):
-        controls = [
-            replace(part, features=tuple(replace(it, echoed=it.name not in fields) for it in part.features))
-            for part in controls
-        ]
+    controls, sirens = ([corrected(it, definition.model, listed) for it in each] for each in (controls, sirens))
 
     if not controls:
         main = sirens[0] if sirens and not (alarms or senses) else sensor
@@ -61,9 +54,11 @@ def assumed(kind: Kind, endpoint: str | None) -> Part:
     return replace(part, timer=_timer(part, Listing(""), {}))
 
 
-def _controls(exposes: tuple[Expose, ...], exposed: Exposed) -> list[Part]:
+def _controls(exposes: tuple[Expose, ...], exposed: Exposed, unlisted: str | None) -> list[Part]:
     parts = []
     for kind, each in ((kind, each) for kind in _CONTROLS for each in exposes if each.type == kind):
+        if unlisted and not each.endpoint:
+            each = at_endpoint(each, unlisted)
         # Where a thermostat's mode is listed twice, it is the settable one that counts.
         features = {it.name: it for it in sorted(each.features, key=lambda it: bool(it.sets())) if it.property}
         if kind == "climate" and not each.endpoint:
@@ -81,9 +76,9 @@ def _timer(part: Part, listed: Listing, exposed: Exposed) -> Timer | None:
     countdown = exposed.get(suffixed("countdown", part.endpoint), Expose())
     if countdown.unit == "s" and (countdown.access == ALL or _RUNS_ONCE.search(countdown.description)):
         return Countdown(countdown.property, countdown.value_max or LONGEST_ON_TIME_S)
-    state = part.features[0]
-    if state.asks == suffixed("state", part.endpoint) and listed.model_id not in models.IGNORE_ON_TIME:
-        return OnTime(suffixed("on_time", part.endpoint), suffixed("write", part.endpoint))
+    endpoint = part.endpoint or models.UNLISTED_ENDPOINT.get(model)
+    if part.features[0].asks == suffixed("state", endpoint) and listed.model_id not in models.IGNORE_ON_TIME:
+        return OnTime(suffixed("on_time", endpoint), suffixed("write", endpoint))
     return None
 
 

@@ -10,18 +10,37 @@ PIECEMEAL = ("TS110E",)  # dimmers that take either a state or a brightness from
 # The bridge publishes nothing for a command, so the one message that follows is the device's own.
 NEVER_ECHOED = {
     "07703L", "07732L", "1245600", "368308_2010", "BCM100DB", "BHT-002", "BHT-002/BHT-006", "BRT-100-TRV",
-    "BSEED_TS0601_cover", "C10-3E-1.2", "CMD900LE", "CP180335E-01", "CRTZ01", "D3-DPWK-TY", "EZ200", "GKZ-SA141",
-    "GM46", "GS361A-H04", "GX02", "HT CZ 01", "HT-08", "HT-10", "HY08WE", "HY368", "M3TYW-2.0-13",
-    "NAS-AB02B0", "NAS-AB02B2", "P5630S", "PSBZS A1", "Powerswitch-ZK(W)", "QT-05M", "QT06_1", "QT06_2", "R7049",
-    "R7067", "RINN WSCMQ20", "RINN WSER40", "SA12IZL", "SEA801-Zigbee/SEA802-Zigbee", "SM-1CTW-EU", "SMART-HEAT10",
-    "TB25-DC-10/25Z", "TS0216", "TS0601_cover_1", "TS0601_cover_2", "TS0601_thermostat", "WPK", "X5H-GB-B", "YS-MT750L",
-    "ZB-Sm", "ZBCMR-01", "ZM-AM02_cover", "ZM25R1", "ZM25R3", "ZM25TQ", "ZMS1-TYZ", "ZSTY-SM-1CTZG-US-W",
-    "ZSTY-SM-1DMZG-US-W", "ZSTY-SM-1DMZG-US-W_1", "gq8b1uv",
+    "BSEED_TS0601_cover", "C10-3E-1.2", "CMD900LE", "CP180335E-01", "CRTZ01", "D3-DPWK-TY", "E8331SCN200ZB",
+    "E8332SCN300ZB", "EZ200", "GKZ-SA141", "GM46", "GS361A-H04", "GX02", "HT CZ 01", "HT-08", "HT-10", "HY08WE",
+    "HY368", "M3TYW-2.0-13", "NAS-AB02B0", "NAS-AB02B2", "P5630S", "PSBZS A1", "Powerswitch-ZK(W)", "QT-05M", "QT06_1",
+    "QT06_2", "R7049", "R7067", "RINN WSCMQ20", "RINN WSER40", "SA12IZL", "SEA801-Zigbee/SEA802-Zigbee", "SM-1CTW-EU",
+    "SMART-HEAT10", "TB25-DC-10/25Z", "TS0216", "TS0601_cover_1", "TS0601_cover_2", "TS0601_thermostat", "WPK",
+    "X5H-GB-B", "YS-MT750L", "ZB-Sm", "ZBCMR-01", "ZM-AM02_cover", "ZM25R1", "ZM25R3", "ZM25TQ", "ZMS1-TYZ",
+    "ZSTY-SM-1CTZG-US-W", "ZSTY-SM-1DMZG-US-W", "ZSTY-SM-1DMZG-US-W_1", "gq8b1uv",
 }  # fmt: skip
 FIELDS_NEVER_ECHOED = dict.fromkeys((
     "SE-20-250-1000-W2Z2", "TI0001-cover", "TY-75-24-G2Z2_CCT", "WZ5_cct", "WZ5_dim_1", "WZ5_rgb", "WZ5_rgbcct",
     "WZ5_rgbw", "ZTS-EUR-C",
 ), ("state",)) | {"HG06467": ("brightness", "color")}  # fmt: skip
+
+# The list gives a control no endpoint, but the bridge files its answers under one, and leaves the echo standing.
+UNLISTED_ENDPOINT = (
+    dict.fromkeys(("E220-KR4N0Z0-HA", "TS0006", "TS0006_1", "TS0108"), "l1")
+    | dict.fromkeys(("110285", "901471", "S4DM-0010WW", "SR-ZG9030A-MW"), "1")
+    | {"MEG5116-0300_MEG5151-0000": "switch"}
+)
+
+# The bridge drops these parts' answers, or files those of all its parts under one property.
+PARTS_NEVER_REPORTED: dict[str, tuple[str, ...]] = {
+    "4040B": ("l1", "l2"), "GL-C-007-2ID": ("rgb", "white"), "GL-C-008-2ID": ("rgb", "cct"), "8750001213": ("siren",),
+    **dict.fromkeys(("HGZB-02S", "HGZB-045", "HGZB-1S", "SSS401ZB"), ("switch",)),
+}  # fmt: skip
+
+# Gas valves that have to be opened by hand.
+ONLY_SHUT = {"GCM-300Z", "SG-V100-ZB"}
+
+# A word that comes back as one that the list lacks.
+REPORTED_AS = {"HY08WE": {"heat": {"system_mode": "manual"}}}
 
 # The bridge drops `on_time` or `countdown`, or the device takes it the wrong way round.
 WITHOUT_TIMER = {

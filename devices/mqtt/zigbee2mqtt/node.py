@@ -79,8 +79,7 @@ class Node:
         self._questions.ask(f.asks for f in doubted or features if f.asks and f.applies(self.cache))
 
     def unanswered(self, key: str) -> None:
-        if key == self._questions.open:
-            self._questions.ask_next()
+        self._questions.failed(key)
 
     def lost_track(self, confirmation: Source) -> None:
         """The device may have changed without the bridge hearing of it."""
@@ -171,9 +170,10 @@ class Node:
             # A device that cannot be asked follows a command with a report of its own.
             asked = [f for f in values if not f.asks and self._doubted.get(f) == "live"]
         explained = _INCIDENTAL.union(*(feature.reports for feature in asked))
-        if asked and (news <= explained or any(feature in changed for feature in asked)):
+        is_answer = any(f in changed for f in asked) or (news <= explained and not self._questions.take_older())
+        if asked and is_answer:
             self._confirmed |= {feature: self._doubted.pop(feature, "live") for feature in asked}
-            self._questions.ask_next()
+            self._questions.answered()
         for feature in changed:
             self._doubted.pop(feature, None)
             labels[feature] = self._confirmed.pop(feature, "live")

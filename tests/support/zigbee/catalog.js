@@ -7,6 +7,7 @@ function endpointsOf(raw, definition, exposes) {
     const anyDevice = {endpoints: [{ID: 1, inputClusters: []}], getEndpoint: (ID) => ({ID})};
     const named = Object.values(definition.endpoint?.(anyDevice) ?? {});
     const used = [...`${raw.configure}`.matchAll(/getEndpoint\((\d+)\)/g)].map(([, ID]) => ID);
+    if (definition.model === "VZM36") used.push(2); // its fan
     const ids = [1, ...named, ...used, ...exposes.map((it) => it.endpoint)].map(Number).filter(Boolean);
     return [...new Set(ids)].map((ID) => ({ID}));
 }

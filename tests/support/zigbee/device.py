@@ -1,6 +1,8 @@
-"""A device at the far end of the radio. It knows the standard clusters and Tuya's data points, and no model."""
+"""A device at the far end of the radio. It knows the standard clusters, Tuya's data points and a few dialects."""
 
 from collections import namedtuple
+
+from tests.support.zigbee.dialects import dialect_of
 
 Frame = namedtuple("Frame", "endpoint cluster command payload")
 
@@ -10,7 +12,7 @@ NO_COMMANDS = ("read", "dataQuery", "mcuSyncTime")
 ATTRIBUTES = {
     name: (cluster, value)
     for cluster, values in {
-        "genOnOff": {"onOff": 0, "onTime": 0},
+        "genOnOff": {"onOff": 0, "onTime": 0, "36871": 0},
         "genLevelCtrl": {"currentLevel": 254, "61440": 1000},
         "genPowerCfg": {"batteryPercentageRemaining": 180},
         "lightingColorCtrl": {"colorMode": 2, "colorTemperature": 250, "currentX": 20316, "currentY": 21627},
@@ -40,6 +42,7 @@ class Device:
         self.travels, self.heading_for = False, None  # a cover that travels gets there by `arrive`
         self.keeps = {}  # by attribute: what it makes of a value
         self.follows = {}  # data points that it reports along with another
+        self._dialect = dialect_of(identity)
 
     state_topic = property(lambda self: f"{self.bridge.base}/{self.name}")
     table = property(lambda self: {"driver": "zigbee2mqtt", "topic": self.state_topic})
@@ -108,13 +111,16 @@ class Device:
             return answer | {
                 "reply": {"command": "readRsp", "payload": [self._read(endpoint, cluster, it) for it in payload]}
             }
+        own = self._dialect(self, self.frames[-1]) if self._dialect and not self.stuck else None
         if command in ("write", "configReport"):
             answer["reply"] = {"command": f"{command}Rsp", "payload": [{"status": 0}]}
         elif command in ("lockDoor", "unlockDoor"):
             answer["reply"] = {"command": f"{command}Rsp", "payload": {"status": 0}}
             bolt = 0 if self.stuck else 1 if command == "lockDoor" else 2
-            return answer | {"reports": self._change(endpoint, {"lockState": bolt})}
-        return answer if self.stuck else answer | {"reports": self._obey(endpoint, cluster, command, payload)}
+            return answer | {"reports": own or self._change(endpoint, {"lockState": bolt})}
+        if self.stuck:
+            return answer
+        return answer | {"reports": self._obey(endpoint, cluster, command, payload) if own is None else own}
 
     def _read(self, endpoint, cluster, asked):
         if (value := self.value(endpoint, cluster, asked["name"])) is None:
@@ -133,7 +139,8 @@ class Device:
                 for it in points
             ]
         if command == "startWarning":
-            return [self._zone(payload["warningduration"]), *self._change(endpoint, {"zoneStatus": self["zoneStatus"]})]
+            sounds = payload["warningduration"] or payload["startwarninginfo"]  # with no duration, it uses its own
+            return [self._zone(sounds), *self._change(endpoint, {"zoneStatus": self["zoneStatus"]})]
         if command.startswith("write"):
             for it in payload:
                 self.values |= {(endpoint, cluster, it["name"]): it["attrData"]}

@@ -21,6 +21,12 @@ LEAK = model("WaterSensor-N")
 ADEO_LEAK = model("ZB-WaterSensor-D0001")
 REMOTE = model("WB01")
 
+# Their converters do other than the bridge's list says.
+USB_SOCKET = model("TS0108", "_TYZB01_7yidyqxd", endpoints=(1, 7))
+TWO_LOADS = model("ZBMLC30", endpoints=(1, 2))
+GAS_VALVE = model("GCM-300Z")
+SHUTTER = model("E8331SCN200ZB", endpoints=(1, 10))
+
 # Tuya's data points, which cannot be asked for.
 TUYA_VALVE = model("TS0601", "_TZE200_81isopgh")
 TUYA_GANGS = model("TS0601", "_TZE200_oisqyl4o")

@@ -70,11 +70,13 @@ class Radio extends Adapter {
         return reply({command: "defaultRsp", payload: {cmdId: command.ID, statusCode: 0}});
     }
 
-    receive({address, endpoint, cluster, command, payload}, asked) {
-        if (typeof cluster === "string") cluster = Zcl.Utils.getCluster(cluster, undefined, {});
+    receive({address, endpoint, cluster, command, payload, raw}, asked) {
+        if (typeof cluster !== "object") cluster = Zcl.Utils.getCluster(cluster, undefined, {});
+        if (raw) return this.arrive(address, endpoint, cluster, undefined, Buffer.from(raw));
         if (command === "report" || command === "readRsp") {
             payload = payload.map((it) => {
                 const known = cluster.attributes[it.name];
+                if (it.dataType === Zcl.DataType.UINT64) it.attrData = BigInt(it.attrData);
                 return {attrId: known?.ID ?? Number(it.name), dataType: known?.type ?? Zcl.DataType.UINT16, ...it};
             });
         }
@@ -83,8 +85,12 @@ class Radio extends Adapter {
         const direction = isPress ? Zcl.Direction.CLIENT_TO_SERVER : Zcl.Direction.SERVER_TO_CLIENT;
         const number = asked?.transactionSequenceNumber ?? ++serial % 256;
         const frame = Zcl.Frame.create(type, direction, true, asked?.manufacturerCode, number, command, cluster, payload, {});
+        return this.arrive(address, endpoint, cluster, frame.header, frame.toBuffer());
+    }
+
+    arrive(address, endpoint, cluster, header, data) {
         const received = {
-            address, endpoint, clusterID: cluster.ID, header: frame.header, data: frame.toBuffer(),
+            address, endpoint, clusterID: cluster.ID, header, data,
             linkquality: 60 + (++serial % 97), groupID: 0, wasBroadcast: false, destinationEndpoint: 1,
         };
         this.emit("zclPayload", received);
