@@ -70,6 +70,9 @@ class Managed(Struct, frozen=True):
     def safe(self) -> State | None:
         return self.how.safe
 
+    def is_safe(self, state: State) -> bool:
+        return self.how.is_safe(state) and len(state) == len(self.how.safe or ())
+
     @property
     def other_addresses(self) -> tuple[str, ...]:
         return addresses_of(self.device)[1:]
@@ -127,6 +130,7 @@ class House:
         self._handlings: dict[tuple[object, ...], Handling] = {}
         self._by_address: dict[str, str] | None = None  # names; worked out when first needed
         self._set_apart: dict[str, str] = {}  # the addresses of second names, by name
+        self._aliases: dict[str, list[str]] | None = None
         self._revived: dict[str, None] = {}
         self._no_policy = DevicePolicy()
 
@@ -201,7 +205,9 @@ class House:
             self._handlings.clear()
 
     def add(self, device: Device, spec: Table) -> None:
-        self.devices[device.name], self.specs[device.name] = device, spec
+        self.devices[device.name], self.specs[device.name], self._aliases = device, spec, None
+        self._merged.clear()
+        self._handlings.clear()
         if isinstance(device, Toggle):
             self.toggles.append(device)
 
@@ -236,10 +242,19 @@ class House:
 
     def policy(self, name: str) -> DevicePolicy:
         if name not in self._merged:
-            self._merged[name] = self._merged_policy(name)
+            self._merged[name] = _stricter(self._merged_policy(name), map(self._merged_policy, self.other_names(name)))
             if door := self._moved_by(name):
                 self._merged[name] = presses.of_device(self._merged[name], door, self._merged_policy(door.name))
         return self._merged[name]
+
+    def other_names(self, name: str) -> list[str]:
+        """Those under which the config has the same device."""
+        if self._aliases is None:
+            by_address: dict[str, list[str]] = {}
+            for each in [each for each in self.specs if self.devices[each].kind != "sensor"]:
+                by_address.setdefault(self.devices[each].addresses[0], []).append(each)
+            self._aliases = {each: names for names in by_address.values() if len(names) > 1 for each in names}
+        return [other for other in self._aliases[name] if other != name] if name in self._aliases else []
 
     def matching(self, pattern: str) -> list[str]:
         if pattern not in self._globs:
@@ -332,6 +347,15 @@ class House:
         layers += [self.policies[name]] if name in self.policies else []
         update = {key: getattr(layer, key) for layer in layers for key in layer.model_fields_set}
         return self._no_policy.model_copy(update=update) if update else self._no_policy
+
+
+def _stricter(policy: DevicePolicy, others: Iterable[DevicePolicy]) -> DevicePolicy:
+    """A second name is no way round what the config demands of a device."""
+    for other in others:
+        demands = {"confirm": other.confirm if other.confirm and other.confirm.needed else None}
+        demands |= {key: getattr(other, key) for key in ("guard", "max_on")}
+        policy = policy.model_copy(update={key: it for key, it in demands.items() if it and not getattr(policy, key)})
+    return policy
 
 
 def _handling(device: Device, policy: DevicePolicy) -> Handling:

@@ -51,7 +51,9 @@ class Context:
 
     def paused_until(self, name: str) -> Instant | None:
         """None unless this rule or device is paused now."""
-        if (pause := self.ledger.marks(Pause).get(name)) is None:
+        if not (pauses := self.ledger.marks(Pause)):
+            return None
+        if (pause := next(filter(None, map(pauses.get, (name, *self.house.other_names(name)))), None)) is None:
             return None
         until = NEVER if pause.until is None else self.clock.time.latest(pause.until, pause.at)
         return until if self.clock.now() < until else None

@@ -101,3 +101,10 @@ def test_a_brightness_is_not_put_back_on_a_lamp_that_is_off(sim):
     sim.start().ask({"set": "lamp", "to": 20, "for": "10m", "then": "previous"}, wait=MINUTE)
     sim.ask({"set": "lamp", "to": "off"}, wait=HOUR)
     assert [state["state"] for _, state in lamp.past] == ["ON", "ON", "OFF"]
+
+
+def test_a_second_boost_keeps_the_power_that_the_first_was_lent(sim):
+    it = sim.gadget("thermostat", "climate", {"state": "off", "temperature": 16}).that(WakesOnALevel("heat"))
+    sim.start().ask({"set": "thermostat", "to": 22, "for": "30m"}, wait=10 * MINUTE)
+    sim.ask({"set": "thermostat", "to": 24, "for": "2h"}, wait=HOUR)
+    assert it.state == {"state": "heat", "temperature": 24}

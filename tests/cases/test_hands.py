@@ -102,3 +102,11 @@ def test_a_bare_set_that_waited_behind_a_higher_goal_counts_as_a_change_by_hand(
     assert pump.word == "ON"
     turn(sim, flush, "no", wait=HOUR)
     assert (pump.word, sim.status(run)) == ("OFF", "done")
+
+
+def test_a_blind_that_is_stopped_on_its_way_is_left_there(sim):
+    blind = sim.gadget("blind", "cover", {"state": "closed", "position": 0}, **{"class": "blind"})
+    blind.react = lambda *_: blind.become({"state": "opening", "position": 10})
+    sim.start().ask({"set": "blind", "to": 100}, wait=6)
+    turn(sim, blind, {"state": "open", "position": 30}, wait=10 * MINUTE)
+    assert len(blind.sent) == 1

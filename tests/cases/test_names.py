@@ -1,5 +1,7 @@
 """A device is its address. Its name is a label, which only a `while` follows."""
 
+from contextlib import suppress
+
 import pytest
 
 from devices.contract import Refused
@@ -82,3 +84,29 @@ def test_a_device_that_leaves_its_name_to_another_still_gets_its_end(sim):
     sim.faults.script("command", "lost")
     sim.run(10 * MINUTE)
     assert (old.word, new.sent) == ("OFF", [])
+
+
+@pytest.mark.parametrize("policy", [{"confirm": True}, {"guard": "false"}])
+def test_a_policy_holds_under_both_names(sim, policy):
+    heater = sim.gadget("heater")
+    sim.tables["devices"]["other"] = heater.table | policy
+    sim.start().ask({"set": "heater", "to": "on"})
+    assert heater.sent == []
+
+
+def test_a_pause_holds_under_both_names(sim):
+    heater = sim.gadget("heater")
+    sim.tables["devices"]["other"] = heater.table
+    sim.start().control("pause", "other", None)
+    with suppress(Refused):
+        sim.ask({"set": "heater", "to": "on"})
+    assert heater.sent == []
+
+
+def test_a_glob_over_two_names_unlocks_once(sim):
+    lock = sim.gadget("door", "lock")
+    sim.tables["devices"]["door2"] = lock.table
+    sim.start().ask({"set": "door*", "to": "unlocked"})
+    while sim.questions:
+        sim.answer("approve", wait=5)
+    assert len(lock.sent) == 1

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.cases.props import holding, open_runs
+from tests.cases.props import holding, open_runs, turn
 from tests.sim.behaviours import HearsLate, Reboots, ShutsItself
 from tests.sim.gadgets import TasmotaPlug
 from tests.sim.sim import HOUR, MINUTE
@@ -145,3 +145,28 @@ def test_finish_goes_on_when_a_while_takes_over(sim, default):
         assert [state["state"].lower() for _, state in zone.past[-2:]] == [other, default]
     assert zones[0].changes[-1].at <= zones[1].changes[-2].at
     assert sim.status(run) == "done"
+
+
+def test_a_timer_is_not_set_where_a_while_outlasts_the_timed_goal(sim):
+    pump = sim.gadget("pump", make=TasmotaPlug)
+    sensor = holding(sim, "r", {"set": "pump", "to": "on"})
+    turn(sim.start(), sensor, "yes")
+    sim.ask({"set": "pump", "to": "on", "for": "10m"}, wait=10 * MINUTE - 0.3)
+    if pump.sent[-1].timer:
+        pump.become("OFF", cause="itself")  # its clock is 0.05% fast
+    sim.run(HOUR)
+    assert pump.word == "ON"
+
+
+def test_position_0_for_a_while_ends_as_closed_for_a_while_does(sim):
+    valve = sim.gadget("valve", "valve", {"state": "ON", "position": 40})
+    sim.start().ask({"set": "valve", "to": 0, "for": "1m"}, wait=5 * MINUTE)
+    assert valve.state["position"] == 40
+
+
+def test_max_on_by_proof_goes_on_counting_through_a_restart(sim):
+    flow = sim.gadget("flow", "sensor", "no")
+    pump = sim.gadget("pump", optimistic=True, proof="state('flow') == 'yes'", max_on="20m")
+    turn(sim.start(), flow, "yes", wait=15 * MINUTE)
+    sim.down(1, settle=7 * MINUTE)
+    assert pump.sent

@@ -11,6 +11,7 @@ from daemon.core.time import NEVER, Instant, backoff
 QUICK_TRIES = 3
 SLOW_PAUSE_S = 300.0
 IDLE_PAUSE_S = 3600.0
+RETURNS_WITHIN_S = 1.0  # a device may announce one return in several ways
 
 
 def next_send(axis: Axis, sent: Sent, turn: Turn) -> Instant:
@@ -19,7 +20,7 @@ def next_send(axis: Axis, sent: Sent, turn: Turn) -> Instant:
     if sent.phase == "unsent":
         return at + backoff(sent.tries, how.answer_s, LONGEST_PAUSE_S)
     if sent.phase == "lapsed":
-        return at + how.stated_travel_s
+        return at + max(how.stated_travel_s, RETURNS_WITHIN_S)
     matters = is_pressing(axis, sent.want, turn)
     if _is_refused(sent):
         pause = SLOW_PAUSE_S if matters else NEVER

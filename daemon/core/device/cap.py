@@ -2,7 +2,7 @@
 
 from daemon.core import kinds
 from daemon.core.device import axes, claims, debts
-from daemon.core.device.events import Capped, Open, Released
+from daemon.core.device.events import Capped, DidNotLast, Open, Released
 from daemon.core.device.state import Cap, Debt, Ref, Sent, While
 from daemon.core.device.turn import Turn
 from daemon.core.time import Instant
@@ -50,14 +50,17 @@ def enforce(turn: Turn, safe: State, goal: Ref) -> None:
     is_certain = cap is not None and turn.time.is_known(cap.since)  # otherwise it only interrupts a `while`
     for name, value in axes.split(safe).items():
         axis = turn.axis(name)
-        for claim in [it for it in axis.claims if it.value != value and it.stage != "doubted"]:
+        for claim in [it for it in axis.claims if not turn.how.is_safe(it.value) and it.stage != "doubted"]:
             if isinstance(claim.lease, While):
                 if not is_certain:
                     continue
                 turn.outcomes.append(Capped(claim.goal))
+            elif claim.began is not None:
+                after_s = turn.now - turn.time.earliest(claim.began)
+                turn.outcomes.append(DidNotLast(claim.goal, "cut short", value, after_s))
             claims.end_all(turn, claim.goal, "superseded", REACHED)
         for claim in axis.claims:
-            if claim.value == value and claim.then and claim.began is None:
+            if turn.how.is_safe(claim.value) and claim.then and claim.began is None:
                 claims.change(axis, claim, then=None)
                 turn.let_go(Released(claim.goal + 1, "superseded", REACHED))
         for debt in [it for it in axis.debts if it.value != value]:
@@ -77,7 +80,7 @@ def _is_on(turn: Turn, safe: State) -> bool:
 
 def _is_surely_off(turn: Turn, safe: State) -> bool:
     is_seen = turn.reads_as(safe) or (turn.how.optimistic and turn.agrees(safe))
-    if not is_seen or is_being_switched_on(turn):
+    if not is_seen or is_being_switched_on(turn) or (turn.how.has_proof and turn.outside.proof() is None):
         return False
     parts = [(axis, value) for axis in turn.device.axes if (value := axes.part(safe, axis.name))]
     return not any(axis.outdated or turn.contrary_strays(axis, value) for axis, value in parts)

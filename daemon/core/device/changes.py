@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from daemon.core import kinds
 from daemon.core.device import axes, budget, cap, claims, debts, doubts, hands, strays
 from daemon.core.device.belief import Report
-from daemon.core.device.events import ByHand, DidNotLast, Disproved, Done, Released
+from daemon.core.device.events import DidNotLast, Disproved, Done, Released
 from daemon.core.device.state import Axis, Debt, Proven, Sent, Stray, Timed, Upset, Value, Want, Word
 from daemon.core.device.turn import Turn
 from daemon.core.device.want import best_claim, claim_behind
@@ -189,12 +189,9 @@ def _taken_over(axis: Axis, value: Value, turn: Turn, cause: Cause) -> None:
         claims.remove(axis, claim, turn, Released(claim.goal, "done"))
     elif not (claim.stage == "proven" or claim.began is not None or axis.hand):
         return  # it has not had its turn yet
-    had_hand = axis.hand is not None
-    if hands.override(axis, value, turn):
-        axis.effort = Proven(Want("hand", value, None), turn.now) if axis.hand else None
-        if axis.hand and not had_hand:
-            turn.outcomes.append(ByHand(value))
-    elif isinstance(effort, Proven) and effort.want.goal == claim.goal and budget.is_recent(effort, turn):
+    if hands.take_over(axis, value, turn):
+        return
+    if isinstance(effort, Proven) and effort.want.goal == claim.goal and budget.is_recent(effort, turn):
         axis.effort = budget.fallen(effort) if claim in axis.claims and not claim.once else None
 
 

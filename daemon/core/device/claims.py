@@ -75,7 +75,7 @@ def begin(turn: Turn, claims: list[tuple[Axis, Claim]]) -> bool:
             case To(state):
                 ends.append((claim, state))
             case Previous(fallback) if end := found or fallback:
-                ends.append((claim, end))
+                ends.append((claim, end | _lent_with(axis, turn)))
     first = claims[0][1]
     if isinstance(first.lease, Timed) and first.then and not ends and turn.how.safe is None:
         end_all(turn, first.goal, "failed", UNKNOWN_PREVIOUS)
@@ -88,6 +88,14 @@ def begin(turn: Turn, claims: list[tuple[Axis, Claim]]) -> bool:
             turn.let_go(Released(claim.goal + 1, "cancelled", "there is nothing to put back", lets_run_go_on=True))
     turn.outcomes.append(Began(first.goal, before))
     return True
+
+
+def _lent_with(level: Axis, turn: Turn) -> State:
+    """Where an earlier loan of this level also owes the main axis an end, the new loan takes that over."""
+    main = turn.device.axes[0]
+    if level is main or main.claims or turn.how.is_lamp or not (main.debts and level.debts):
+        return {}
+    return main.debts[-1].value if main.debts[-1].goal == level.debts[-1].goal else {}
 
 
 def unbegin(turn: Turn, goal: Ref) -> None:

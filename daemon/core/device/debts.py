@@ -45,8 +45,9 @@ def clear(axis: Axis, turn: Turn) -> None:
             remove(axis, debt, turn, Released(debt.goal, "done"))
         elif debt.goal not in live and not debt.is_cap and proven.is_sure:
             is_replaced = claim is not None and not is_while and (debt.since, debt.goal - 1) < (claim.since, claim.goal)
-            if is_replaced or (is_due and wanted.by not in ("hand", "word")):
-                remove(axis, debt, turn, Released(debt.goal, "superseded", "", wanted.goal, is_while))
+            if is_replaced or wanted.by == "cap" or (is_due and wanted.by not in ("hand", "word")):
+                goes_on = is_while or wanted.by == "cap"
+                remove(axis, debt, turn, Released(debt.goal, "superseded", "", wanted.goal, goes_on))
 
 
 def keep_time(axis: Axis, turn: Turn) -> None:

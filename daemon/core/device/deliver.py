@@ -2,13 +2,14 @@
 
 from daemon.core import kinds
 from daemon.core.device import axes, budget, claims, entrances, proof, timers
-from daemon.core.device.moves import ALREADY, FIRST, REST, Ask, Command, Doubt, Fail, Move, Sleep
+from daemon.core.device.moves import ALREADY, FIRST, REST, Ask, Command, Doubt, Fail, Move, Sleep, Yield
 from daemon.core.device.state import Asked, Axis, Claim, Previous, Sent, Want
 from daemon.core.device.turn import Turn
 from daemon.core.device.want import claim_behind, is_spent
 
 UNREAD_S = 60.0  # the longest that a flood of input excuses a missing answer
 QUERY_LOST_S = 60.0
+NEAR_ITS_TARGET = 10  # of a cover's position: it has rounded, and was not stopped
 NO_READING = "it was sent once, and no reading confirms it"
 
 
@@ -60,7 +61,7 @@ def _first_move(axis: Axis, wanted: Want, turn: Turn) -> Move:
     if claim and claim.then and _lacks_previous(axis, claim, turn) and (move := _read_first(axis, turn, how.answer_s)):
         return move
     # To send what is so already would leave a stray that nothing accounts for, and a person could be taken for it.
-    if is_so and not wanted.once and not how.has_proof:
+    if is_so and not (wanted.once or how.has_proof) and _is_exactly_so(axis, wanted, turn):
         if move := _read_first(axis, turn, turn.patience / 2):
             return move
         if turn.device.query is None if how.answers else turn.belief.online:
@@ -79,6 +80,20 @@ def _why_again(axis: Axis, wanted: Want) -> str:
 def _is_current(axis: Axis, wanted: Want, turn: Turn) -> bool:
     """It reads as wanted, and nothing that we have sent speaks against that."""
     return turn.reads_as(wanted.value) and not axis.outdated and not turn.contrary_strays(axis, wanted.value)
+
+
+def _is_exactly_so(axis: Axis, wanted: Want, turn: Turn) -> bool:
+    """A tolerance is for judging a command's result. It does not make a small change needless."""
+    is_last_word = axis.word is not None and axis.word.value == wanted.value
+    return is_last_word or wanted.value.items() <= (turn.belief.state or {}).items()
+
+
+def _was_stopped(axis: Axis, sent: Sent, turn: Turn) -> bool:
+    """A cover that set off and came to rest far from its target was stopped, by a person or by what is in its way."""
+    if turn.how.kind != "cover" or sent.phase != "moved" or turn.belief.word in kinds.MOVING:
+        return False
+    is_near = kinds.agrees(sent.want.value, turn.belief.state or {}, NEAR_ITS_TARGET)
+    return sent.want.by == "claim" and not (is_near or budget.is_pressing(axis, sent.want, turn))
 
 
 def _lacks_previous(axis: Axis, claim: Claim, turn: Turn) -> bool:
@@ -121,6 +136,8 @@ def _after_send(axis: Axis, sent: Sent, turn: Turn) -> Move:
         due = max(due, belief.since + how.answer_s)  # read first: it may have been carried out
     if turn.now < due:
         return Sleep(due)
+    if _was_stopped(axis, sent, turn) and (found := axes.shown(axis.name, belief.state, wanted.value)):
+        return Yield(found)
     if sent.phase in ("lapsed", "unsent"):
         lapsed = "the device is within reach again, and is not known to be in this state"
         return Command(lapsed if sent.phase == "lapsed" else "the last attempt was not executed")

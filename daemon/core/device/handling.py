@@ -8,6 +8,8 @@ from daemon.core.device.state import Ref, Value, Want
 from daemon.core.time import NEVER
 from devices.contract import Kind, State
 
+_SHUT = {"position": 0}, {"state": "closed"}
+
 
 class Handling(Struct, frozen=True):
     """How one device is judged: its kind's traits, with its driver's and the config's."""
@@ -34,7 +36,8 @@ class Handling(Struct, frozen=True):
         return self.kind in ("light", "fan")
 
     def is_safe(self, value: Value) -> bool:
-        return self.safe is not None and value.items() <= self.safe.items()
+        safe = self.safe
+        return safe is not None and (value.items() <= safe.items() or (value, safe) == _SHUT)
 
 
 class Obstacle(Struct, frozen=True):

@@ -1,6 +1,7 @@
 """When a person's value stands over a claim."""
 
-from daemon.core.device.state import Axis, Claim, Hand, Value
+from daemon.core.device.events import ByHand
+from daemon.core.device.state import Axis, Claim, Hand, Proven, Value, Want
 from daemon.core.device.turn import Turn
 from daemon.core.device.want import best_claim
 
@@ -13,6 +14,16 @@ def override(axis: Axis, value: Value, turn: Turn, once: bool = False) -> bool:
     agrees = turn.is_same(value, claim.value)
     axis.hand = None if agrees else Hand(value, claim.key, turn.now, turn.now + turn.how.manual_s, once)
     return True
+
+
+def take_over(axis: Axis, value: Value, turn: Turn) -> bool:
+    """A person has set it so. Returns whether the best claim yields."""
+    had_hand = axis.hand is not None
+    if yields := override(axis, value, turn):
+        axis.effort = Proven(Want("hand", value, None), turn.now) if axis.hand else None
+        if axis.hand and not had_hand:
+            turn.outcomes.append(ByHand(value))
+    return yields
 
 
 def keep_time(axis: Axis, hand: Hand, turn: Turn) -> None:

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from daemon.core.device.handling import Obstacle
+from daemon.core.device.state import Value
 from daemon.core.time import NEVER, Instant
 
 
@@ -33,7 +34,11 @@ class Fail(Struct, frozen=True):
     why: str
 
 
-Move = Command | Ask | Sleep | Verdict | Doubt | Fail | Obstacle
+class Yield(Struct, frozen=True):
+    to: Value
+
+
+Move = Command | Ask | Sleep | Verdict | Doubt | Fail | Yield | Obstacle
 REST = Sleep(NEVER)
 FIRST = Command("first attempt")
 ALREADY = Verdict("done", "it was in this state already")

@@ -2,11 +2,12 @@
 
 from msgspec.structs import replace
 
-from daemon.core.device import axes, belief, budget, claims, commands, debts, deliver, doubts, strays, timers
+from daemon.core import kinds
+from daemon.core.device import axes, belief, budget, claims, commands, debts, deliver, doubts, hands, strays, timers
 from daemon.core.device.events import Done, Hindered, Released
 from daemon.core.device.handling import OUT_OF_REACH, UNREAD_ENTRANCE, Obstacle
-from daemon.core.device.moves import ALREADY, REST, Ask, Command, Doubt, Fail, Move, Sleep, Verdict
-from daemon.core.device.state import Asked, Axis, Proven, Sent, Want
+from daemon.core.device.moves import ALREADY, REST, Ask, Command, Doubt, Fail, Move, Sleep, Verdict, Yield
+from daemon.core.device.state import Asked, Axis, Proven, Sent, Want, While
 from daemon.core.device.turn import Turn
 from daemon.core.device.want import claim_behind, is_spent, keeps_level_waiting, want
 
@@ -154,6 +155,13 @@ def _make(axis: Axis, wanted: Want, move: Move, turn: Turn) -> bool:
         case Fail(why):
             assert wanted.goal is not None
             drop(Released(wanted.goal, "failed", why), turn)
+            return True
+        case Yield(value):
+            if (claim := claim_behind(axis, wanted)) and not isinstance(claim.lease, While):
+                note = f"it was stopped on its way, at {kinds.describe(value)}"
+                claims.remove(axis, claim, turn, Released(claim.goal, "superseded", note))
+            axis.effort = None
+            hands.take_over(axis, value, turn)
             return True
         case Obstacle():
             if isinstance(effort, Asked) and move is not UNREAD_ENTRANCE:

@@ -26,6 +26,10 @@ def would_be_set(axis: Axis, wanted: Want, turn: Turn) -> bool:
 
 
 def _ends_safe(axis: Axis, claim: Claim, turn: Turn) -> bool:
+    for other in axis.claims:
+        outlasts = other.lease and turn.time.earliest(other.until or NEVER) > turn.time.earliest(claim.until or 0)
+        if outlasts and not turn.how.is_safe(other.value):
+            return False
     if any(debt.goal == claim.goal + 1 and debt.value == turn.how.safe for debt in axis.debts):
         return True
     return isinstance(claim.then, To) and claim.then.is_safe

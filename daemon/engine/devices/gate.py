@@ -48,10 +48,9 @@ class Gate:
         if ctx.ledger.failure and (want.once or not (is_end or is_safe)):
             return NO_JOURNAL
         is_pressing = is_end or (is_safe and (want.priority > 0 or want.by == "word"))
-        for name in () if is_pressing else {managed.device.name, goal.device if goal else managed.device.name}:
-            if until := ctx.paused_until(name):
-                ctx.queue.also_at(until)
-                return PAUSED
+        if not is_pressing and (until := ctx.paused_until(managed.device.name)):
+            ctx.queue.also_at(until)
+            return PAUSED
         if objection := self.failing_guard(managed, goal, want.value):
             return Obstacle(objection, PRESSING_GUARDED_S if is_pressing else GUARDED_S)
         if obstacle := self._presses.obstacle(managed, want.value, is_end):

@@ -44,8 +44,11 @@ def plan_set(draft: Draft, step: Set, machines: Machines, permits: Permits) -> N
     if wish is None:
         draft.mark("expired", f"set {', '.join(step.devices)} until {step.until}", "that time had passed")
         return
+    planned = set()
     for name in _devices(draft, step):
-        managed = draft.ctx.house.managed(name)
+        if (managed := draft.ctx.house.managed(name)).address in planned:
+            continue  # under another name
+        planned.add(managed.address)
         try:
             _plan_device(draft, managed, wish, machines, permits)
         except Refused as refusal:
@@ -76,7 +79,7 @@ def _plan_device(draft: Draft, managed: Managed, wish: _Wish, machines: Machines
     name, state = managed.device.name, kinds.wanted(managed.device.kind, wish.to)
     start = _start(draft, managed, state, wish)
     then, end = _ending(draft, managed, state, wish, machines) if wish.is_timed or draft.run.standing else ({}, {})
-    if state != managed.safe and not draft.may_move_things():
+    if not start.safe and not draft.may_move_things():
         draft.too_late(f"set {name} to {kinds.describe(state)}")
         return
     if draft.run.late and end and end != managed.safe:  # it may only put things back
@@ -126,9 +129,9 @@ def _ending(
     kind, safe, names = managed.device.kind, managed.safe, list(axes.split(state))
     if wish.then == "keep":
         return {}, {}
-    if wish.then == "previous" or (wish.then is None and safe in (None, state)):
+    if wish.then == "previous" or (wish.then is None and (safe is None or managed.is_safe(state))):
         fallback = safe
-        if wish.is_timed and safe == state:
+        if wish.is_timed and managed.is_safe(state):
             active = kinds.KINDS[kind].active
             fallback = {"state": active} if active else None  # "off for 10s" can only mean that it is on
         if wish.is_timed and safe is None and not managed.device.answers and not machines.previous(managed, state):
@@ -174,7 +177,9 @@ def with_state(goal: Goal, managed: Managed, state: State) -> Goal:
     """Raises `Refused` if the device cannot be set to that."""
     risk = risk_of(managed, state)
     once = is_sent_once(managed, state, risk)
-    return replace(goal, state=state, safe=state == managed.safe, risk=risk, once=once, guard=guard_for(managed, state))
+    return replace(
+        goal, state=state, safe=managed.is_safe(state), risk=risk, once=once, guard=guard_for(managed, state)
+    )
 
 
 def _judged(draft: Draft, planned: Goal, permits: Permits) -> Goal:
