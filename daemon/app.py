@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from random import Random
 
 from daemon.config.house import House
@@ -18,6 +19,7 @@ from daemon.engine.devices.machines import Machines
 from daemon.engine.devices.reconciler import Devices
 from daemon.engine.expressions import Expressions
 from daemon.engine.links import Links
+from daemon.engine.memory import Memory
 from daemon.engine.notices import Notices
 from daemon.engine.permits import Permits
 from daemon.engine.planning.planner import Planner
@@ -81,12 +83,13 @@ def assemble(house: House, store: Store, time: TimeSource, random: Random) -> Ap
     queue = Queue(lambda: clock.now())
     ledger = Ledger(store, queue.when_idle)
     clock: Clock = Clock(time, ledger, house.home.clock_wait)
-    readings = Readings(house, clock, queue)
+    readings = Readings(house, clock, queue, Memory(house, clock, ledger))
     expressions = Expressions(house, clock, queue, readings)
     ctx = Context(house, clock, random, queue, ledger, readings, expressions, Alerts(ledger, clock))
     restart.pick_up(ctx)
 
     machines, permits, sender, links = Machines(ctx), Permits(ctx), Sender(ctx), Links(ctx)
+    queue.on_standstill += [partial(restart.after_standstill, ctx), links.reconnect]
     planner = Planner(ctx, machines, permits)
     runs = Runs(ctx, planner)
     admission = Admission(ctx, planner, runs, permits)

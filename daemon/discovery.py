@@ -104,9 +104,9 @@ class _Controls:
         if self._is_backlog:
             return
         # A `confirm = false` was written for the rule's own triggers, not for anybody on the broker.
-        must_ask = not matches(name, self._settings.may_waive)
+        unproven = None if matches(name, self._settings.may_waive) else "anybody on the broker can press it"
         try:
-            self._app.admission.trigger(name, Occasion(cause=_PRESS, variables={}, unprompted=must_ask))
+            self._app.admission.trigger(name, Occasion(cause=_PRESS, variables={}, found_so=unproven))
         except Declined as declined:
             log.info("a press of its button did nothing: %s", declined)
         except Refused as refusal:

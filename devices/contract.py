@@ -151,7 +151,7 @@ class Message(Struct, frozen=True):
     filters: Sequence[str]
     replay: bool = False  # retained or republished from a cache
     backlog: bool = False  # may have waited at the broker while we were away
-    delivery: str | None = None  # the same for a delivery and its redeliveries
+    delivery: str | None = None  # session.packet.checksum, the same for a delivery and its redeliveries
     redelivered: bool = False
     devices: Sequence[str] = ()  # those that it is also a reading of
 

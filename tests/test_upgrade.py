@@ -53,7 +53,11 @@ def keeps_marks(db, moment):
     for kind, key, body in moment["rows"]["mark"]:
         if kind == "Alert" and key.startswith("device "):
             key, body = f"device named {key[7:]}", body.replace('"key":"device ', '"key":"device named ')
-        if kind != "Unaccounted" and marks.get((kind, key)) != body:
+        if kind == "LastValue":
+            name, _, attr = key.partition("\n")
+            if json.loads(marks["LastReading", f"named {name}"])["values"][attr] != json.loads(body)["value"]:
+                yield f"the last value of {name} is not as it was"
+        elif kind != "Unaccounted" and marks.get((kind, key)) != body:
             yield f"the mark {kind} {key} is not as it was"
 
 

@@ -40,7 +40,7 @@ def check(context: typer.Context, as_json: AsJson = False) -> None:
 
     import msgspec
 
-    from daemon.config import covers
+    from daemon.config import covers, gaps
     from daemon.config.load import load
     from daemon.rules.review import review
 
@@ -52,7 +52,7 @@ def check(context: typer.Context, as_json: AsJson = False) -> None:
             raise typer.Exit(1) from None
         raise
     found = review(house, time.time())
-    found.warnings += covers.warnings(house)
+    found.warnings += covers.warnings(house) + [f"{warning}; {fix}" for warning, fix in gaps.unclosed(house)]
     if as_json:
         text.dump({"faults": []} | msgspec.to_builtins(found))
         return

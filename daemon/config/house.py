@@ -120,6 +120,7 @@ class House:
         self.sections: dict[str, Any] = {}
         self.links: dict[str, Link] = {}
         self.age_matters: dict[str, float] = {}  # devices whose silence some rule judges, and how soon
+        self.read: dict[str, None] = {}  # the names and globs of the devices that a trigger or an expression reads
         self.inventories: dict[str, list[str] | None] = {}  # None until it arrives
         self.redactor = Redactor(())
         self._private: list[Path] = []
@@ -127,6 +128,7 @@ class House:
         self._managed: dict[str, Managed] = {}
         self._merged: dict[str, DevicePolicy] = {}
         self._globs: dict[str, list[str]] = {}
+        self._is_read: dict[str, bool] = {}
         self._handlings: dict[tuple[object, ...], Handling] = {}
         self._by_address: dict[str, str] | None = None  # names; worked out when first needed
         self._set_apart: dict[str, str] = {}  # the addresses of second names, by name
@@ -255,6 +257,11 @@ class House:
                 by_address.setdefault(self.devices[each].addresses[0], []).append(each)
             self._aliases = {each: names for names in by_address.values() if len(names) > 1 for each in names}
         return [other for other in self._aliases[name] if other != name] if name in self._aliases else []
+
+    def is_read(self, name: str) -> bool:
+        if name not in self._is_read:
+            self._is_read[name] = name in self.read or matches(name, filter(is_glob, self.read))
+        return self._is_read[name]
 
     def matching(self, pattern: str) -> list[str]:
         if pattern not in self._globs:

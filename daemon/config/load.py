@@ -76,6 +76,8 @@ class _Loader:
             for trigger in rule.when:
                 if isinstance(trigger, MqttTrigger) and (broker := self._with_section("mqtt")):
                     broker.listen(trigger.mqtt)
+        if broker := house.sections.get("mqtt"):
+            broker.queue_readings(house.is_read)
         return house
 
     def _machine_zone(self) -> tzinfo:

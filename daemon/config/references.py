@@ -149,6 +149,7 @@ class References:
 
     def _state_trigger(self, trigger: StateTrigger) -> None:
         names = self._devices(trigger.state)
+        self._house.read[trigger.state] = None
         for word in (*trigger.to, *trigger.came_from) if names and trigger.attr == "state" else ():
             if all(kinds.reported(self._house.devices[name].kind, word) is None for name in names):
                 raise NoSuch("state", str(word), kinds.KINDS[self._house.devices[names[0]].kind].words.values())
@@ -221,6 +222,7 @@ class References:
 
     def _age_matters(self, name: str, limit: float) -> None:
         self._devices(name)
+        self._house.read[name] = None
         self._house.age_matters[name] = min(limit, self._house.age_matters.get(name, limit))
 
     def _times(self, times: Iterable[almanac.TimeOfDay]) -> None:
@@ -240,6 +242,8 @@ class References:
                 if name.name not in variables and name.name not in FUNCTIONS:
                     raise NoSuch("variable or function", name.name, [*variables, *FUNCTIONS])
             for function, *literals in _calls(tree):
+                if function in (*DEVICE_FUNCTIONS, "which"):
+                    self._house.read[str(literals[0])] = None
                 if function in DEVICE_FUNCTIONS:
                     self._devices(str(literals[0]))
                 elif function == "between":

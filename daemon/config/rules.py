@@ -11,6 +11,7 @@ from daemon.config.params import Params
 from daemon.config.steps import Steps, Text, one_of
 from daemon.core import steps
 from daemon.core.records import Mode
+from daemon.core.watch import GRACE_S
 from devices.contract import Json, Refused
 from devices.mqtt.topics import Filter
 from devices.settings import AnyCase, Duration, Expression, OneOrMore, Settings, Template
@@ -93,6 +94,7 @@ class Rule(Settings):
     priority: int = Field(0, ge=-1000, le=1000)
     params: Params = {}  # noqa: RUF012 (pydantic copies it)
     skip_after: Duration | None = None
+    grace: Duration = GRACE_S
     written: Steps = Field(alias="steps")
 
     @cached_property

@@ -3,7 +3,7 @@
 from daemon.core.device.state import DeviceState
 from daemon.core.records import Caller, Record
 from daemon.core.time import Boot, Instant
-from devices.contract import Json
+from devices.contract import Json, State
 
 
 class Alert(Record, frozen=True):
@@ -63,20 +63,26 @@ class Pulse(Record, frozen=True):
 
 
 class Edge(Record, frozen=True):
-    """An `is` trigger whose expression is true."""
+    """What was last known of an `is` trigger's expression."""
 
     key: str
     since: Instant
+    holds: bool | None = True  # None if it has never been known
     fired: bool = False
     found: bool = False  # nobody saw it become true
-    words: dict[str, Json] | None = None  # what it has last read, other than numbers
+    words: dict[str, Json] | None = None  # what it has last read, other than numbers; and who has yet to speak
 
 
-class LastValue(Record, frozen=True):
-    """What a `state` trigger last saw, so that a repeat after a restart is not taken for a change."""
+class LastReading(Record, frozen=True):
+    """Of a device that the config reads."""
 
-    key: str
-    value: Json
+    key: str  # its address
+    name: str
+    values: State  # the last of each field that could be understood
+    unknown: tuple[str, ...] = ()  # the fields that could not, since
+    is_firsthand: bool = False
+    heard: Instant | None = None
+    changed: Instant | None = None
 
 
 class Occurred(Record, frozen=True):
@@ -124,7 +130,7 @@ Mark = (
     | Travel
     | Pulse
     | Edge
-    | LastValue
+    | LastReading
     | Occurred
     | Restored
     | Turn

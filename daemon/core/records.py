@@ -3,6 +3,7 @@
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from daemon.core.device.state import Then
 from daemon.core.status import UNFINISHED, Status
@@ -38,6 +39,29 @@ class Caller(Record, frozen=True):
 Mode = Literal["restart", "queue", "ignore", "parallel"]
 
 
+class FoundSo(Struct, frozen=True, tag="found"):
+    """Nobody saw its cause happen, or it may be a repeat."""
+
+    why: str
+
+
+class Waited(Struct, frozen=True, tag="waited"):
+    """For something that its rule did not ask for."""
+
+    where: Literal["trigger", "queue", "step", "outage"]
+    length: float  # at most
+
+
+class Unmeasured(Struct, frozen=True, tag="unmeasured"):
+    """An outage whose length was unknown when it ended."""
+
+    began: Instant
+    ended: Instant
+
+
+Setback = FoundSo | Waited | Unmeasured
+
+
 class Run(Record, frozen=True):
     number: int
     id: str
@@ -53,22 +77,16 @@ class Run(Record, frozen=True):
     skip_after: float | None = None
     scheduled: bool = False
     risky: bool = False
-    age: float = 0  # how old its trigger may have been
+    setbacks: tuple[Setback, ...] = ()  # `trust` says what follows from them
     depth: int = 0  # how many runs in a row have triggered this one
     keys: tuple[str, ...] = ()  # each prefixed with whose key it is
     digest: str | None = None  # of the request that came with the caller's key
     delivery: str | None = None
     undoes: str | None = None
-    # A late trigger starts nothing but safe states and messages. After an outage only the things that
-    # move are dropped: an order's calendar entry is still wanted.
-    late: Literal["trigger", "outage"] | None = None
-    gap: tuple[Instant, Instant] | None = None  # an outage whose length was unknown when it ended
     standing: bool = False  # its `while` still holds
     released: bool = False  # its `while` held once
     again: bool = False  # its caller has just asked for the same, and may or may not mean it
     pressing: bool = False  # it is scheduled, or begins with a safe state
-    stale: bool = False  # it was queued for longer than its patience
-    unprompted: bool = False  # found true at a start or by a replay, so no waiver covers it
 
     stage: Literal["queued", "going", "stopped", "finished"] = "going"
     step: int = 0
@@ -77,6 +95,17 @@ class Run(Record, frozen=True):
     halted_by: str | None = None
     undone_by: str | None = None
     open: bool = True  # it is loaded at start-up and never pruned
+
+    def after(self, setback: Setback) -> "Run":
+        return replace(self, setbacks=(*self.setbacks, setback))
+
+    def waited(self, where: str) -> float:
+        return sum(it.length for it in self.setbacks if isinstance(it, Waited) and it.where == where)
+
+    @property
+    def age(self) -> float:
+        """How old its trigger may have been."""
+        return self.waited("trigger") if self.setbacks else 0
 
     @property
     def patience(self) -> float:

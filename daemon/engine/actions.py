@@ -6,13 +6,14 @@ from functools import partial
 from msgspec.structs import replace
 
 from daemon.core import kinds, recovery
-from daemon.core.device.handling import UNREAD_ENTRANCE
+from daemon.core.device.handling import CARRIED_GUARD, UNREAD_ENTRANCE
 from daemon.core.records import Action, Evidence, Run
 from daemon.core.recovery import Ask, Clear, Conclude, LookUp, Send, Sleep
 from daemon.core.status import CARRIED_OUT
 from daemon.core.time import NEVER, Instant
 from daemon.engine.attempt import SEND_WITHIN_S, Flight, Sender, attempted, with_outcome
 from daemon.engine.context import Context
+from daemon.engine.expressions import Sight
 from daemon.engine.limits import Limits
 from daemon.engine.lookups import Lookups, with_finding
 from daemon.engine.permits import Permits
@@ -107,20 +108,31 @@ class Actions:
             return replace(action, status="denied", note=objection)
         if permit := self._permits.unmet(action):
             return replace(action, status="held", permit=permit)
+        if self._guard(action, footprint) == CARRIED_GUARD.why:
+            return replace(action, status="held", permit=self._permits.asked_for(action, CARRIED_GUARD.why))
         return None
 
     def _guard(self, action: Action, footprint: Footprint) -> str | None:
-        configured = self._ctx.house.actions.get(action.target) if action.via == "actions" else None
+        if action.via != "actions":
+            return None
+        if (objection := self._objection_by(action, footprint, "usual")) or (
+            action.permit and action.permit.granted_by
+        ):
+            return objection
+        return CARRIED_GUARD.why if self._objection_by(action, footprint, "current") else None
+
+    def _objection_by(self, action: Action, footprint: Footprint, sight: Sight) -> str | None:
+        configured = self._ctx.house.actions.get(action.target)
         for guard in filter(None, (action.guard, configured.policy.guard if configured else None)):
-            if not self._ctx.expressions.watch(guard, {"params": action.params}):
+            if not self._ctx.expressions.watch(guard, {"params": action.params}, sight):
                 return f"its guard does not hold: {guard}"
         if (change := footprint.of_an_entrance) and action.permit is None:  # nobody has agreed that it may open
             self._ctx.readings.watch(name := change.managed.device.name)
             if not self._ctx.readings.beliefs[name].is_evidence:
                 return UNREAD_ENTRANCE.why
-        return self._in_the_way(self._ctx.ledger.entries[action.run].run, footprint)
+        return self._in_the_way(self._ctx.ledger.entries[action.run].run, footprint, sight)
 
-    def _in_the_way(self, run: Run, footprint: Footprint) -> str | None:
+    def _in_the_way(self, run: Run, footprint: Footprint, sight: Sight) -> str | None:
         """What would hold back a `set` of a device that it reaches."""
         ctx = self._ctx
         if footprint.awaited and (footprint.reach.chosen is not None or ctx.is_starting()):
@@ -131,7 +143,7 @@ class Actions:
                 ctx.queue.also_at(until)
                 return f"{name} is paused"
             for guard in change.guards:
-                if not ctx.expressions.watch(guard, {"device": name}):
+                if not ctx.expressions.watch(guard, {"device": name}, sight):
                     return f"the guard of {name} does not hold: {guard}"
         return footprint.outside_allow(run)
 
@@ -198,6 +210,8 @@ class Actions:
             or (footprint.changes and self._permits.unmet(action))
         ):
             return "what it reaches had changed"
+        if action.permit and action.permit.waived_by and self._permits.unmet(as_it_was):
+            return "it had become too late to go unasked"
         return self._guard(action, footprint)
 
     def _landed(self, place: tuple[int, int], outcome: Outcome) -> None:

@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from daemon.config import params
 from daemon.config.house import named
 from daemon.config.rules import Rule
-from daemon.core.records import Caller, Entry, Goal, Intent, Run
+from daemon.core.records import Caller, Entry, FoundSo, Goal, Intent, Run, Setback, Waited
 from daemon.core.status import Status
 from daemon.core.steps import Delay, Step
+from daemon.core.trust import trust
 from daemon.engine.context import Context
 from daemon.engine.permits import Permits, is_met
 from daemon.engine.planning.draft import Draft, Forbidden
@@ -27,6 +28,7 @@ MAX_BACKLOG = 50_000  # records that wait for the disk
 MAX_HELD = 100  # open questions of permission, for each caller
 MAX_KEY = 255
 REQUESTED = "a request"
+AFTER_A_GAP = "it was found so, and not seen to happen"
 _RULE_KEY = "rule\n"
 
 
@@ -52,7 +54,12 @@ class Occasion(Struct, frozen=True, kw_only=True):
     key: str | None = None
     delivery: str | None = None
     depth: int = 0
-    unprompted: bool = False
+    found_so: str | None = None  # why nobody can say that it has just happened
+
+    @property
+    def setbacks(self) -> tuple[Setback, ...]:
+        waited = (Waited("trigger", self.age),) if self.age > 0 else ()
+        return (*waited, FoundSo(self.found_so)) if self.found_so else waited
 
 
 class Admitted(Struct, frozen=True):
@@ -108,7 +115,7 @@ class Admission:
         return (run.keys and self._repeat_of(run)) or self._admit_rule(run, name, rule, variables, False)
 
     def stand(
-        self, name: str, steps: tuple[Step, ...], variables: dict[str, Json], depth: int, is_replay: bool
+        self, name: str, steps: tuple[Step, ...], variables: dict[str, Json], depth: int, witnessed: bool
     ) -> Entry:
         """A `while` rule has come true. Its sets are filled in already."""
         rule = self._ctx.house.rules[name]
@@ -119,8 +126,9 @@ class Admission:
             variables=variables,
             priority=rule.priority,
             standing=True,
+            stage="going" if steps else "finished",
             depth=depth,
-            unprompted=is_replay,
+            setbacks=() if witnessed else (FoundSo(AFTER_A_GAP),),
         )
         self._ctx.ledger.write(run)
         return self._ctx.ledger.entries[run.number]
@@ -158,12 +166,11 @@ class Admission:
     def _triggered(self, name: str, occasion: Occasion) -> Run:
         return replace(
             self._new_run(Caller(role="rule", name=name), (), occasion.cause),
-            age=occasion.age,
+            setbacks=occasion.setbacks,
             scheduled=occasion.scheduled,
             keys=(f"occurrence\n{name}\n{occasion.key}",) if occasion.key else (),
             delivery=occasion.delivery,
             depth=occasion.depth,
-            unprompted=occasion.unprompted,
         )
 
     def _keyed(self, run: Run, key: str | None, asked: object) -> Run:
@@ -195,8 +202,8 @@ class Admission:
         keys = run.keys
         try:
             own_key = rule.key and self._rule_key(name, rule.key, variables)
-        except Unread:  # so it may be a repeat
-            own_key, run = None, replace(run, unprompted=True)
+        except Unread:
+            own_key, run = None, run.after(FoundSo("its key is unknown, so it may be a repeat"))
         if own_key:
             if first := self._ctx.ledger.entry_by_key(own_key):
                 if run.by.role == "client" and first.run.by != run.by:
@@ -256,10 +263,9 @@ class Admission:
                     raise
         if not run.risky and any(intent.risk for intent in intents):
             return self._plan(replace(run, risky=True))
-        if not run.late and run.age > run.patience:
+        if run.scheduled and "expired" in trust(run, self._ctx.clock.time):
             # A key such as today's date would be that of the occurrence to come.
-            keys = tuple(key for key in run.keys if not (run.scheduled and key.startswith(_RULE_KEY)))
-            return self._plan(replace(run, late="trigger", keys=keys))
+            run = replace(run, keys=tuple(key for key in run.keys if not key.startswith(_RULE_KEY)))
         return run, intents
 
     def _check_room(self, run: Run, intents: list[Intent]) -> None:

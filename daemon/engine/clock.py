@@ -33,7 +33,7 @@ class Clock:
         self.boot = newest
         self._start = self.boot.number * SPAN
         self.patience_ends = self._start + (clock_wait if self.boot.number > 1 else 0)
-        self.started = self.now()
+        self.started = self.awake_since = self.now()
         self.observe()
         self._keep(self.boot)
         ledger.flush()

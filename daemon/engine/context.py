@@ -7,6 +7,7 @@ from random import Random
 from daemon.config.house import House, NotYet
 from daemon.core.marks import Pause
 from daemon.core.time import NEVER, Instant
+from daemon.core.watch import GRACE_S
 from daemon.engine.alerts import Alerts
 from daemon.engine.clock import Clock
 from daemon.engine.expressions import Expressions
@@ -47,7 +48,15 @@ class Context:
 
     def is_too_early(self, refusal: Refused) -> bool:
         """Whether this refusal may only mean that a link or a reading has not come in yet."""
-        return isinstance(refusal, NotYet) or (isinstance(refusal, Unread) and self.is_starting())
+        if not isinstance(refusal, Unread):
+            return isinstance(refusal, NotYet)
+        if is_catching_up := self.clock.now() < self.readings.catching_up_until:
+            self.queue.also_at(self.readings.catching_up_until)
+        return is_catching_up or self.is_starting()
+
+    def grace(self, rule: str | None) -> float:
+        """How long a condition of this rule waits for a reading that has turned unknown."""
+        return self.house.rules[rule].grace if rule in self.house.rules else GRACE_S
 
     def paused_until(self, name: str) -> Instant | None:
         """None unless this rule or device is paused now."""

@@ -9,7 +9,7 @@ from daemon.config.house import NoSuch
 from daemon.core import progress, steps
 from daemon.core.answers import closed
 from daemon.core.marks import Pause
-from daemon.core.records import Action, Caller, Entry, Goal, Intent, run_number
+from daemon.core.records import Action, Caller, Entry, FoundSo, Goal, Intent, run_number
 from daemon.core.status import CARRIED_OUT, UNFINISHED
 from daemon.engine.admit import Admission, Admitted, Conflict
 from daemon.engine.context import Context
@@ -74,7 +74,8 @@ class Controls:
         if was_overruled and not caller.is_person:
             raise Forbidden(f"run {run.id} was denied, or stopped by somebody else, so only a person can resume it")
         first = run.first_intent if intents and progress.verdict(intents) == "go_on" else len(entry.intents)
-        fresh = replace(run, halted=None, halted_by=None, late=None, gap=None, stale=False)
+        found = tuple(setback for setback in run.setbacks if isinstance(setback, FoundSo))
+        fresh = replace(run, halted=None, halted_by=None, setbacks=found)
         self._ctx.ledger.write(replace(fresh, stage="going", first_intent=first, open=True))
         return self._ctx.ledger.entries[run.number]
 

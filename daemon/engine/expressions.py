@@ -7,12 +7,14 @@ watches an expression is woken exactly then, and never polls.
 import operator
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from daemon import almanac
 from daemon.config.house import House
 from daemon.core import kinds
+from daemon.core.device.belief import Belief
 from daemon.core.time import Instant
+from daemon.core.watch import Look
 from daemon.engine.clock import Clock
 from daemon.engine.queue import Queue
 from daemon.engine.readings import ANY_DEVICE, Readings
@@ -22,6 +24,9 @@ from devices.sandbox import unread
 from devices.spelling import seconds
 
 JUST_AFTER_S = 0.002
+
+Sight = Literal["usual", "current", "backlog"]
+"""Which readings count: those of devices within reach; only the current ones among them; or also those of a backlog."""
 
 
 class Word(str):
@@ -76,6 +81,8 @@ class Expressions:
         }
         self._house, self._clock, self._queue, self._readings = house, clock, queue, readings
         self._watching = False
+        self._sight: Sight = "usual"
+        self._beliefs_read: dict[str, Belief] = {}
 
     def scope(self, variables: Mapping[str, Json] | None = None) -> dict[str, Any]:
         return {**self.functions, **variables} if variables else self.functions
@@ -88,18 +95,24 @@ class Expressions:
             self.why_unknown = str(refusal)
             return None
 
-    def watch(self, expression: str, variables: Mapping[str, Json] | None = None) -> bool | None:
+    def watch(
+        self, expression: str, variables: Mapping[str, Json] | None = None, sight: Sight = "usual"
+    ) -> bool | None:
         """Its truth now. The running reconciler is woken when that may have changed."""
-        self.words_read = {}
         with self:
+            self._sight = sight
             return self.truth(expression, variables)
+
+    def look(self, truth: bool | None) -> Look:
+        """At what has just been watched."""
+        return Look(truth, self._beliefs_read, self._clock.now(), self._clock.awake_since)
 
     def __enter__(self) -> None:
         """Watch whatever is evaluated inside the block."""
-        self._watching = True
+        self._watching, self.words_read, self._beliefs_read = True, {}, {}
 
     def __exit__(self, *_: object) -> None:
-        self._watching = False
+        self._watching, self._sight = False, "usual"
 
     def before(self, states: Mapping[str, State]) -> Callable[..., Any]:
         """The `before` function of a look-up, over the states that were noted ahead of the send."""
@@ -165,9 +178,20 @@ class Expressions:
         return waiting
 
     def _read(self, name: str) -> State | None:
+        readings = self._readings
         if self._watching:
-            self._readings.watch(name)
-        return self._readings.known(name)
+            readings.watch(name)
+        if name not in self._house.devices:
+            return None
+        belief = readings.beliefs[name]
+        if self._watching:
+            self._beliefs_read[name] = belief
+        if not readings.is_carried(name):
+            return belief.state if self._sight == "backlog" and belief.is_evidence else readings.known(name)
+        if (coming_for := readings.confirmed_by(name) - self._clock.now()) > 0:
+            self._look_again_in(coming_for)
+            return None
+        return None if self._sight == "current" else readings.known(name)
 
     def _age(self, since: Instant | None) -> Age:
         age = Age(self._clock.now() - (since or self._clock.started))

@@ -48,6 +48,15 @@ class Links:
     def start(self) -> None:
         self._tasks = [asyncio.create_task(self._keep(name, link)) for name, link in self._ctx.house.links.items()]
 
+    def reconnect(self, silent_since: Instant) -> None:
+        """What lies in the sockets after a standstill is not news."""
+        ctx = self._ctx
+        for place, (name, link) in enumerate(ctx.house.links.items()):
+            if name in ctx.readings.links_up:
+                self._down(name, LinkError("settled stood still", silent_s=ctx.clock.now() - silent_since))
+                self._tasks[place].cancel()
+                self._tasks[place] = asyncio.create_task(self._keep(name, link, after=self._tasks[place]))
+
     async def tried(self) -> None:
         """Until every link has connected or failed once. A link that hangs does not hold up the rest."""
         if self._untried:
@@ -73,8 +82,10 @@ class Links:
             return clock.now() - clock.started
         return clock.now() - clock.time.earliest(heard.at) if clock.time.is_known(heard.at) else NEVER
 
-    async def _keep(self, name: str, link: Link) -> None:
+    async def _keep(self, name: str, link: Link, after: asyncio.Task[None] | None = None) -> None:
         ctx, failures = self._ctx, 0
+        if after:
+            await asyncio.wait([after])
         while True:
             cursor = ctx.ledger.marks(LinkCursor).get(name)
             try:
@@ -114,6 +125,8 @@ class Links:
         if name in ctx.readings.links_up:
             self._heard(name, now - error.silent_s)
             ctx.readings.link_changed(name, up=False)
+        else:
+            ctx.readings.drop_backlog(name)
         for listener in self.on_break:
             listener()
         down_for = now - self._down_since.setdefault(name, now)

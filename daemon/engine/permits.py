@@ -9,7 +9,8 @@ from daemon.config.steps import ConfirmTable
 from daemon.core.records import Action, Caller, Choice, Goal, Intent, Permit, Run, Wait
 from daemon.core.status import DOUBTFUL
 from daemon.core.steps import Confirm, Step
-from daemon.engine.context import Context
+from daemon.core.trust import allows, trust
+from daemon.engine.context import STARTING_S, Context
 from daemon.engine.reach import Footprint
 from devices.spelling import DAY, MINUTE
 
@@ -49,20 +50,23 @@ class Permits:
             return None
         policy, asked = self._policy(intent), self._step_setting(run, step, intent)
         setting = asked or policy
-        is_overdue = (run.stale or run.late) and (isinstance(intent, Goal) or intent.request.brief)
-        reason, waivable = intent.risk, not (run.unprompted or is_overdue)
+        reason, waivable = intent.risk, True
         if insistence := self._insistence(run, step, intent):
             reason, waivable = insistence, False
         elif setting and setting.needed:
             reason = reason or "the config asks for it"
         if reason is None:
             return None
-        if waivable and setting and not setting.needed:
+        if waivable and setting and not setting.needed and self._is_trusted(run, intent):
             return Permit(reason=reason, waived_by=f"rule {run.rule}" if asked else "the config")
         terms = self._terms(run, intent, asked)
         window = next((table.expires for table in terms if table.expires), default_window(intent))
         delay = max(0, intent.not_before - intent.at) if isinstance(intent, Action) and intent.not_before else 0
         return Permit(reason=reason, people=self._named_in(terms), window=window + delay)
+
+    def asked_for(self, intent: Action, reason: str) -> Permit:
+        people = self.answerers(self._ctx.ledger.entries[intent.run].run, intent)
+        return Permit(reason=reason, people=people, window=default_window(intent))
 
     def for_step(self, confirm: Confirm) -> Permit:
         """Of a step that has no effect of its own to judge."""
@@ -86,6 +90,28 @@ class Permits:
         step = next((it for it in rule.steps if replace(it, confirm=None) == bare), step) if rule else step
         asked = self._step_setting(run, step, intent) if isinstance(intent, Goal | Action) else step.confirm
         return self._named_in(self._terms(run, intent, asked))
+
+    def _is_trusted(self, run: Run, intent: Goal | Action) -> bool:
+        """Enough for a waiver. What is written already is never skipped: a person decides."""
+        moves = isinstance(intent, Goal) or intent.request.brief
+        found = trust(run, self._ctx.clock.time, self._held_up(intent))
+        return allows(found, "waived movement" if moves else "order") == "go"
+
+    def _held_up(self, intent: Goal | Action) -> float:
+        """How long it has been due and not sent. What follows a send is up to the table of recovery."""
+        clock, is_end = self._ctx.clock, isinstance(intent, Goal) and intent.is_owed
+        if intent.cleared or intent.may_have_happened or (is_end and intent.not_before is None):
+            return 0
+        due = clock.time.earliest(intent.not_before or intent.at)
+        is_found_due = intent.at < clock.started <= due <= max(clock.started, clock.patience_ends) + STARTING_S
+        if is_end and is_found_due and clock.last_alive and not self._is_on_its_date(intent):
+            due = clock.time.earliest(clock.last_alive)  # what it hung on may have ended at any time in the outage
+        return max(clock.now() - due, 0)
+
+    def _is_on_its_date(self, end: Goal | Action) -> bool:
+        intents = self._ctx.ledger.entries[end.run].intents
+        start = intents[end.start] if isinstance(end, Goal) and end.start is not None else None
+        return isinstance(start, Goal) and start.until == end.not_before
 
     def _terms(self, run: Run, intent: Intent, asked: Confirm | None) -> list[Confirm | ConfirmTable]:
         """A request may ask for a question, but only the config says who answers it and for how long."""

@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 AGAIN = -NEVER
 AFTER_A_BUG_S = 60.0
 SHORTEST_SLEEP_S = 0.001
+STANDSTILL_S = 45.0
 
 Reconciler = Callable[[Any], Instant]
 """Takes a key, and returns when to be called again: an instant, `AGAIN` or `NEVER`."""
@@ -26,6 +27,7 @@ class Queue:
     def __init__(self, now: Callable[[], Instant]) -> None:
         self.running: Job | None = None
         self.tasks: dict[asyncio.Task[None], None] = {}
+        self.on_standstill: list[Callable[[Instant], None]] = []  # told since when the process may have been stopped
         self._now = now
         self._loop = asyncio.get_running_loop()
         self._woken: OrderedDict[Job, None] = OrderedDict()
@@ -112,7 +114,11 @@ class Queue:
             callback()
 
     def _ring(self) -> None:
-        self._timer, self._timer_at, now = None, NEVER, self._now()
+        due, now = self._timer_at, self._now()
+        self._timer, self._timer_at = None, NEVER
+        if now > due + STANDSTILL_S:
+            for listener in self.on_standstill:
+                listener(due)
         while self._heap and (self._heap[0][0] <= now or self._due.get(self._heap[0][2]) != self._heap[0][0]):
             due, _, job = heapq.heappop(self._heap)
             if self._due.get(job) == due:

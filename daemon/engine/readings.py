@@ -11,8 +11,10 @@ from msgspec.structs import replace
 from daemon.config.house import House
 from daemon.core import kinds
 from daemon.core.device import belief as beliefs
-from daemon.core.device.belief import Belief, Report
+from daemon.core.device.belief import ANSWERING_S, Belief, Report
+from daemon.core.time import Instant
 from daemon.engine.clock import Clock
+from daemon.engine.memory import Memory
 from daemon.engine.queue import Job, Queue
 from devices.contract import Device, Inventory, Presence, Reading, State
 from devices.spelling import quoted
@@ -27,25 +29,26 @@ ENDS_FIRST_S = 0.02
 
 
 class Readings:
-    def __init__(self, house: House, clock: Clock, queue: Queue) -> None:
+    def __init__(self, house: House, clock: Clock, queue: Queue, memory: Memory) -> None:
         unknown = Belief(since=clock.started)
         self.beliefs: defaultdict[str, Belief] = defaultdict(lambda: unknown)
         self.links_up: dict[str, None] = {}
-        self.on_reading: list[Callable[[Reading], None]] = []
+        self.on_reading: list[Callable[[Reading, Belief, State | None], None]] = []  # with what was known before
         self.on_report: list[Callable[[str, Report | None], None]] = []  # None if the reading proves nothing
         self.on_inventory: list[Callable[[], None]] = []
         self.on_presence: list[Callable[[Presence, bool], None]] = []  # and whether it has come back
         self.on_link: list[Callable[[list[str], bool], None]] = []
-        self.news: Reading | None = None  # the reading that woke the watchers now running
+        self.catching_up_until = 0.0  # a link is handing over what was missed, or its devices are being asked
         self.behind_until = self._flood_began = 0.0
         self.house_changed_at = clock.started  # when devices last came, went or were described anew
         self._events = 0
-        self._follows_evidence = False
-        self._house, self._clock, self._queue = house, clock, queue
+        self._house, self._clock, self._queue, self._memory = house, clock, queue, memory
         self._watchers: defaultdict[str, dict[Job, None]] = defaultdict(dict)
         self._misread: dict[str, None] = {}
         self._identified: dict[str, str] = {}  # the address of each configured device that has named one
         self._unasked: dict[str, None] = {}  # they have just come within reach
+        self._recall()
+        memory.forget_the_unread()
 
     def count_event(self) -> None:
         """Events that come back to back mean that more are waiting."""
@@ -57,19 +60,6 @@ class Readings:
 
     def within_reach(self, device: Device) -> bool:
         return device.link in self.links_up and self.beliefs[device.name].online is not False
-
-    def is_first_look(self, name: str) -> bool:
-        """Of the reading at hand: the first from a device just within reach may only tell how things are."""
-        if self._follows_evidence:
-            return False
-        device = self._house.devices[name]
-        return not self.within_reach(device) or self._clock.now() < self.beliefs[name].since + 3 * REFRESH_WITHIN_S
-
-    def has_just_happened(self, was_known: bool) -> bool:
-        """Whether the watcher now running was woken by an event, rather than by finding out how things are."""
-        if self.news is None:
-            return was_known
-        return self.news.source == "live" and not self.is_first_look(self.news.device)
 
     def wake_watchers(self) -> None:
         """Those that still watch say so again, and the rest are forgotten."""
@@ -83,6 +73,24 @@ class Readings:
     def known(self, name: str) -> State | None:
         device = self._house.devices.get(name)
         return self.beliefs[name].state if device and self.within_reach(device) else None
+
+    def is_carried(self, name: str) -> bool:
+        """A device that does not report has no gaps."""
+        return not (self.beliefs[name].is_evidence or self._house.devices[name].optimistic)
+
+    def is_silent(self, name: str) -> bool:
+        """It is within reach, has never said anything, and cannot be asked."""
+        device = self._house.devices[name]
+        return self.within_reach(device) and self.beliefs[name].state is None and not device.answers
+
+    def confirmed_by(self, name: str) -> Instant:
+        """Until when a carried reading is not gone on, because a current one is on its way."""
+        belief, device = self.beliefs[name], self._house.devices[name]
+        is_coming = self.is_carried(name) and (device.answers or belief.online) and belief.read_at < belief.since
+        return belief.since + ANSWERING_S if is_coming else 0
+
+    def note_backlog(self) -> None:
+        self.catching_up_until = self._clock.now() + ANSWERING_S
 
     def watch(self, name: str) -> None:
         """Wake the running reconciler, once, at the next news of this device."""
@@ -107,7 +115,7 @@ class Readings:
         self.wake_watchers_of(name)
 
     def inherit(self, earlier: "Readings") -> None:
-        """Across a reload, so that a sensor which reports once an hour is not forgotten."""
+        """Across a reload, also what no rule reads: a sensor that reports once an hour stays on the page."""
         before, devices = earlier._house, self._house.devices
         names = {address: name for name in self._house.specs for address in devices[name].addresses}
         for name, belief in earlier.beliefs.items():
@@ -130,15 +138,19 @@ class Readings:
                 self._complain(device, f"{quoted(fields['state'])} is no state of a {device.kind}")
             reading = replace(reading, state=fields | {"state": word})
         source = "echo" if device.optimistic else reading.source
-        self._follows_evidence = belief.is_evidence
+        if device.link not in self.links_up:
+            self.note_backlog()
         self.beliefs[device.name], report = beliefs.observe(
-            belief, device.kind, reading.state, source, self._clock.now(), reading.age
+            belief, device.kind, reading.state, source, self._clock.now(), reading.age, reading.asked
+        )
+        known = (
+            None if reading.source == "echo" else self._memory.note(device, reading.state, self.beliefs[device.name])
         )
         for reported in self.on_report:
             reported(device.name, report)
         for listener in self.on_reading:
-            listener(reading)
-        self._tell_watchers(device.name, reading)
+            listener(reading, belief, known)
+        self._tell_watchers(device.name)
 
     def take_presence(self, presence: Presence) -> None:
         name, now = presence.device, self._clock.now()
@@ -180,6 +192,8 @@ class Readings:
         now = self._clock.now()
         if up:
             self.links_up[link] = None
+            if names:
+                self.note_backlog()
         else:
             del self.links_up[link]
         for name in names:
@@ -190,13 +204,27 @@ class Readings:
                 self.beliefs[name] = beliefs.regained(belief, now, was_away=False)
         if up:
             self._ask_soon(names)
+            for name in filter(self.is_silent, filter(self._house.is_read, names)):
+                self._memory.note_silence(self._house.devices[name])
         for listener in self.on_link:
             listener(names, up)
         for name in (*names, ANY_DEVICE):
             self.wake_watchers_of(name)
 
+    def drop_backlog(self, link: str) -> None:
+        """The link broke again before it was up, so what it handed over is not current."""
+        for name, device in self._house.devices.items():
+            if device.link == link and name in self.beliefs and self.beliefs[name].is_evidence:
+                self.beliefs[name] = beliefs.lost(self.beliefs[name], self._clock.now(), None)
+                self.wake_watchers_of(name)
+
+    def _recall(self) -> None:
+        for name in filter(self._house.is_read, self._house.devices):
+            self.beliefs[name] = self._memory.recalled(self._house.devices[name], self.beliefs[name])
+
     def _house_changed(self) -> None:
         self.house_changed_at = self._clock.now()
+        self._recall()
         for listener in self.on_inventory:
             listener()
         self._tell_watchers(ANY_DEVICE)
@@ -223,15 +251,12 @@ class Readings:
         is_known = belief.source == "live" or (belief.online and belief.is_evidence)
         return not (device.optimistic or is_known)
 
-    def _tell_watchers(self, name: str, news: Reading | None = None) -> None:
+    def _tell_watchers(self, name: str) -> None:
         """They run at once: the next reading may undo the change before the loop comes round."""
         if watchers := self._watchers.pop(name, None):
-            self._queue.drain()  # so that `news` is seen only by those whom it woke
             for job in watchers:
                 self._queue.wake(*job)
-            self.news = news
             self._queue.drain()
-            self.news = None
 
     def _complain(self, device: Device, why: str) -> None:
         if device.name not in self._misread:

@@ -1,10 +1,10 @@
 """What a start has to set straight before the reconcilers take over."""
 
-from msgspec.structs import replace
-
 from daemon.core import progress
 from daemon.core.marks import Outage, Restored
-from daemon.core.records import Choice, Entry, Wait
+from daemon.core.records import Choice, Entry, Unmeasured, Wait, Waited
+from daemon.core.time import Instant
+from daemon.core.trust import trust
 from daemon.engine import restore
 from daemon.engine.context import Context
 
@@ -16,21 +16,35 @@ def pick_up(ctx: Context) -> None:
     downtime = clock.downtime()
     if clock.last_alive is not None and (downtime is None or downtime > SHORTEST_OUTAGE_S):
         ledger.write(Outage(key=repr(clock.started), began=clock.last_alive, ended=clock.started))
-    for entry in list(ledger.entries.values()):
-        if _was_interrupted(entry):
-            if downtime is None and clock.last_alive and not entry.run.gap:
-                ledger.write(replace(entry.run, gap=(clock.last_alive, clock.started)))
-            elif downtime is None or downtime > entry.run.patience:
-                ledger.write(replace(entry.run, late="outage"))
+    if clock.last_alive is not None:
+        _interrupt(ctx, Unmeasured(clock.last_alive, clock.started) if downtime is None else Waited("outage", downtime))
     if restored := ledger.marks(Restored).get(Restored().key):
         restore.distrust(ctx)
         ledger.erase(restored)
 
 
+def after_standstill(ctx: Context, since: Instant) -> None:
+    """The process was stopped, or its machine suspended."""
+    now = ctx.clock.awake_since = ctx.clock.now()
+    ctx.ledger.write(Outage(key=repr(now), began=since, ended=now))
+    _interrupt(ctx, Waited("outage", now - since))
+
+
+def _interrupt(ctx: Context, outage: Waited | Unmeasured) -> None:
+    for entry in list(ctx.ledger.entries.values()):
+        is_first = "interrupted" not in trust(entry.run, ctx.clock.time)
+        if (
+            is_first
+            and _was_interrupted(entry)
+            and (isinstance(outage, Unmeasured) or outage.length > entry.run.patience)
+        ):
+            ctx.ledger.write(entry.run.after(outage))
+
+
 def _was_interrupted(entry: Entry) -> bool:
     """A wait knows by itself whether it ended in the outage, and a person's answer is always fresh."""
     run = entry.run
-    if run.stage not in ("queued", "going") or run.late or run.standing:
+    if run.stage not in ("queued", "going") or run.standing:
         return False
     current = progress.current(entry, run.first_intent)
     return not any(isinstance(intent, Wait | Choice) or intent.status == "held" for intent in current)

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from daemon.core import kinds
 from daemon.core.answers import closed
 from daemon.core.marks import LinkHeard, Occurred, Restored
-from daemon.core.records import Action, Attempt, Entry, Goal, Intent
+from daemon.core.records import Action, Attempt, Entry, FoundSo, Goal, Intent
 from daemon.core.steps import Notify
 from daemon.core.time import NEVER, Instant
 from daemon.engine.context import STARTING_S, Context
@@ -20,7 +20,7 @@ def distrust(ctx: Context) -> None:
     for entry in [entry for entry in ledger.entries.values() if not _awaits_the_all_clear(entry)]:
         if entry.run.stage in ("queued", "going") and not entry.run.standing:
             stopped = replace(entry.run, stage="stopped", halted="cancelled", halted_by="the restore")
-            ledger.write(replace(stopped, unprompted=True))  # its later steps may have been done since
+            ledger.write(stopped.after(FoundSo(RESTORED)))  # its later steps may have been done since
         for intent in list(entry.intents):
             if intent.is_open and (voided := _voided(ctx, intent, entry, now)):
                 ledger.write(voided)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from daemon.core import progress
 from daemon.core.answers import closed
-from daemon.core.records import Action, Entry, Goal, Intent, Marker, Question, Run, Wait
+from daemon.core.records import Action, Choice, Entry, Goal, Intent, Marker, Question, Run, Wait, Waited
 from daemon.core.status import CARRIED_OUT, UNFINISHED
 from daemon.core.time import NEVER, Instant
 from daemon.engine.context import Context
@@ -19,6 +19,7 @@ from devices import templates
 from devices.contract import Refused
 
 TELL_AFTER_S = 60.0
+PROMPT_S = 1.0
 
 
 class Runs:
@@ -100,13 +101,10 @@ class Runs:
                 self.halt(entry, "superseded", f"run {newer.id}", spare=progress.is_permitted)
 
     def _out_of_the_queue(self, run: Run) -> Run:
-        """Waiting its turn is what a queued run is for, so that expires it only where `skip_after` is stated."""
         ctx = self._ctx
         if ctx.paused_until(run.rule or ""):
             return replace(run, stage="stopped", halted="cancelled", halted_by="the pause of its rule")
-        stale = ctx.clock.now() - ctx.clock.time.latest(run.at) + run.age > run.patience
-        late = run.late or ("trigger" if stale and run.skip_after is not None else None)
-        return replace(run, stage="going", stale=stale, late=late)
+        return replace(run, stage="going").after(Waited("queue", ctx.clock.now() - ctx.clock.time.latest(run.at)))
 
     def _intent_written(self, intent: Intent) -> None:
         if intent.status != "sent" or progress.is_stuck(intent):
@@ -116,7 +114,7 @@ class Runs:
         ctx = self._ctx
         done = tuple(filter(None, (_subject(it) for it in entry.intents if it.step == run.step)))
         waited = ctx.clock.now() - self._planless_since.get(run.number, NEVER)
-        planned = replace(run, late="outage") if waited > run.patience and not (run.late or run.standing) else run
+        planned = run.after(Waited("outage", waited)) if waited > run.patience and not run.standing else run
         draft = Draft(ctx, run, run.step, len(entry.intents))
         try:
             with ctx.expressions, ctx.house.as_seen_by(run.by):  # a reading that comes in late wakes the run
@@ -157,10 +155,24 @@ class Runs:
                 self._ctx.ledger.write(replace(original, status="undone", note=f"undone by {last.id}"))
         if step.name and not isinstance(last, Marker):
             run = replace(run, variables=(run.variables or {}) | {step.name: progress.result(last)})
-        if isinstance(last, Wait) and last.late_by > run.patience:
-            run = replace(run, late=run.late or "outage")
+        if run.step + 1 < len(run.steps):
+            run = self._with_delay(run, intents)
         stage: Literal["going", "finished"] = "going" if run.step + 1 < len(run.steps) else "finished"
         return replace(run, step=run.step + 1, first_intent=len(entry.intents), stage=stage)
+
+    def _with_delay(self, run: Run, intents: list[Intent]) -> Run:
+        """What this step has taken beyond what it asks for makes the later ones late. A yes starts afresh."""
+        clock, last = self._ctx.clock, intents[-1]
+        if isinstance(last, Choice) or any(it.permit and it.permit.granted_by for it in intents):
+            return replace(
+                run, setbacks=tuple(it for it in run.setbacks if not (isinstance(it, Waited) and it.where == "step"))
+            )
+        if isinstance(last, Wait):
+            late = last.late_by
+        else:
+            late = clock.now() - max(clock.time.latest(it.not_before or it.at, it.at) for it in intents)
+        where: Literal["outage", "step"] = "outage" if isinstance(last, Wait) and late > run.patience else "step"
+        return run.after(Waited(where, late)) if late > PROMPT_S else run
 
 
 def _has_open_work(entry: Entry, run: Run) -> bool:

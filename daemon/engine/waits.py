@@ -2,8 +2,10 @@
 
 from msgspec.structs import replace
 
+from daemon.core import watch
 from daemon.core.records import Evidence, Wait
 from daemon.core.time import NEVER, Instant
+from daemon.core.watch import Unknown, Watch
 from daemon.engine.context import Context
 from daemon.engine.queue import AGAIN
 
@@ -11,14 +13,14 @@ from daemon.engine.queue import AGAIN
 class Waits:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
-        self._was_known: dict[tuple[int, int], None] = {}
+        self._watches: dict[tuple[int, int], Watch] = {}
         ctx.ledger.follow((Wait,), self._wake)
 
     def reconcile(self, place: tuple[int, int]) -> Instant:
         ctx = self._ctx
         wait = ctx.ledger.live(*place)
         if not isinstance(wait, Wait) or not wait.is_open:
-            self._was_known.pop(place, None)
+            self._watches.pop(place, None)
             return NEVER
         if wait.status == "held":
             return NEVER
@@ -27,7 +29,7 @@ class Waits:
             return ctx.clock.patience_ends
         updated = self._follow(wait) if wait.until_true else wait
         met_at = NEVER
-        if updated.true_since is not None and place in self._was_known:
+        if updated.true_since is not None:
             met_at = time.latest(updated.true_since) + wait.steady_for
         ends_at = NEVER if wait.until is None else time.latest(wait.until, wait.at)
         if now >= met_at:
@@ -44,15 +46,14 @@ class Waits:
     def _follow(self, wait: Wait) -> Wait:
         """A gap in what we know starts the count again: nobody saw it hold."""
         ctx, place = self._ctx, (wait.run, wait.index)
-        truth = ctx.expressions.watch(wait.until_true or "", ctx.ledger.entries[wait.run].run.variables)
-        lost_sight = truth is None and place in self._was_known
-        is_after_restart = wait.true_since is not None and wait.true_since < ctx.clock.started
-        if truth is None:
-            self._was_known.pop(place, None)
-        else:
-            self._was_known[place] = None
-        true_since = (None if is_after_restart else wait.true_since) or ctx.clock.now() if truth else None
-        interrupted = wait.interrupted or lost_sight or not ctx.clock.time.is_this_boot(wait.at)
+        run, before = ctx.ledger.entries[wait.run].run, self._watches.get(place, Watch())
+        look = ctx.expressions.look(ctx.expressions.watch(wait.until_true or "", run.variables))
+        self._watches[place], change = watch.advance(before, look, ctx.grace(run.rule))
+        if isinstance(change, Unknown) and change.waits_until:
+            ctx.queue.also_at(change.waits_until)
+        is_lost = change == Unknown(None) and before.known is not None
+        true_since = (wait.true_since if before.is_in_sight else None) or look.at if look.truth else None
+        interrupted = wait.interrupted or is_lost or not ctx.clock.time.is_this_boot(wait.at)
         if (true_since, interrupted) == (wait.true_since, wait.interrupted):
             return wait
         return replace(wait, true_since=true_since, interrupted=interrupted)

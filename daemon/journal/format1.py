@@ -29,11 +29,14 @@ from daemon.core.device.state import (
     While,
     Word,
 )
+from daemon.core.records import FoundSo, Setback, Unmeasured, Waited
 from daemon.core.status import CARRIED_OUT
 from daemon.journal.rows import INTENTS_PER_RUN
 
 Stored = dict[str, Any]
 MarkKey = tuple[str, str]  # its kind and its key
+
+_LATENESS = ("late", "gap", "stale", "unprompted", "age")
 
 
 class OpenRun(NamedTuple):
@@ -54,6 +57,9 @@ def upgraded(runs: Sequence[OpenRun], marks: Mapping[MarkKey, Stored]) -> Change
     """Format 1 kept who has a device in its goals. They become a machine for each device, which has no address yet."""
     changes, by_device = Changes([], [], {}), dict[str, list[_Goal]]()
     for run in runs:
+        if setbacks := _setbacks(run.run):
+            kept = {name: value for name, value in run.run.items() if name not in _LATENESS}
+            changes.runs.append(kept | {"setbacks": msgspec.to_builtins(setbacks)})
         for stored in run.intents:
             if stored["intent"] == "goal":
                 by_device.setdefault(stored["device"], []).append(_Goal(dict(stored), run))
@@ -68,7 +74,34 @@ def upgraded(runs: Sequence[OpenRun], marks: Mapping[MarkKey, Stored]) -> Change
         if alert := marks.get(("Alert", f"device {name}")):
             changes.marks["Alert", alert["key"]] = None
             changes.marks["Alert", f"device {device.key}"] = alert | {"key": f"device {device.key}"}
+    _last_readings(marks, changes)
     return changes
+
+
+def _setbacks(run: Stored) -> list[Setback]:
+    """Format 1 kept that a run had waited for longer than its patience, but not for how long."""
+    too_long = max(run.get("skip_after") or 0, 3600.0) + 1
+    found: list[tuple[object, Setback]] = [
+        (run.get("age"), Waited("trigger", run.get("age", 0))),
+        (run.get("stale"), Waited("queue", too_long)),
+        (run.get("late") == "outage", Waited("outage", too_long)),
+        (run.get("gap"), Unmeasured(*(run.get("gap") or (0, 0)))),
+        (run.get("unprompted"), FoundSo("it was not seen to happen")),
+    ]
+    return [setback for applies, setback in found if applies]
+
+
+def _last_readings(marks: Mapping[MarkKey, Stored], changes: Changes) -> None:
+    """Format 1 kept one value for each field that a `state` trigger read."""
+    values: dict[str, Stored] = {}
+    for (kind, key), mark in marks.items():
+        if kind == "LastValue":
+            name, _, attr = key.partition("\n")
+            is_whole = attr == "state" and isinstance(mark["value"], dict)
+            values.setdefault(name, {}).update(mark["value"] if is_whole else {attr: mark["value"]})
+            changes.marks[kind, key] = None
+    for name, known in values.items():
+        changes.marks["LastReading", by_name(name)] = {"key": by_name(name), "name": name, "values": known}
 
 
 class _Goal:

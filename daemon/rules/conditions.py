@@ -5,11 +5,13 @@ from msgspec.structs import replace
 from daemon.config import params
 from daemon.config.references import devices_read
 from daemon.config.rules import IsTrigger, SilentTrigger
+from daemon.core import watch
 from daemon.core.marks import Edge
 from daemon.core.records import RISKY_PATIENCE_S
 from daemon.core.time import NEVER, Instant
-from daemon.engine.admit import Occasion
-from daemon.engine.context import Context
+from daemon.core.watch import Became, Look, Unknown, Watch
+from daemon.engine.admit import AFTER_A_GAP, Occasion
+from daemon.engine.context import STARTING_S, Context
 from daemon.rules.firing import Firing
 from devices.contract import Json
 from devices.spelling import spoken
@@ -20,7 +22,7 @@ class ConditionTriggers:
         self._ctx, self._firing = ctx, firing
         self._edges = ctx.ledger.marks(Edge)
         self._triggers: dict[str, tuple[str, IsTrigger | SilentTrigger]] = {}
-        self._was_known: dict[str, None] = {}
+        self._watches: dict[str, Watch] = {}
         for name, rule in ctx.house.rules.items():
             for trigger in rule.when:
                 if isinstance(trigger, IsTrigger | SilentTrigger):
@@ -40,63 +42,70 @@ class ConditionTriggers:
     def _check(self, key: str) -> Instant:
         ctx, (name, trigger) = self._ctx, self._triggers[key]
         assert isinstance(trigger, IsTrigger)
-        truth = ctx.expressions.watch(trigger.expression, {"params": params.bind(ctx.house.rules[name].params, {})})
-        was_known = key in self._was_known
-        if truth is None:
-            self._was_known.pop(key, None)
-            return self._report_if_due(key, self._noted(self._edges.get(key)))
-        self._was_known[key] = None
+        variables, edge = {"params": params.bind(ctx.house.rules[name].params, {})}, self._edges.get(key)
+        look = ctx.expressions.look(ctx.expressions.watch(trigger.expression, variables, "backlog"))
+        before = self._watches.get(key) or Watch(edge.holds if edge else None)
+        causes = watch.causes(before, look)
+        if look.truth and any(look.read[it].source == "echo" and ctx.readings.is_carried(it) for it in causes):
+            return NEVER  # the device's own word is yet to come
+        self._watches[key], change = watch.advance(before, look, ctx.grace(name))
+        if isinstance(change, Unknown):
+            if before.known is None:
+                ctx.expressions.words_read |= dict.fromkeys(filter(ctx.readings.is_silent, look.read))
+            return self._report_if_due(key, self._noted(edge or Edge(key=key, since=look.at, holds=None)), change)
         ctx.alerts.forget(f"unsure {key}")
-        if not truth:
-            if edge := self._edges.get(key):
-                ctx.ledger.erase(edge)
+        if not look.truth:
+            if change:
+                ctx.ledger.write(Edge(key=key, since=look.at, holds=False))
             return NEVER
-        edge = self._edge(key, trigger, was_known)
-        return self._fire_if_due(name, trigger, edge) if edge and not edge.fired else NEVER
+        if edge and change is None and (before.is_in_sight or self._goes_on(edge, trigger)):
+            edge = self._noted(edge)
+        else:
+            is_old = before.known is None and trigger.steady_for is None and not self._is_news(edge, look, causes)
+            found = not (change.witnessed if isinstance(change, Became) else watch.witnessed(before, look))
+            edge = Edge(key=key, since=look.at, fired=is_old, found=found, words=ctx.expressions.words_read)
+            ctx.ledger.write(edge)
+        return NEVER if edge.fired else self._fire_if_due(name, trigger, edge, causes)
 
-    def _edge(self, key: str, trigger: IsTrigger, was_known: bool) -> Edge | None:
-        """Since when the expression, which is true, has been so."""
-        ctx, edge = self._ctx, self._edges.get(key)
-        news, words = ctx.readings.news, ctx.expressions.words_read
-        if edge and not was_known:
-            # It was unknown meanwhile. If other words make it true now, such as another sensor's, that is news.
-            is_same = not _has_other_words(edge, words, trigger) if edge.fired else trigger.gaps
-            edge = edge if is_same else None
-        if edge or (news and news.source == "echo"):  # the device's own word is yet to come
-            return self._noted(edge)
-        # Found true by a replay, it has not just become so. With `for`, what counts is that it is so.
-        is_event = news.source == "live" if news else was_known
-        fired, found = not is_event and trigger.steady_for is None, not ctx.readings.has_just_happened(was_known)
-        ctx.ledger.write(edge := Edge(key=key, since=ctx.clock.now(), fired=fired, found=found, words=words))
-        return edge
+    def _goes_on(self, edge: Edge, trigger: IsTrigger) -> bool:
+        """It was unknown meanwhile. If other words make it true now, such as another sensor's, that is news."""
+        return not _has_other_words(edge, self._ctx.expressions.words_read, trigger) if edge.fired else trigger.gaps
 
-    def _noted(self, edge: Edge | None) -> Edge | None:
-        if edge and (words := (edge.words or {}) | self._ctx.expressions.words_read) != edge.words:
+    def _is_news(self, edge: Edge | None, look: Look, causes: list[str]) -> bool:
+        """Of an expression that is known for the first time. It may have been true since before the rule."""
+        before, words = (edge and edge.words) or {}, self._ctx.expressions.words_read
+        is_other = any(before.get(key, word) != word for key, word in words.items())
+        has_spoken = any(name in before and belief.is_evidence for name, belief in look.read.items())
+        return is_other or has_spoken or any(look.read[name].is_unasked for name in causes)
+
+    def _noted(self, edge: Edge) -> Edge:
+        if edge.holds is not False and (words := (edge.words or {}) | self._ctx.expressions.words_read) != edge.words:
             self._ctx.ledger.jot(edge := replace(edge, words=words))
         return edge
 
-    def _fire_if_due(self, name: str, trigger: IsTrigger, edge: Edge) -> Instant:
-        ctx, steady_for, news = self._ctx, trigger.steady_for, self._ctx.readings.news
+    def _fire_if_due(self, name: str, trigger: IsTrigger, edge: Edge, causes: list[str]) -> Instant:
+        ctx, steady_for = self._ctx, trigger.steady_for
         if (overdue := ctx.clock.now() - (due := self._due(trigger, edge))) < 0:
             return due
         if steady_for is not None and (paused_until := ctx.paused_until(name)):
             return paused_until
         ctx.ledger.write(replace(edge, fired=True))
         patience = ctx.house.rules[name].skip_after or RISKY_PATIENCE_S
+        is_found = edge.found or overdue > patience or not ctx.clock.time.is_known(edge.since)
         occasion = Occasion(
             cause=trigger.expression + (f" for {spoken(steady_for)}" if steady_for else ""),
             variables={},
-            depth=self._firing.depth_after(news.device) if news else 0,
-            unprompted=edge.found or overdue > patience or not ctx.clock.time.is_known(edge.since),
+            depth=self._firing.depth_after(*causes),
+            found_so=AFTER_A_GAP if is_found else None,
         )
         self._firing.fire(name, occasion)
         return NEVER
 
-    def _report_if_due(self, key: str, edge: Edge | None) -> Instant:
+    def _report_if_due(self, key: str, edge: Edge, unknown: Unknown) -> Instant:
         ctx, (name, trigger) = self._ctx, self._triggers[key]
-        if edge is None or edge.fired or ctx.is_starting():
+        if not edge.holds or edge.fired or ctx.is_starting():
             return NEVER
-        if ctx.clock.now() < (due := self._due(trigger, edge)):
+        if ctx.clock.now() < (due := max(self._due(trigger, edge), unknown.waits_until or 0)):
             return due
         ctx.alerts.warn(f"unsure {key}", f"Rule {name} is due, and waits for a reading: {ctx.expressions.why_unknown}")
         return NEVER
@@ -108,10 +117,12 @@ class ConditionTriggers:
         ctx, (name, trigger), edge = self._ctx, self._triggers[key], self._edges.get(key)
         assert isinstance(trigger, SilentTrigger)
         ctx.readings.watch(trigger.silent)
-        belief, news = ctx.readings.beliefs[trigger.silent], ctx.readings.news
-        due = (belief.heard or ctx.clock.started) + trigger.steady_for
-        if ctx.clock.now() < due:
-            if edge and news and (news.source == "live" or news.age is not None):
+        heard, clock = ctx.readings.beliefs[trigger.silent].heard or ctx.clock.started, ctx.clock
+        due = heard + trigger.steady_for
+        if heard < clock.started:  # it may have spoken while nobody listened
+            due = max(due + (clock.downtime() or 0), clock.started + min(STARTING_S, trigger.steady_for))
+        if clock.now() < due:
+            if edge and ctx.readings.beliefs[trigger.silent].heard and heard > clock.time.latest(edge.since):
                 ctx.ledger.erase(edge)
             return due
         if edge is None:

@@ -9,8 +9,10 @@ from msgspec.structs import replace
 from daemon.core.marks import Restored
 from daemon.core.records import Action, Goal
 from daemon.core.time import Instant
+from daemon.core.trust import trust
 from daemon.engine.admit import Admission, Declined, Occasion
 from daemon.engine.context import Context
+from daemon.engine.restore import RESTORED
 from devices.contract import Refused
 from devices.templates import Unknown
 
@@ -41,13 +43,13 @@ class Firing:
         restored = self._ctx.ledger.marks(Restored).get(f"rule {name}")
         try:
             admitted = self._admission.trigger(
-                name, replace(occasion, unprompted=True) if restored and not occasion.scheduled else occasion
+                name, replace(occasion, found_so=RESTORED) if restored and not occasion.scheduled else occasion
             )
             if not admitted.is_new:
                 log.info("rule %s has run for this already (%s), as %s", name, occasion.cause, admitted.entry.run.id)
             if restored:
                 self._ctx.ledger.erase(restored)
-            return not admitted.entry.run.late
+            return not occasion.age or "expired" not in trust(admitted.entry.run, self._ctx.clock.time)
         except Declined as declined:
             log.debug("%s", declined)
             if occasion.scheduled:

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from daemon.config.rules import MqttTrigger
 from daemon.core.marks import LinkHeard
+from daemon.core.time import Instant
 from daemon.engine.admit import Occasion
 from daemon.engine.context import Context
 from daemon.engine.links import Links
@@ -16,6 +17,7 @@ from devices.spelling import LONGEST_S, quoted
 log = logging.getLogger(__name__)
 
 REMEMBERED_DELIVERIES = 16_384  # more than a broker is allowed to have in flight
+SEEN_BEFORE = "it equals a message that was handled, and a broker that has crashed may deliver that again"
 
 
 class MessageTriggers:
@@ -23,6 +25,7 @@ class MessageTriggers:
         self._ctx, self._links, self._firing = ctx, links, firing
         self._rules: defaultdict[str, list[str]] = defaultdict(list)
         self._journalled: dict[str | None, None] | None = None  # read at a connection's first redelivery
+        self._handled: set[tuple[str, ...]] | None = None  # read at its first message from a backlog
         self._noted = ctx.clock.started
         for name, rule in ctx.house.rules.items():
             for trigger in rule.when:
@@ -40,11 +43,14 @@ class MessageTriggers:
         except Refused as refusal:
             log.warning("refused a message on %s: %s", quoted(message.topic), refusal)
             return
+        if message.backlog:
+            self._ctx.readings.note_backlog()
         occasion = Occasion(
             cause=f"a message on {quoted(message.topic)}",
             variables={"topic": message.topic, "payload": payload},
             age=min(self._links.away_for(link), LONGEST_S) if message.backlog else 0,
             delivery=message.delivery,
+            found_so=SEEN_BEFORE if message.backlog and self._equals_one_handled(message) else None,
             depth=self._firing.depth_after(message.topic, *message.devices),
         )
         for name in names:
@@ -59,10 +65,23 @@ class MessageTriggers:
         if self._journalled is None:
             heard = ledger.marks(LinkHeard).get(link)
             since = heard.acknowledged if heard else 0
-            unwritten = [(entry.run.at, entry.run.delivery) for entry in ledger.entries.values()]
-            known = ledger.history.deliveries(REMEMBERED_DELIVERIES) + unwritten
-            self._journalled = {delivery: None for at, delivery in known if at >= since}
+            self._journalled = {delivery: None for at, delivery in self._deliveries() if at >= since}
         return message.delivery in self._journalled
 
+    def _equals_one_handled(self, message: Message) -> bool:
+        """Before this connection, in the same session, and whatever its packet id and flags."""
+        if self._handled is None:
+            self._handled = {_gist(delivery) for _, delivery in self._deliveries() if delivery}
+        return message.delivery is not None and _gist(message.delivery) in self._handled
+
+    def _deliveries(self) -> list[tuple[Instant, str | None]]:
+        ledger = self._ctx.ledger
+        unwritten = [(entry.run.at, entry.run.delivery) for entry in ledger.entries.values()]
+        return ledger.history.deliveries(REMEMBERED_DELIVERIES) + unwritten
+
     def _forget_deliveries(self) -> None:
-        self._journalled = None
+        self._journalled = self._handled = None
+
+
+def _gist(delivery: str) -> tuple[str, ...]:
+    return tuple(delivery.split(".")[::2])

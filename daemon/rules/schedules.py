@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Callable, Iterator
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, timezone
 
 from daemon.almanac import Almanac
 from daemon.config.house import House
@@ -29,8 +29,29 @@ def timetable(trigger: Schedule, almanac: Almanac) -> After:
         from daemon.cron import Cron
 
         faces = Cron(trigger.cron).after
+        if _is_a_pace(trigger):
+            return lambda wall: min(_after_face(faces, almanac, wall), _in_repeated_hour(faces, almanac, wall))
         return lambda wall: _after_face(faces, almanac, wall)
     return lambda wall: wall + trigger.every
+
+
+def _is_a_pace(trigger: Schedule) -> bool:
+    """It names no hour, so it goes on when the clock is put back."""
+    if isinstance(trigger, CronTrigger):
+        return trigger.cron.strip().lower() == "@hourly" or trigger.cron.split()[1:2] == ["*"]
+    return not isinstance(trigger, AtTrigger)
+
+
+def _in_repeated_hour(next_face: Callable[[datetime], datetime | None], almanac: Almanac, wall: float) -> float:
+    """The first occurrence by the offset that is in force a little later, if that is in force by then."""
+    offset = almanac.local(wall + CLOCKS_CHANGE_BY_S).utcoffset() or timedelta()
+    face: datetime | None = datetime.fromtimestamp(wall, timezone(offset)).replace(tzinfo=None)
+    while face := face and next_face(face):
+        if (at := face.replace(tzinfo=timezone(offset)).timestamp()) > wall + CLOCKS_CHANGE_BY_S:
+            break
+        if almanac.local(at).utcoffset() == offset:
+            return at
+    return NEVER
 
 
 def _after_times(trigger: AtTrigger, almanac: Almanac, wall: float) -> float:
@@ -113,7 +134,8 @@ class Schedules:
         if mark is None or (clock.boot.synchronised and mark.wall > clock.wall() + DAY):
             return self._mark(key, clock.wall())
         if mark.blind_wall is None or not (clock.boot.synchronised and clock.time.is_known(mark.at)):
-            return mark.wall
+            is_put_back = clock.time.is_known(mark.at) and clock.time.wall(mark.at) < mark.wall - WRONG_BY_S
+            return clock.time.wall(mark.at) if is_put_back and _is_a_pace(self._tables[key][1]) else mark.wall
         really = clock.time.wall(mark.at)
         if abs(really - mark.blind_wall) < WRONG_BY_S:
             return mark.wall
@@ -142,7 +164,7 @@ class Schedules:
             self._admission.pass_over(name, skipped, "expired", f"occurrences were missed: {span}")
             ctx.alerts.tell(f"missed {name}", f"Rule {name} missed occurrences: {span}.")
         # A key taken from a wrong clock would block the real occurrence, so until it is right the mark serves.
-        is_by_the_clock = isinstance(trigger, AtTrigger | CronTrigger)
+        is_by_the_clock = not _is_a_pace(trigger)
         occasion = Occasion(
             cause=f"its schedule, for {local:%Y-%m-%d %H:%M}",
             variables={"occurrence": local.isoformat(timespec="seconds")},

@@ -7,13 +7,15 @@ from msgspec.structs import replace
 from daemon.config import params
 from daemon.config.house import NotYet, is_glob
 from daemon.config.rules import Rule
-from daemon.core import kinds
+from daemon.core import kinds, watch
 from daemon.core.marks import Alert
-from daemon.core.records import Entry, Goal
-from daemon.core.steps import Set, Step
+from daemon.core.records import Action, Entry, Goal
+from daemon.core.steps import Notify, Set, Step
 from daemon.core.time import NEVER, Instant
+from daemon.core.watch import Unknown, Watch
 from daemon.engine.admit import Admission
 from daemon.engine.context import Context
+from daemon.engine.devices.leases import is_out_of_reach, outlasts_its_reading
 from daemon.engine.readings import ANY_DEVICE
 from daemon.engine.runs import Runs
 from daemon.rules.firing import MAX_DEPTH, Firing
@@ -34,7 +36,7 @@ class StandingRules:
             self.wake(key.removeprefix("unknown "))
         self._resting_until: dict[str, Instant] = {}
         self._changes_paid_at: dict[str, Instant] = {}  # when each rule may again change several times at once
-        self._was_known: dict[str, None] = {}
+        self._watches: dict[str, Watch] = {}
         for name in (*self._standing, *(name for name, rule in ctx.house.rules.items() if rule.holds_while)):
             self.wake(name)
 
@@ -50,17 +52,16 @@ class StandingRules:
             ctx.alerts.forget(f"unknown {name}")
             return resting_until if ctx.clock.now() < resting_until else NEVER
         variables = {"params": params.bind(rule.params, {})}
-        was_known = name in self._was_known
+        before = self._watches.get(name, Watch())
         try:
             steps = self._wanted(rule, variables)
         except Refused as refusal:
-            self._was_known.pop(name, None)
-            self._unknown(name, entry, refusal)
-            return NEVER
-        self._was_known[name] = None
+            return self._unknown(name, entry, before, refusal)
+        look = ctx.expressions.look(steps is not None)
+        self._watches[name], _ = watch.advance(before, look)
         is_whole = not ctx.alerts.stands(f"unknown {name}")
         ctx.alerts.clear(f"unknown {name}", f"Rule {name} has its readings again.")
-        is_as_it_was = entry and is_whole and (entry.run.steps, entry.run.priority) == (steps, rule.priority)
+        is_as_it_was = entry and is_whole and entry.run.priority == rule.priority and _is_same(entry.run.steps, steps)
         if entry and is_as_it_was and not self._has_other_devices(entry):
             return NEVER
         if steps is None:
@@ -68,15 +69,16 @@ class StandingRules:
             return NEVER
         if entry and not self._changes_to_safety(entry, steps) and (turn_at := self._turn_to_change(name)):
             return turn_at
-        news = ctx.readings.news
-        depth = self._firing.depth_after(news.device) if news else 0
+        depth = self._firing.depth_after(*watch.causes(before, look))
         if depth >= MAX_DEPTH:
             self._release(name, entry)
             self._firing.report_loop(name)
             self._resting_until[name] = ctx.clock.now() + LOOP_PAUSE_S
             return self._resting_until[name]
-        is_replay = not ctx.readings.has_just_happened(was_known)
-        successor = self._admission.stand(name, steps, variables, depth, is_replay)  # first, so that there is no gap
+        witnessed = watch.witnessed(before, look)
+        if entry:  # it has not come true anew
+            steps = tuple(step for step in steps if not isinstance(step, Notify) or step in _yet_to_tell(entry))
+        successor = self._admission.stand(name, steps, variables, depth, witnessed)  # first, so that there is no gap
         self._release(name, entry)
         self._standing[name] = successor.run.number
         return NEVER
@@ -138,26 +140,44 @@ class StandingRules:
         to, then = templates.fill([step.to, step.then], scope)
         return replace(step, devices=tuple(names), to=to, then=then, condition=None)
 
-    def _unknown(self, name: str, entry: Entry | None, refusal: Refused) -> None:
-        """A safe state stays, and any other goal ends."""
-        ctx = self._ctx
-        if ctx.is_starting():
-            return
-        if entry is None:
-            if not isinstance(refusal, templates.Unknown | NotYet):
-                ctx.alerts.tell(f"refused {name}", f"Rule {name} cannot be worked out: {refusal}")
-            return
-        held = [it for it in entry.intents if isinstance(it, Goal) and it.role == "standing"]
+    def _unknown(self, name: str, entry: Entry | None, before: Watch, refusal: Refused) -> Instant:
+        """Its goals stay for the rule's grace. Then those end that may."""
+        ctx, intents = self._ctx, entry.intents if entry else []
+        held = [it for it in intents if isinstance(it, Goal) and it.role == "standing"]
         held = [goal for goal in held if goal.active and not goal.withdrawn]
-        if unsafe := [goal for goal in held if not goal.safe]:
-            what = ", ".join(f"{goal.device} {kinds.describe(goal.state)}" for goal in unsafe)
-            ctx.alerts.warn(f"unknown {name}", f"Rule {name} has stopped keeping {what}: {refusal}")
-            if len(unsafe) == len(held):
-                self._release(name, entry)
-                return
-            ctx.ledger.write(*(replace(goal, withdrawn=("cancelled", str(refusal))) for goal in unsafe))
+        unsafe = [goal for goal in held if not goal.safe]
+        is_paused = bool(unsafe) and all(is_out_of_reach(ctx, goal.device) for goal in unsafe)
+        self._watches[name], change = watch.advance(before, ctx.expressions.look(None), ctx.grace(name), is_paused)
+        assert isinstance(change, Unknown)
+        if ctx.is_starting():
+            return NEVER
+        if entry is None and not isinstance(refusal, templates.Unknown | NotYet):
+            ctx.alerts.tell(f"refused {name}", f"Rule {name} cannot be worked out: {refusal}")
+        if change.waits_until or not unsafe:
+            return change.waits_until if change.waits_until and unsafe else NEVER
+        ending = [goal for goal in unsafe if not outlasts_its_reading(ctx, goal)]
+        what = ", ".join(f"{goal.device} {kinds.describe(goal.state)}" for goal in ending or unsafe)
+        if ending or not ctx.alerts.stands(f"unknown {name}"):
+            does = "has stopped keeping" if ending else "cannot tell whether it holds, and keeps"
+            ctx.alerts.warn(f"unknown {name}", f"Rule {name} {does} {what}: {refusal}")
+        if len(ending) == len(held):
+            self._release(name, entry)
+        elif ending:
+            ctx.ledger.write(*(replace(goal, withdrawn=("cancelled", str(refusal))) for goal in ending))
+        return NEVER
 
     def _release(self, name: str, entry: Entry | None) -> None:
         if entry:
             del self._standing[name]
             self._runs.release(entry)
+
+
+def _is_same(standing: tuple[Step, ...], wanted: tuple[Step, ...] | None) -> bool:
+    """A run that took another's place lacks the messages which that one had sent."""
+    return wanted is not None and standing == tuple(it for it in wanted if isinstance(it, Set) or it in standing)
+
+
+def _yet_to_tell(entry: Entry) -> list[Step]:
+    run = entry.run
+    told = {it.step for it in entry.intents if isinstance(it, Action) and it.may_have_happened}
+    return [step for index, step in enumerate(run.steps) if index >= run.step and index not in told]

@@ -10,6 +10,7 @@ from daemon.config import params
 from daemon.config.house import Configured, House, named
 from daemon.engine.clock import Clock
 from daemon.engine.expressions import Expressions
+from daemon.engine.memory import Memory
 from daemon.engine.queue import Queue
 from daemon.engine.readings import Readings
 from daemon.host import SystemTime
@@ -36,9 +37,11 @@ class Trial:
         """Templates get their usual functions, from an empty journal. No device has a state."""
         variables = {"id": self.key, "params": params.bind(self.action.policy.params, given)}
         with tempfile.TemporaryDirectory() as folder, closing(Disk(Path(folder))) as disk:
-            clock = Clock(SystemTime(), Ledger(disk, lambda _: None), 0)
+            ledger = Ledger(disk, lambda _: None)
+            clock = Clock(SystemTime(), ledger, 0)
             queue = Queue(clock.now)
-            expressions = Expressions(self._house, clock, queue, Readings(self._house, clock, queue))
+            readings = Readings(self._house, clock, queue, Memory(self._house, clock, ledger))
+            expressions = Expressions(self._house, clock, queue, readings)
             return self.action.effect.prepare(self.key, "keyed", expressions.scope(variables))
 
     async def run(self, request: Request) -> Finding:

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from typing import Any
 
-from daemon.config import covers
+from daemon.config import covers, gaps
 from daemon.config.files import ACTIONS_FOLDER, ConfigError
 from daemon.config.house import House
 from daemon.host import SystemTime
@@ -52,6 +52,8 @@ async def examine(config: Path, status: dict[str, Any] | str, send: bool) -> Asy
             for channel in person.reach if send else ():
                 yield await visit.deliver(name, channel, Note(TEST_MESSAGE))
     yield _optimism(house)
+    for text, fix in gaps.unclosed(house):
+        yield warning("sensors", text, f"Unless that is so already, {fix}.")
     for name in covers.unclassed(house):
         yield warning("covers", f"{name} has no class, so opening it needs a person", f"Add {covers.remedy(name)}.")
     yield _timers(house)

@@ -100,10 +100,11 @@ class Connection:
             manual_ack=True,
         )
 
-    async def open(self, will_topic: str) -> bool:
+    async def open(self, will_topic: str | None) -> bool:
         """Connect, and say whether the broker still had our session."""
         client = self._client
-        client.will_set(will_topic, "offline", qos=1, retain=True)
+        if will_topic:
+            client.will_set(will_topic, "offline", qos=1, retain=True)
         try:
             await asyncio.to_thread(self._connect)
         except OSError as error:
@@ -145,8 +146,10 @@ class Connection:
             return NotExecuted(f"the broker refused it: {reason}", str(reason) not in _PASSING_REFUSALS)
         return Executed()
 
-    def acknowledge(self, packet_id: int) -> None:
-        if not self._ended.done():
+    def acknowledge_after(self, committed: asyncio.Future[None] | None, packet_id: int) -> None:
+        if committed is not None:
+            committed.add_done_callback(lambda _: self.acknowledge_after(None, packet_id))
+        elif not self._ended.done():
             self._client.ack(packet_id, 1)
 
     async def serve(self) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import secrets
 from collections.abc import Callable, Iterable
+from functools import partial
 from zlib import crc32
 
 from msgspec import Struct
@@ -15,6 +16,7 @@ from devices.contract import (
     Hub,
     InDoubt,
     Json,
+    LinkError,
     Message,
     NotExecuted,
     Outcome,
@@ -23,15 +25,16 @@ from devices.contract import (
     Up,
 )
 from devices.mqtt import topics
+from devices.mqtt.backlog import Backlog
 from devices.mqtt.client import Incoming
 from devices.mqtt.connection import BrokerSettings, Connection
+from devices.mqtt.mailbox import Mailbox
 from devices.spelling import quoted
 
 log = logging.getLogger(__name__)
 
 FILTERS_PER_SUBSCRIBE = 250  # their retained messages have to fit the broker's queue
-QUIET_S = 0.5
-CATCH_UP_ROUNDS = 20
+ACKNOWLEDGED_WITHIN_S = 0.2
 
 Reader = Callable[[str, bytes, bool], Iterable[Event]]
 """Turns a topic, a payload and whether it is a replay into events. Raises `Refused` for junk."""
@@ -43,6 +46,7 @@ _NOT_CONNECTED = NotExecuted("the broker is not connected")
 class _Interest(Struct):
     topic_filter: str
     readers: tuple[Reader, ...] = ()
+    devices: tuple[str, ...] = ()  # whose state it carries
     triggers: bool = False
     complained: bool = False
 
@@ -58,15 +62,22 @@ class MqttLink:
         self._interests: list[_Interest] = []
         self._greetings: list[Callable[[], None]] = []
         self._connection: Connection | None = None
-        self._marker = b""  # while set, the broker is still handing over its backlog
-        self._caught_up = asyncio.Event()
-        self._queued_messages = 0
+        self._is_read: Callable[[str], bool] = lambda _: False
+        self._has_overflowed = False
+        self._latest: dict[str, Incoming] = {}
         self._session = 0
         hub.connect(name, self)
 
-    def watch(self, topic_filter: str, reader: Reader) -> None:
-        """Read a device's reports. They are not queued while we are away: only the latest matters."""
-        self._interest(topic_filter).readers += (reader,)
+    def watch(self, topic_filter: str, reader: Reader, state_of: str | None = None) -> None:
+        """Read a device's reports. `state_of` names it, if they carry its state."""
+        interest = self._interest(topic_filter)
+        interest.readers += (reader,)
+        if state_of:
+            interest.devices += (state_of,)
+
+    def queue_readings(self, is_read: Callable[[str], bool]) -> None:
+        """Have the broker keep the reports of these devices while we are away."""
+        self._is_read = is_read
 
     def listen(self, topic_filter: str) -> None:
         """Have a `Message` emitted for each payload, including those queued while we are away."""
@@ -86,31 +97,64 @@ class MqttLink:
         self._emit = emit
         before = cursor or {"client_id": f"settled-{secrets.token_hex(6)}", "session": 0, "filters": []}
         client_id = self._settings.client_id or before["client_id"]
-        self._marker_topic = f"{self.prefix}/caught-up/{before['client_id']}"
-        self._marker, self._session = secrets.token_hex(8).encode(), before["session"]
-        wanted = topics.disjoint(
-            {self._marker_topic: 1} | {each.topic_filter: int(each.triggers) for each in self._interests}
-        )
+        marker_topic = f"{self.prefix}/caught-up/{before['client_id']}"
+        self._backlog, self._session = Backlog(marker_topic), before["session"]
+        wanted = topics.disjoint({marker_topic: 1} | {it.topic_filter: int(it.triggers) for it in self._interests})
+        queued, mailbox = self._to_be_queued(wanted), None
         connection = self._connection = Connection(self._settings, client_id, self._receive)
         try:
+            if queued:
+                connect = partial(Connection, self._settings, f"{client_id}-readings")
+                mailbox = Mailbox(connect, f"{marker_topic}-readings", self._take_queued, self._latest)
+                mailbox = await self._emptied(mailbox, queued, before.get("queued", []))
             if not await connection.open(f"{self.prefix}/status"):
                 self._session += 1  # packet ids start again
             elif stale := [name for name in before["filters"] if name not in wanted]:
                 connection.unsubscribe(stale)
-            if (now := before | {"session": self._session, "filters": list(wanted)}) != before:
+            now = before | {"session": self._session, "filters": list(wanted)} | ({"queued": queued} if queued else {})
+            if now != before:
                 # A full disk must not keep the safe states from going out, so the wait is short.
                 await asyncio.wait([emit(Cursor(now))], timeout=1)
             await self._subscribe(connection, list(wanted.items()))
-            del wanted, before, now
-            await self._catch_up(connection)
+            del wanted, queued, before, now
+            if mailbox:
+                mailbox.stand_by()
+            await self._backlog.catch_up(connection)
             emit(Up())
             self.publish(f"{self.prefix}/status", "online", retain=True)
             for greeting in self._greetings:
                 greeting()
-            await connection.serve()
+            await (_serve_both(connection, mailbox.connection) if mailbox else connection.serve())
         finally:
             self._connection = None
             connection.close()
+            if mailbox:
+                mailbox.connection.close()
+
+    def _to_be_queued(self, wanted: dict[str, int]) -> list[str]:
+        """What shares a filter with a trigger is queued with the triggers already."""
+        if not (filters := [it.topic_filter for it in self._interests if any(map(self._is_read, it.devices))]):
+            return []
+        with_triggers = topics.FilterTree[str]()
+        for name in (name for name, qos in wanted.items() if qos):
+            with_triggers.node(name).value = name
+        return list(topics.disjoint({name: 1 for name in filters if not with_triggers.overlapping(name)}))
+
+    async def _emptied(self, mailbox: Mailbox, filters: list[str], earlier: list[str]) -> Mailbox | None:
+        """None if the broker will not give us a second session."""
+        try:
+            await mailbox.empty(filters, earlier)
+        except LinkError as error:
+            if not error.lasting:
+                raise
+            log.warning("readings will not be queued while settled is away: %s", error)
+            mailbox.connection.close()
+            return None
+        self._has_overflowed = mailbox.may_have_overflowed and not self._has_overflowed
+        if self._has_overflowed:  # the last reading in it may not be the latest, so this is one more gap
+            await asyncio.sleep(ACKNOWLEDGED_WITHIN_S)
+            raise LinkError("the broker's queue of readings was full; raise its `max_queued_messages`")
+        return mailbox
 
     def _interest(self, topic_filter: str) -> _Interest:
         node = self._tree.node(topic_filter)
@@ -124,46 +168,32 @@ class MqttLink:
             for name in await connection.subscribe(wanted[start : start + FILTERS_PER_SUBSCRIBE]):
                 log.error("the broker does not let us subscribe to %s; allow it in the broker's ACL", name)
 
-    async def _catch_up(self, connection: Connection) -> None:
-        """A message to ourselves joins the end of the broker's queue: whatever precedes it is backlog.
-
-        If the queue is full or the ACL forbids the marker, a quiet spell shows the same.
-        """
-        self._caught_up.clear()
-        for _ in range(CATCH_UP_ROUNDS):
-            if not self._marker:
-                break
-            queued = self._queued_messages
-            connection.publish(self._marker_topic, self._marker.decode(), qos=1)
-            try:
-                await asyncio.wait_for(self._caught_up.wait(), QUIET_S)
-            except TimeoutError:
-                if self._queued_messages == queued:
-                    break
-        self._marker = b""
-
     def _receive(self, message: Incoming) -> None:
-        connection, packet_id, committed = self._connection, message.mid, None
+        connection, committed = self._connection, None
         try:
             committed = self._dispatch(message)
         except Exception:  # unacknowledged, it would come back and fail again for ever
             log.exception("could not handle an MQTT message")
-        if not message.qos or connection is None:
-            return
-        self._queued_messages += 1
-        if committed is None:
-            connection.acknowledge(packet_id)
-        else:
-            committed.add_done_callback(lambda _: connection.acknowledge(packet_id))
+        if message.qos and connection:
+            self._backlog.count += 1
+            connection.acknowledge_after(committed, message.mid)
+
+    def _take_queued(self, message: Incoming) -> asyncio.Future[None] | None:
+        committed = None
+        try:
+            for interest in self._tree.overlapping(message.topic):
+                for event in self._read(interest, message.topic, message.payload, replayed=True):
+                    committed = self._emit(event)
+        except Exception:
+            log.exception("could not handle an MQTT message")
+        return committed
 
     def _dispatch(self, message: Incoming) -> asyncio.Future[None] | None:
         topic, payload = message.topic, message.payload
-        if topic == self._marker_topic:
-            if payload == self._marker:
-                self._marker = b""
-                self._caught_up.set()
+        if topic == self._backlog.topic:
+            self._backlog.take_marker(payload)
             return None
-        backlog, replay, committed = bool(self._marker), message.retain, None
+        backlog, replay, committed = self._backlog.is_open, message.retain, None
         filters, devices = [], []
         for interest in self._tree.overlapping(topic):
             if interest.triggers:
@@ -188,3 +218,13 @@ class MqttLink:
                 log.log(level, "passed over a payload on %s: %s", quoted(topic), refusal)
                 interest.complained = True
         return events
+
+
+async def _serve_both(*connections: Connection) -> None:
+    """Neither goes on alone: the mailbox would queue what has been read, or drop what has not."""
+    tasks = [asyncio.ensure_future(connection.serve()) for connection in connections]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()

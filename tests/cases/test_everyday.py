@@ -246,10 +246,10 @@ def test_a_state_that_a_higher_goal_keeps_already_outlasts_it_unless_it_has_expi
 
 def test_a_restart_does_not_fire_a_condition_again_by_its_other_half(sim):
     for name in "ab":
-        sim.gadget(name, "sensor", "home", retains=False)
+        sim.gadget(name, "sensor", "away", retains=False)
     when = {"is": "state('b') == 'home' or state('a') == 'home'"}
     rules(sim, r={"when": when, "steps": [{"wait": "1s"}]}).start(MINUTE)
-    sim.gadgets["a"].become("away"), sim.run(1)
+    sim.gadgets["b"].become("home"), sim.run(1)
     sim.gadgets["a"].become("home")
     for _ in range(2):
         sim.down(1, settle=MINUTE)

@@ -55,7 +55,7 @@ def change_everything(runs, marks):
         [it.run | {"cause": "converted", "open": it is last} for it in runs],
         [*(intent | {"note": "converted" * 500} for it in runs for intent in it.intents), added],
         {("Pause", "hourly"): None, ("Pause", "absent"): None, ("Pause", "lamp"): pause}
-        | {key: None for key in marks if key[0] == "Unaccounted"},
+        | {key: None for key in marks if key[0] in ("Unaccounted", "LastValue")},
     )
 
 
@@ -92,7 +92,10 @@ def test_a_conversion_is_read_alike_from_the_disk_and_from_memory(tmp_path, conv
 
 
 def test_a_conversion_that_cannot_be_read_changes_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(format1, "upgraded", lambda *_: format1.Changes([], [], {("Pause", "lamp"): {}}))
+    def spoil(runs, marks):
+        return format1.Changes([], [], change_everything(runs, marks).marks | {("Pause", "lamp"): {}})
+
+    monkeypatch.setattr(format1, "upgraded", spoil)
     before = contents(journal := old_journal(tmp_path))
     with connect(journal) as db, pytest.raises(ValueError, match="missing required field"):
         migrations.upgrade(db, 1)

@@ -1,4 +1,4 @@
-"""An MQTT broker with one persistent session. The daemon's real link runs on it."""
+"""An MQTT broker with persistent sessions. The daemon's real link runs on it."""
 
 import asyncio
 import math
@@ -12,29 +12,23 @@ from devices import payloads
 from devices.contract import Executed, LinkError, NotExecuted, Refused
 
 LATENCY_S = 0.002
+QUEUE = 1000  # as Mosquitto's
 
 
 class Broker:
     def __init__(self, world):
-        self.world, self.up = world, True
+        self.world, self.up, self.refuses_until = world, True, 0
         self.retained, self.handlers = {}, {}
         self.arrivals = {}  # by topic: who is to know that a message has reached the daemon
         self.gaps = [[world.now, math.inf]]  # when the daemon was not connected
-        self._connection = None
-        self._filters = None  # None while there is no session
-        self._unacknowledged, self._queued, self._packet_id = {}, deque(), 0
+        self._forget_sessions()
 
     @property
     def connection(self):
-        return self._connection
+        return self.sessions["main"].connection
 
-    @connection.setter
-    def connection(self, connection):
-        if self._connection:
-            self.gaps.append([self.world.now, math.inf])
-        if connection:
-            self.gaps[-1][1] = self.world.now
-        self._connection = connection
+    def _forget_sessions(self):
+        self.sessions = {"main": Session(self, self.gaps), "readings": Session(self, [[self.world.now, math.inf]])}
 
     def publish(self, topic, payload, qos=0, retain=False):
         """Returns whether the broker took it."""
@@ -45,26 +39,55 @@ class Broker:
             self.retained[topic] = raw
         if topic in self.handlers:
             self.handlers[topic](payloads.parse(raw))
-        filters = self._filters or {}
-        matching = [filters[topic]] if topic in filters else self._wildcards(topic)
-        if matching:
-            self._queue(topic, raw, min(qos, *matching), False)
+        for session in self.sessions.values():
+            session.offer(topic, raw, qos)
         return True
 
     def stop(self, forget=False):
         self.up = False
         self.disconnect()
         if forget:
-            self.retained, self._filters = {}, None
-            self._unacknowledged, self._queued, self._packet_id = {}, deque(), 0
+            self.retained = {}
+            self._forget_sessions()
 
     def start(self):
         self.up = True
 
-    def disconnect(self):
-        if connection := self.connection:
-            self.connection = None
-            connection.lost()
+    def disconnect(self, silently=False):
+        for session in self.sessions.values():
+            connection, session.connection = session.connection, None
+            if connection and not silently:
+                connection.lost()
+
+    def cut_off(self, length):
+        """Only the daemon loses the broker. The devices go on publishing."""
+        self.disconnect()
+        self.refuses_until = max(self.refuses_until, self.world.elapsed + length)
+
+
+class Session:
+    def __init__(self, broker, gaps):
+        self.world, self._broker, self._gaps = broker.world, broker, gaps
+        self._connection = None
+        self._filters = None  # None until its first connection
+        self._unacknowledged, self._queued, self._packet_id = {}, deque(), 0
+
+    @property
+    def connection(self):
+        return self._connection
+
+    @connection.setter
+    def connection(self, connection):
+        if self._connection:
+            self._gaps.append([self.world.now, math.inf])
+        if connection:
+            self._gaps[-1][1] = self.world.now
+        self._connection = connection
+
+    def offer(self, topic, raw, qos):
+        filters = self._filters or {}
+        if matching := [filters[topic]] if topic in filters else self._wildcards(topic):
+            self._queue(topic, raw, min(qos, *matching), False)
 
     def connect(self, connection):
         had_session, self.connection = self._filters is not None, connection
@@ -77,10 +100,11 @@ class Broker:
 
     def subscribe(self, topic_filter, qos):
         self._filters[topic_filter] = qos
+        retained = self._broker.retained
         is_exact = "+" not in topic_filter and "#" not in topic_filter
-        for topic in [topic_filter] if is_exact else list(self.retained):
-            if topic in self.retained and (is_exact or topic_matches_sub(topic_filter, topic)):
-                self._queue(topic, self.retained[topic], 0, True)
+        for topic in [topic_filter] if is_exact else list(retained):
+            if topic in retained and (is_exact or topic_matches_sub(topic_filter, topic)):
+                self._queue(topic, retained[topic], 0, True)
 
     def unsubscribe(self, topic_filter):
         self._filters.pop(topic_filter, None)
@@ -94,7 +118,7 @@ class Broker:
 
     def _queue(self, topic, raw, qos, retain):
         if self.connection is None:
-            self._queued.extend([(topic, raw, qos, retain)] * qos)
+            self._queued.extend([(topic, raw, qos, retain)] * qos * (len(self._queued) < QUEUE))
             return
         self._packet_id += qos
         message = SimpleNamespace(
@@ -111,24 +135,29 @@ class Broker:
 class Connection:
     """Takes the place of `devices.mqtt.connection.Connection`."""
 
-    def __init__(self, broker, receive):
+    def __init__(self, broker, client_id, receive):
+        self._role = "readings" if client_id.endswith("-readings") else "main"
         self._broker, self._receive, self._faults = broker, receive, broker.world.faults
         self._loop = asyncio.get_running_loop()
         self._ended = self._loop.create_future()
 
     @property
+    def _session(self):
+        return self._broker.sessions[self._role]
+
+    @property
     def _is_open(self):
-        return self._broker.connection is self
+        return self._session.connection is self
 
     async def open(self, will_topic):
         await asyncio.sleep(LATENCY_S)
-        if not self._broker.up:
+        if not self._broker.up or self._broker.world.elapsed < self._broker.refuses_until:
             raise LinkError("cannot connect to the broker")
-        return self._broker.connect(self)
+        return self._session.connect(self)
 
     async def subscribe(self, wanted):
         for topic_filter, qos in wanted if self._is_open else ():
-            self._broker.subscribe(topic_filter, qos)
+            self._session.subscribe(topic_filter, qos)
         await asyncio.sleep(2 * LATENCY_S)
         if not self._is_open:
             raise LinkError("lost the broker")
@@ -136,7 +165,7 @@ class Connection:
 
     def unsubscribe(self, filters):
         for topic_filter in filters:
-            self._broker.unsubscribe(topic_filter)
+            self._session.unsubscribe(topic_filter)
 
     def publish(self, topic, payload, retain=False, qos=0):
         if not self._is_open:
@@ -152,9 +181,11 @@ class Connection:
     async def deliver(self, topic, payload):
         return Executed() if self.publish(topic, payload, qos=1) else NotExecuted("the broker is not connected")
 
-    def acknowledge(self, packet_id):
-        if self._is_open:
-            self._broker.acknowledged(packet_id)
+    def acknowledge_after(self, committed, packet_id):
+        if committed is not None:
+            committed.add_done_callback(lambda _: self.acknowledge_after(None, packet_id))
+        elif self._is_open:
+            self._session.acknowledged(packet_id)
 
     async def serve(self):
         await self._ended
@@ -162,7 +193,7 @@ class Connection:
 
     def close(self):
         if self._is_open:
-            self._broker.connection = None
+            self._session.connection = None
 
     def lost(self):
         if not self._ended.done():
@@ -170,7 +201,7 @@ class Connection:
 
     def arrive(self, message):
         if self._is_open:
-            if note := self._broker.arrivals.get(message.topic):
+            if self._role == "main" and (note := self._broker.arrivals.get(message.topic)):
                 with suppress(Refused):  # junk is no report
                     note(payloads.parse(message.payload), message.retain)
             self._loop.call_soon(lambda: self._is_open and self._receive(message))

@@ -48,12 +48,13 @@ class Gadget:
 
     def __init__(
         self, broker, name, kind="switch", state=None, *,
-        retains=True, answers_queries=True, has_will=False, silent_when_same=False, relocks_after=None, **table,
+        retains=True, answers_queries=True, has_will=False, silent_when_same=False, relocks_after=None, qos=0, **table,
     ):  # fmt: skip
         self._broker, self.world = broker, broker.world
         self.name, self.kind, self.topic = name, kind, f"house/{name}"
         self.retains, self.answers_queries, self.has_will = retains, answers_queries, has_will
         self.silent_when_same, self.relocks_after = silent_when_same, relocks_after
+        self.qos = qos
         self.online, self.react, self.behaviours = True, self.obey, []
         self.on_command = lambda command: None
         self.rest = _AT_REST.get(kind, "OFF")
@@ -164,7 +165,7 @@ class Gadget:
         return table
 
     def _publish(self, state):
-        self._broker.publish(self.topic, state, retain=self.retains)
+        self._broker.publish(self.topic, state, self.qos, self.retains)
 
     def _announce(self):
         if self.has_will:

@@ -64,7 +64,7 @@ class Sim:
 
     def __enter__(self):
         self._patches = stack = ExitStack()
-        stack.enter_context(patch("devices.mqtt.link.Connection", lambda _s, _id, take: Connection(self.broker, take)))
+        stack.enter_context(patch("devices.mqtt.link.Connection", lambda _, *rest: Connection(self.broker, *rest)))
         stack.enter_context(patch("devices.transport.exchange", self.shop.exchange))
         stack.enter_context(patch.dict(DRIVERS["channels"], ntfy="tests.sim.services:Channel"))
         stack.enter_context(patch.dict(DRIVERS["calendars"], caldav="tests.sim.services:Calendar"))
@@ -127,7 +127,8 @@ class Sim:
 
     def kill(self):
         if self.loop:
-            self.broker.connection = self.phones.listener = None
+            self.broker.disconnect(silently=True)
+            self.phones.listener = None
             self.loop.die()
             self.lifetimes[-1][1] = self.now
             self.app = self.desk = self.loop = None
@@ -139,6 +140,12 @@ class Sim:
         if reboot or sync_after is not None:
             self.machine.reboot(error, sync_after)
         self.start(settle)
+
+    def stand_still(self, length):
+        """The process is stopped, and then goes on. The broker gives up on it meanwhile."""
+        if length > 22:
+            self.broker.disconnect()
+        self.world.pass_time(length)
 
     def call(self, work):
         """Await `work()` inside the daemon. Raises ConnectionError if it crashes first."""

@@ -1,4 +1,4 @@
-"""What is known of one device right now. It lives in memory only."""
+"""What is known of one device right now. It is current if it `is_evidence`, and otherwise carried over a gap."""
 
 from typing import Literal
 
@@ -26,6 +26,7 @@ class Belief(Struct, frozen=True, gc=False):
     online: bool | None = None  # None if nothing says
     expected_until: Instant = NEVER  # until then, its first report tells how it came back
     was_away: bool = False  # it has just come back, and not reported yet
+    is_unasked: bool = False  # its latest reading was live, and no answer to a query of ours
 
     @property
     def is_evidence(self) -> bool:
@@ -46,7 +47,13 @@ class Report(Struct, frozen=True, gc=False):
 
 
 def observe(
-    belief: Belief, kind: Kind, fields: State, source: Source, now: Instant, age: float | None = None
+    belief: Belief,
+    kind: Kind,
+    fields: State,
+    source: Source,
+    now: Instant,
+    age: float | None = None,
+    asked: bool = False,
 ) -> tuple[Belief, Report | None]:
     old = belief.state or {}
     if source == "cached" and belief.is_firsthand:
@@ -57,22 +64,28 @@ def observe(
     is_changed = belief.changed is None or (old.get("state") != new["state"] if "state" in new else moved)
     heard, changed = now - (age or 0) if is_heard else belief.heard, now if is_changed else belief.changed
     was_evidence, is_copy = belief.is_evidence, source in ("cached", "echo")
+    is_unasked = source == "live" and not asked
     if fields.keys().isdisjoint(controls) or (is_copy and was_evidence and not moved):
         # A battery level, or a copy of what we knew, neither adds nor takes away.
-        return replace(belief, state=new, heard=heard, changed=changed, read_at=now), None
+        return replace(belief, state=new, heard=heard, changed=changed, read_at=now, is_unasked=is_unasked), None
     after = Belief(
         belief.since, new, source, not is_copy or (belief.is_firsthand and not moved), heard, now, changed,
-        belief.online, belief.expected_until, belief.was_away and is_copy,
+        belief.online, belief.expected_until, belief.was_away and is_copy, is_unasked,
     )  # fmt: skip
     if not after.is_evidence:
         return after, None
-    is_witnessed = source == "live" and (was_evidence or now > belief.expected_until)
+    is_seen = source == "live" and (was_evidence or now > belief.expected_until)
     # A lamp that has just got its power back is lit because somebody wants light.
     is_switched_on = belief.was_away and kinds.KINDS[kind].wall_switch and after.word == "on"
     cause: Literal["person", "return", "found"] = (
-        "person" if is_witnessed or is_switched_on else "return" if belief.was_away else "found"
+        "person" if is_seen or is_switched_on else "return" if belief.was_away else "found"
     )
     return after, Report(old if was_evidence else None, after, cause)
+
+
+def is_witnessed(before: Belief, after: Belief) -> bool:
+    """Whether the change from one to the other was seen to happen."""
+    return before.is_evidence and after.is_evidence and after.is_unasked and before.since == after.since
 
 
 def _without_overruling(kind: Kind, known: State, copy: State) -> State:
@@ -83,7 +96,7 @@ def _without_overruling(kind: Kind, known: State, copy: State) -> State:
 
 def lost(belief: Belief, now: Instant, online: bool | None) -> Belief:
     """Out of reach: what it last said is no longer evidence."""
-    return replace(belief, since=now, source="cached", online=online, expected_until=NEVER)
+    return replace(belief, since=now, source="cached", online=online, expected_until=NEVER, is_unasked=False)
 
 
 def regained(belief: Belief, now: Instant, was_away: bool) -> Belief:

@@ -47,6 +47,8 @@ class Obstacle(Struct, frozen=True):
 
 NEEDS_A_YES = Obstacle("it waits for a yes")
 UNREAD_ENTRANCE = Obstacle("nothing says whether it is open, and some openers only toggle")
+CARRIED_GUARD = Obstacle("its guard holds only by a reading from before a gap, which nothing has confirmed", 30)
+UNTIL_READ = (UNREAD_ENTRANCE.why, CARRIED_GUARD.why)  # a person is asked, but a reading will do as well
 OUT_OF_REACH = Obstacle("the device is out of reach", 30)
 
 

@@ -5,16 +5,17 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from daemon.config.house import Managed
-from daemon.core.device.handling import NEEDS_A_YES, UNREAD_ENTRANCE, Obstacle
+from daemon.core.device.handling import CARRIED_GUARD, NEEDS_A_YES, UNTIL_READ, Obstacle
 from daemon.core.device.state import Ref, Value, Want
 from daemon.core.records import Goal, Permit
 from daemon.engine.attempt import Sender
 from daemon.engine.context import Context
-from daemon.engine.devices import requests
 from daemon.engine.devices.end_order import EndOrder
+from daemon.engine.devices.leases import Leases
 from daemon.engine.devices.machines import goal_at, ref_of
 from daemon.engine.effects import guard_for, is_sent_once
-from daemon.engine.permits import Permits, is_met, unwaived
+from daemon.engine.expressions import Sight
+from daemon.engine.permits import Permits, is_met
 from daemon.engine.reach import risk_now
 from daemon.engine.toggles.presses import Presses
 from devices.contract import Refused, State
@@ -34,6 +35,7 @@ class Gate:
 
     def __init__(self, ctx: Context, permits: Permits, sender: Sender, order: EndOrder, presses: Presses) -> None:
         self._ctx, self._permits, self._sender, self._order, self._presses = ctx, permits, sender, order, presses
+        self._leases = Leases(ctx)
 
     def obstacle(self, want: Want) -> Obstacle | None:
         ctx, managed, goal = self._ctx, self.managed, goal_at(self._ctx, want.goal)
@@ -53,6 +55,8 @@ class Gate:
             return PAUSED
         if objection := self.failing_guard(managed, goal, want.value):
             return Obstacle(objection, PRESSING_GUARDED_S if is_pressing else GUARDED_S)
+        if self.rests_on_carried(managed, goal, want.value):
+            return CARRIED_GUARD
         if obstacle := self._presses.obstacle(managed, want.value, is_end):
             return obstacle
         return AFTER_ANOTHER_END if goal and is_end and self._order.must_wait(goal, managed) else None
@@ -73,27 +77,33 @@ class Gate:
         permit = goal.permit
         if (goal.attempts and goal.may_have_happened) or goal.evidence:
             return None
-        if permit and permit.reason == UNREAD_ENTRANCE.why and not permit.granted_by:
-            return None  # the machine says whether that is still so
-        if permit and permit.waived_by and goal.not_before is not None:
-            ctx = self._ctx
-            if ctx.clock.now() > ctx.clock.time.earliest(goal.not_before) + ctx.ledger.entries[goal.run].run.patience:
-                return unwaived(ctx, goal)
+        if permit and permit.reason in UNTIL_READ and not permit.granted_by:
+            return None  # its obstacle says whether that is still so
         return self._permits.unmet(goal)
 
-    def failing_guard(self, managed: Managed, goal: Goal | None, value: State) -> str | None:
+    def failing_guard(self, managed: Managed, goal: Goal | None, value: State, sight: Sight = "usual") -> str | None:
         """A start is guarded as a whole. Each axis of an end may go by itself."""
         if not (managed.policy.guard or (goal and goal.guard)):
             return None
         is_whole = goal is not None and (not goal.is_owed or "state" in value or "position" in value)
         whole = (goal.guard, guard_for(managed, goal.state)) if goal and is_whole else ()
         for guard in dict.fromkeys(whole or (guard_for(managed, value),)):
-            if guard and not self._ctx.expressions.watch(guard, {"device": managed.device.name}):
+            if guard and not self._ctx.expressions.watch(guard, {"device": managed.device.name}, sight):
                 return f"its guard does not hold: {guard}"
         return None
 
     def has_come_true(self, goal: Ref) -> bool:
-        return requests.has_come_true(self._ctx, goal)
+        return self._leases.is_over(goal)
+
+    def rests_on_carried(self, managed: Managed, goal: Goal | None, value: State) -> bool:
+        """Of a guard that holds. A yes will do in place of a reading, and only a door's end needs either."""
+        if not (
+            (managed.policy.guard or (goal and goal.guard)) and self.failing_guard(managed, goal, value, "current")
+        ):
+            return False
+        if goal and goal.is_owed and not (managed.device.kind == "lock" or managed.device.entrance):
+            return False
+        return not (goal and goal.permit and goal.permit.granted_by)
 
     def is_approved(self, goal: Ref) -> bool:
         found = goal_at(self._ctx, goal)

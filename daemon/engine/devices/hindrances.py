@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from daemon.core import kinds
 from daemon.core.device.events import Hindered
-from daemon.core.device.handling import NEEDS_A_YES, UNREAD_ENTRANCE
+from daemon.core.device.handling import CARRIED_GUARD, NEEDS_A_YES, UNREAD_ENTRANCE
 from daemon.core.device.state import DeviceState, Proven, Ref
 from daemon.core.marks import Alert
 from daemon.core.records import Goal, Permit
@@ -41,7 +41,7 @@ class Hindrances:
         ref, obstacle = hindered.want.goal, hindered.obstacle
         goal = changed = self._results.goal(ref)
         is_problem = now >= (problem_at := since + obstacle.problem_after_s)
-        if is_problem:
+        if is_problem and not (goal and goal.status == "held"):
             wanted = kinds.describe(goal.state if goal else hindered.want.value)
             text = f"{state.name} should be {wanted} by now, but {obstacle.why}" + (f" ({goal.id})." if goal else ".")
             self._ctx.alerts.warn(alert_key(state.key), text)
@@ -55,7 +55,7 @@ class Hindrances:
         ):
             self._hold_afresh(ref, goal, held)
         elif goal and ref is not None and goal.status in UNFINISHED - {"held"}:
-            if obstacle in (NEEDS_A_YES, UNREAD_ENTRANCE):
+            if obstacle in (NEEDS_A_YES, UNREAD_ENTRANCE) or (obstacle == CARRIED_GUARD and goal.status == "pending"):
                 changed = self._held(goal, hindered)
             elif is_problem and not goal.overdue:
                 status = "in_doubt" if goal.status == "sent" and not goal.once else goal.status
@@ -78,7 +78,7 @@ class Hindrances:
             return replace(goal, status="held", permit=self._gate.permit_needed(goal))
         house, window = self._ctx.house, LONG_WINDOW_S if goal.is_owed and not goal.risk else BRIEF_WINDOW_S
         confirm = house.policy(goal.device).confirm
-        permit = Permit(reason=UNREAD_ENTRANCE.why, people=(confirm and confirm.by) or house.alerts, window=window)
+        permit = Permit(reason=hindered.obstacle.why, people=(confirm and confirm.by) or house.alerts, window=window)
         return replace(goal, status="held", permit=permit)
 
     def _clear(self, state: DeviceState) -> None:

@@ -9,7 +9,7 @@ from daemon.core.device import events as it_says
 from daemon.core.device import machine
 from daemon.core.device.belief import Belief, Report
 from daemon.core.device.events import Event, Gap, Send
-from daemon.core.device.handling import Handling
+from daemon.core.device.handling import CARRIED_GUARD, Handling
 from daemon.core.device.state import Ref
 from daemon.core.device.turn import Turn
 from daemon.core.records import Goal
@@ -162,6 +162,10 @@ class Devices:
         objection = machine.objection(state, command, ctx.readings.beliefs[name], managed.how, now, ctx.clock.time)
         if objection := objection or self.gate.failing_guard(managed, goal, command.state) or "":
             return objection
+        if self.gate.rests_on_carried(managed, goal, command.state):
+            return CARRIED_GUARD.why
+        if goal.risk and self.gate.permit_needed(replace(goal, attempts=goal.attempts[:-1])):
+            return "it had become too late to go unasked"
         if held := self.gate.newly_held(managed, goal):
             return f"it has become risky: {held.risk}"
         self._inboxes.setdefault(key, []).append(it_says.Dispatched(command.goal, now))

@@ -4,7 +4,6 @@ from daemon.core.device.events import Claimed, Dropped, Event, LeaseOver, Permit
 from daemon.core.device.state import DeviceState, Ref, Timed, While
 from daemon.core.records import Goal
 from daemon.engine.context import Context
-from daemon.engine.devices.machines import goal_at
 
 
 def event_for(ctx: Context, goal: Goal, ref: Ref, state: DeviceState) -> Event | None:
@@ -26,11 +25,3 @@ def event_for(ctx: Context, goal: Goal, ref: Ref, state: DeviceState) -> Event |
         lease = Timed(goal.until, goal.until_true is not None)
     sent = goal.attempts[-1].at if goal.attempts and goal.may_have_happened else None
     return Claimed(ref, goal.state, goal.priority, lease, goal.then, goal.once, goal.expires, sent)
-
-
-def has_come_true(ctx: Context, ref: Ref) -> bool:
-    """Of a goal's `until`. Where that cannot be told, a safe state stays and any other ends."""
-    goal = goal_at(ctx, ref)
-    assert goal and goal.until_true
-    truth = ctx.expressions.watch(goal.until_true, ctx.ledger.entries[goal.run].run.variables)
-    return truth if truth is not None else not (goal.safe or ctx.is_starting())

@@ -7,15 +7,15 @@ from msgspec.structs import replace
 from daemon.config.house import Managed
 from daemon.core import kinds
 from daemon.core.device import events as it_says
-from daemon.core.device.handling import UNREAD_ENTRANCE
+from daemon.core.device.handling import UNTIL_READ
 from daemon.core.device.state import DeviceState, Ref
-from daemon.core.records import RISKY_PATIENCE_S, Evidence, Goal
+from daemon.core.records import Evidence, Goal
 from daemon.core.status import CARRIED_OUT
 from daemon.core.time import Instant
 from daemon.engine.attempt import attempted
-from daemon.engine.context import STARTING_S, Context
+from daemon.engine.context import Context
 from daemon.engine.devices.machines import goal_at
-from daemon.engine.permits import Permits, unwaived
+from daemon.engine.permits import Permits
 from daemon.engine.planning.sets import with_state
 from devices.contract import Refused
 from devices.spelling import spoken
@@ -81,7 +81,7 @@ class Results:
             case it_says.Began(_, before):
                 goal = replace(goal, before=before or None)
             case it_says.Owed():
-                goal = self._owed(goal, outcome, managed, now)
+                goal = self._owed(goal, outcome, managed)
             case it_says.Disproved() if goal.status in CARRIED_OUT:
                 goal = self._pending(ref, replace(goal, evidence=None, note="it fell back while settling"))
             case it_says.Doubted(_, why) if goal.active and goal.doubt is None:
@@ -97,7 +97,7 @@ class Results:
 
     def _pending(self, ref: Ref, goal: Goal) -> Goal:
         """A goal that was held or carried out moves on only by way of `pending`."""
-        if goal.permit and goal.permit.reason == UNREAD_ENTRANCE.why and not goal.permit.granted_by:
+        if goal.permit and goal.permit.reason in UNTIL_READ and not goal.permit.granted_by:
             goal = replace(goal, permit=self._permits.required(self._ctx.ledger.entries[goal.run].run, goal))
         self.write()
         goal = self._changed[ref] = replace(goal, status="pending", active=True)
@@ -133,22 +133,14 @@ class Results:
         awaited = goal.awaited and not released.lets_run_go_on
         return replace(goal, active=False, status=status, note=note, doubt=None, awaited=awaited)
 
-    def _owed(self, end: Goal, owed: it_says.Owed, managed: Managed | None, now: Instant) -> Goal:
+    def _owed(self, end: Goal, owed: it_says.Owed, managed: Managed | None) -> Goal:
         ctx = self._ctx
         if managed and owed.state != end.state and end.active:
             with suppress(Refused):  # then its send says why
                 end = with_state(end, managed, kinds.wanted(managed.device.kind, owed.state))
                 if not (end.permit and end.permit.granted_by):
                     end = replace(end, permit=self._permits.required(ctx.ledger.entries[end.run].run, end))
-        if end.not_before is None and owed.due and end.permit and end.permit.waived_by and self._may_be_late(end, now):
-            end = replace(end, permit=unwaived(ctx, end))
         return replace(end, not_before=owed.due or end.not_before)
-
-    def _may_be_late(self, end: Goal, now: Instant) -> bool:
-        """What it hung on may have ended at any time in an outage."""
-        clock, downtime = self._ctx.clock, self._ctx.clock.downtime()
-        was_long_away = end.at < clock.started and (downtime is None or downtime > RISKY_PATIENCE_S)
-        return was_long_away and now <= max(clock.started, clock.patience_ends) + STARTING_S
 
     def _did_not_last(self, ref: Ref, goal: Goal, outcome: it_says.DidNotLast) -> Goal:
         what = f"it was {kinds.describe(outcome.into)} again after {spoken(max(round(outcome.after_s), 1))}"

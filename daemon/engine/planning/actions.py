@@ -64,7 +64,7 @@ def plan_do(draft: Draft, step: Do) -> None:
     if objection := footprint.outside_allow(draft.run):
         raise Forbidden(objection)
     planned = footprint.judged()
-    if draft.run.late == "trigger" or (planned.request.brief and not draft.may_move_things()):
+    if draft.skips("movement" if planned.request.brief else "order"):
         draft.too_late(text)
         return
     usual_deadline = draft.deadline(BRIEF_WAITS_S if planned.request.brief else ACTION_WAITS_S)
@@ -92,7 +92,7 @@ def plan_event(draft: Draft, step: AddEvent) -> None:
     text = f"add {_shown(entry.summary)} to {step.calendar}"
     if start:
         text += f" on {start:%Y-%m-%d %H:%M}" if isinstance(start, datetime) else f" on {start}"
-    if draft.run.late == "trigger":
+    if draft.skips("entry"):
         draft.too_late(text)
         return
     replaces = draft.text(step.replaces) if step.replaces else None
@@ -173,7 +173,7 @@ def plan_notify(draft: Draft, step: Notify) -> None:
         draft.check_allowed(name)
         named("person", name, draft.ctx.house.people)
     text = draft.text(step.text)
-    if draft.run.late == "trigger":
+    if "expired" in draft.trust:
         text = f"(Late: from as early as {draft.ctx.spoken_time(draft.run.at - draft.run.age)}.) {text}"
     if step.choices or step.remind:
         lifetime = step.expires or (None if step.remind else MESSAGE_WAITS_S)

@@ -6,6 +6,7 @@ from daemon.config.references import is_moment
 from daemon.core.records import Intent, Marker, Run
 from daemon.core.status import Status
 from daemon.core.time import Instant
+from daemon.core.trust import Effect, allows, trust
 from daemon.engine.context import Context
 from devices import templates
 from devices.contract import Json, Refused
@@ -37,6 +38,7 @@ class Draft:
         self.ctx, self.run, self.step = ctx, run, step
         self.done = done  # the devices or people that this step had dealt with before it was resumed
         self.now = ctx.clock.now()
+        self.trust = trust(run, ctx.clock.time) if run.setbacks else ()
         self.intents: list[Intent] = []
         self._first_index = first_index
         # Only the config's own text is ever a template. A standing rule's sets arrive filled in.
@@ -56,18 +58,18 @@ class Draft:
     def mark(self, status: Status, text: str, note: str) -> None:
         self.intents.append(Marker(**self.identity(), status=status, text=text, note=note))
 
-    def may_move_things(self) -> bool:
-        run, clock = self.run, self.ctx.clock
-        if run.late or run.gap is None:
-            return not run.late
-        began, ended = run.gap
-        if clock.may_yet_learn(began):
+    def skips(self, effect: Effect) -> bool:
+        if not self.trust or allows(self.trust, effect) != "skip":
+            return False
+        if (
+            self.ctx.clock.is_waiting
+            and allows(tuple(it for it in self.trust if it != "awaits clock"), effect) != "skip"
+        ):
             raise templates.Unread("the clock is not synchronised yet, so the length of the outage is unknown")
-        is_known = clock.time.is_known(began) and clock.time.is_known(ended)
-        return is_known and clock.time.wall(ended) - clock.time.wall(began) <= run.patience
+        return True
 
     def too_late(self, text: str) -> None:
-        cause = "its trigger came too late" if self.run.late == "trigger" else "settled was down for too long"
+        cause = "its trigger came too late" if "expired" in self.trust else "settled was down for too long"
         self.mark("expired", text, cause)
 
     def deadline(self, at_least: float) -> Instant:

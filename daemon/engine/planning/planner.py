@@ -67,7 +67,7 @@ class Planner:
 
 
 def _plan_wait(draft: Draft, step: steps.Delay) -> None:
-    if draft.run.late == "trigger":
+    if draft.skips("entry"):
         draft.too_late(outline(step))
         return
     longest, (until, until_true) = draft.length(step.longest), draft.until(step.until)

@@ -79,10 +79,11 @@ def _plan_device(draft: Draft, managed: Managed, wish: _Wish, machines: Machines
     name, state = managed.device.name, kinds.wanted(managed.device.kind, wish.to)
     start = _start(draft, managed, state, wish)
     then, end = _ending(draft, managed, state, wish, machines) if wish.is_timed or draft.run.standing else ({}, {})
-    if not start.safe and not draft.may_move_things():
+    if not start.safe and draft.skips("movement"):
         draft.too_late(f"set {name} to {kinds.describe(state)}")
         return
-    if draft.run.late and end and end != managed.safe:  # it may only put things back
+    is_late = not {"expired", "interrupted"}.isdisjoint(draft.trust)
+    if is_late and end and end != managed.safe:  # it may only put things back
         if machines.previous(managed, state) not in (None, end):
             draft.too_late(f"set {name} to {kinds.describe(end)} afterwards")
             start = replace(start, **draft.identity())

@@ -73,7 +73,7 @@ class Contacts:
             state = {"state": "open" if position.is_open else "closed"}
             readings.take(Reading(name, state, position.source, asked=is_answer))
 
-    def _reading_taken(self, reading: Reading) -> None:
+    def _reading_taken(self, reading: Reading, *_: object) -> None:
         self._is_answer = reading.asked
 
     def _link_changed(self, names: list[str], up: bool) -> None:

@@ -146,7 +146,7 @@ class Presses:
         elif (travel := self._travels.get(key)) and not travel.was_open:
             ctx.ledger.write(replace(travel, was_open=True))
 
-    def _reading_taken(self, reading: Reading) -> None:
+    def _reading_taken(self, reading: Reading, *_: object) -> None:
         if reading.source == "live" and not reading.asked and (reading.momentary or reading.state.get("state") == "on"):
             for door in self._ctx.house.toggles:
                 is_ours = self._ctx.clock.now() < self._pressed.get(door.name, -NEVER) + ECHO_WITHIN_S

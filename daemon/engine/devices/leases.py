@@ -1,0 +1,55 @@
+"""Ends the leases whose `until` has come true, or has been unknown for too long."""
+
+from daemon.core import watch
+from daemon.core.device.state import Ref
+from daemon.core.records import Goal
+from daemon.core.watch import Unknown, Watch
+from daemon.engine.context import Context
+from daemon.engine.devices.machines import goal_at
+
+_NEVER_MOVED_BLINDLY = ("cover", "valve", "lock")
+
+
+def outlasts_its_reading(ctx: Context, goal: Goal) -> bool:
+    """Not knowing ends no safe state, and moves a cover, valve or lock to nothing but a safe state."""
+    device, intents = ctx.house.devices.get(goal.device), ctx.ledger.entries[goal.run].intents
+    ends_safely = any(isinstance(it, Goal) and it.start == goal.index and it.safe for it in intents)
+    return goal.safe or (device is not None and device.kind in _NEVER_MOVED_BLINDLY and not ends_safely)
+
+
+def is_out_of_reach(ctx: Context, name: str) -> bool:
+    """While it is, a grace is not used up."""
+    ctx.readings.watch(name)
+    return name not in ctx.house.devices or not ctx.readings.within_reach(ctx.house.devices[name])
+
+
+class Leases:
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+        self._unknown: dict[Ref, Watch] = {}
+
+    def is_over(self, ref: Ref) -> bool:
+        ctx, goal = self._ctx, goal_at(self._ctx, ref)
+        assert goal and goal.until_true
+        run, before = ctx.ledger.entries[goal.run].run, self._unknown.pop(ref, None)
+        look = ctx.expressions.look(ctx.expressions.watch(goal.until_true, run.variables))
+        is_paused = look.truth is None and is_out_of_reach(ctx, goal.device)
+        after, change = watch.advance(before or Watch(), look, ctx.grace(run.rule), is_paused)
+        if not isinstance(change, Unknown) or goal.safe:
+            return bool(look.truth)
+        if before is None:
+            self._forget_the_ended()
+        self._unknown[ref] = after
+        if change.waits_until:
+            ctx.queue.also_at(change.waits_until)
+        if change.waits_until or ctx.is_starting():
+            return False
+        if (stays := outlasts_its_reading(ctx, goal)) and not (before and before.is_overdue):
+            text = f"{goal.device} stays as it is, since its `until` cannot be told: {ctx.expressions.why_unknown}"
+            ctx.alerts.tell(f"until {goal.id}", text)
+        return not stays
+
+    def _forget_the_ended(self) -> None:
+        self._unknown = {
+            ref: it for ref, it in self._unknown.items() if (goal := goal_at(self._ctx, ref)) and goal.active
+        }
