@@ -24,9 +24,14 @@ class Mishaps:
         self.sim.down(length, reboot, dice.choice([-7 * DAY, -length, DAY]) if wrong else 0, sync_after, settle=0.001)
 
     def _broker_outage(self):
+        length = self.dice.choice([1, 20, 400])
+        if self.sim.faults.dice("broker").random() < 0.3:
+            self.sim.faults.happened["broker", "cut off"] += 1
+            self.sim.broker.cut_off(length)
+            return
         self.sim.faults.happened["broker", "down"] += 1
         self.sim.broker.stop()
-        self.sim.world.later(self.dice.choice([1, 20, 400]), self.sim.broker.start)
+        self.sim.world.later(length, self.sim.broker.start)
 
     def _device_outage(self):
         self.sim.faults.happened["device", "away"] += 1

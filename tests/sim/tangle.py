@@ -77,7 +77,8 @@ class Tangle:
         assortment.draw(sim, self.dice, "thermostat", "climate", {"state": "heat", "temperature": 21})
         assortment.draw(sim, self.dice, "door", "lock", relocks_after=self.dice.choice([None, 20]))
         for name in SENSORS:
-            sim.gadget(name, "sensor", "no", has_will=True)
+            wire = sim.faults.dice("wire", name).choice([{}, {"retains": False}, {"retains": False, "qos": 1}])
+            sim.gadget(name, "sensor", "no", has_will=True, **wire)
         self.config = sim.configure({"actions": episode.ACTIONS}).configure(RULES).tables
         self.mishaps, self.household = Mishaps(sim, self.dice), Household(sim)
         self._note(*(f"\n{it.name}: {it.table} {it.behaviours}" for it in sim.gadgets.values() if it.kind != "sensor"))

@@ -1,4 +1,4 @@
-"""python -m tests.torture [PART ...] [--episodes N] [--tangles N] [--depth N] [--cuts N] [--first-seed N]"""
+"""python -m tests.torture [PART ...] [--episodes N] [--tangles N] [--gaps N] [--depth N] [--cuts N] [--first-seed N]"""
 
 import argparse
 import gc
@@ -9,10 +9,11 @@ import subprocess
 import sys
 from collections import Counter
 from multiprocessing import Pool
+from random import Random
 
 from tests.search.explore import explore
 from tests.search.scenarios import SCENARIOS
-from tests.sim import episode, tangle, walk
+from tests.sim import episode, gaps, tangle, walk
 from tests.sim.verdict import BROKEN_PROMISES
 from tests.torture import baselines, power
 from tests.torture.volume import in_own_namespace
@@ -122,6 +123,16 @@ def walk_all(depth, processes):
     return len(faults)
 
 
+def open_gaps(count, processes):
+    every = list(gaps.every_gap())
+    chosen = Random(0).sample(every, min(count, len(every)))
+    with Pool(processes) as pool:
+        faults = list(filter(None, pool.imap_unordered(gaps.judge, chosen, 50)))
+    show(("gaps in the cookbook", "disturbing or lost"), [(f"{len(chosen):,} of {len(every):,}", len(faults))])
+    print(*faults, sep="\n", file=sys.stderr)
+    return len(faults)
+
+
 def cut_power(cuts):
     counts = json.loads(in_own_namespace(power.cut_repeatedly, cuts, timeout=None).splitlines()[-1])
     show(("real power cuts", "count"), counts.items())
@@ -141,12 +152,14 @@ if __name__ == "__main__":
         "walk": lambda: walk_all(given.depth, given.processes),
         "episodes": lambda: simulate(given.first_seed, given.episodes, given.processes),
         "tangles": lambda: entangle(given.first_seed, given.tangles, given.processes),
+        "gaps": lambda: open_gaps(given.gaps, given.processes),
         "zigbee": lambda: subprocess.run([sys.executable, "-m", "tests.torture.zigbee"]).returncode,
         "cuts": lambda: cut_power(given.cuts),
     }
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)}; by default, all")
     parser.add_argument("--episodes", type=int, default=10_000)
     parser.add_argument("--tangles", type=int, default=3_000)
+    parser.add_argument("--gaps", type=int, default=5_000)
     parser.add_argument("--depth", type=int, default=4)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--processes", type=int)
