@@ -158,7 +158,8 @@ def landed(notes, before, command, after, is_reported, side, scenario):
         )
     if scenario.risky and command == scenario.how.safe:  # a late one stands, since the other is not sent again
         notes = replace(notes, allowed=notes.allowed.union(command.items()))
-    if before != after and tuple(command.items()) in notes.redundant and not _is_ambiguous(command, side):
+    is_expected = any(command.items() <= stray.state.items() for stray in side.device.strays)
+    if before != after and tuple(command.items()) in notes.redundant and not is_expected:
         notes = replace(notes, is_excused=True)
     return notes if is_reported or before == after else replace(notes, is_unheard=True)
 

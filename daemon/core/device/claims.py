@@ -124,6 +124,8 @@ def prove(axis: Axis, wanted: Want, turn: Turn, done: Done | None) -> None:
     if isinstance(effort, Sent) and (effort.falls or not was_so):  # only what has moved can fall back
         falls = effort.tries - 1 if effort.contradicted else effort.falls
         moved_by = axis.effort = Proven(wanted, turn.now, effort.at, falls, is_sure)
+    elif axis.upset and axis.upset.into == wanted.value and wanted.by == "claim":  # a late command has moved it
+        moved_by = axis.effort = Proven(wanted, turn.now, turn.now, is_sure=is_sure)
     else:
         axis.effort = Proven(wanted, turn.now, is_sure=is_sure)
     axis.word, axis.upset, axis.outdated = Word(wanted.value, wanted.once, moved_by), None, False
@@ -185,7 +187,8 @@ def end(axis: Axis, claim: Claim, turn: Turn, status: Status, note: str) -> None
         remove(axis, claim, turn, Released(claim.goal, status, note))
     if isinstance(axis.effort, Proven) and axis.effort.want.goal == claim.goal:
         axis.effort = None
-    if effort and claim.stage == "open" and not any(debt.goal == claim.goal + 1 for debt in axis.debts):
+    is_followed = any(debt.goal == claim.goal + 1 for debt in axis.debts) or (claim.lease and axis.claims)
+    if effort and claim.stage == "open" and not is_followed:
         strays.welcome(turn, claim.value)
 
 
