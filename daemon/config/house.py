@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from daemon.almanac import Almanac
 from daemon.config import presses
 from daemon.config.files import OWN_STATE
+from daemon.config.managed import Managed, handling, stricter
 from daemon.config.models import ActionPolicy, Agent, Client, DevicePolicy, Home, Http, Person
 from daemon.config.rules import Rule
-from daemon.core import kinds
 from daemon.core.device.addresses import addresses_of, name_in
 from daemon.core.device.handling import Handling
 from daemon.core.records import Caller
@@ -26,11 +26,9 @@ from devices.contract import (
     Device,
     Effect,
     Inventory,
-    Kind,
     Link,
     Receiver,
     Refused,
-    State,
 )
 from devices.redaction import DISTINCT_CHARS, Redactor
 from devices.registry import driver
@@ -38,8 +36,6 @@ from devices.settings import Confidential, Table, credentials_folders
 from devices.spelling import nearest, quoted
 from devices.toggle import Toggle, fixed_request
 
-PROOF_ANSWER_S = 10.0  # a second sensor is slower than the device itself
-POLLED_ANSWER_S = 60.0
 MAX_REMEMBERED_GLOBS = 1000
 
 T = TypeVar("T")
@@ -55,27 +51,6 @@ class NoSuch(Refused):
 
 class NotYet(Refused):
     """An unknown name that a connection may yet supply."""
-
-
-class Managed(Struct, frozen=True):
-    """A device with all that the config says about it."""
-
-    device: Device
-    policy: DevicePolicy
-    how: Handling
-    address: str
-    moves: str | None = None  # the door whose `press` it is
-
-    @property
-    def safe(self) -> State | None:
-        return self.how.safe
-
-    def is_safe(self, state: State) -> bool:
-        return self.how.is_safe(state) and len(state) == len(self.how.safe or ())
-
-    @property
-    def other_addresses(self) -> tuple[str, ...]:
-        return addresses_of(self.device)[1:]
 
 
 class Configured(Struct, frozen=True):
@@ -244,7 +219,7 @@ class House:
 
     def policy(self, name: str) -> DevicePolicy:
         if name not in self._merged:
-            self._merged[name] = _stricter(self._merged_policy(name), map(self._merged_policy, self.other_names(name)))
+            self._merged[name] = stricter(self._merged_policy(name), map(self._merged_policy, self.other_names(name)))
             if door := self._moved_by(name):
                 self._merged[name] = presses.of_device(self._merged[name], door, self._merged_policy(door.name))
         return self._merged[name]
@@ -344,7 +319,7 @@ class House:
             self._names()
         alike = id(policy), device.kind, device.optimistic, device.answers, device.entrance, device.polled
         if alike not in self._handlings:
-            self._handlings[alike] = _handling(device, policy)
+            self._handlings[alike] = handling(device, policy)
         address, door = self._set_apart.get(device.name) or addresses_of(device)[0], self._moved_by(device.name)
         return Managed(device, policy, self._handlings[alike], address, door.name if door else None)
 
@@ -354,39 +329,3 @@ class House:
         layers += [self.policies[name]] if name in self.policies else []
         update = {key: getattr(layer, key) for layer in layers for key in layer.model_fields_set}
         return self._no_policy.model_copy(update=update) if update else self._no_policy
-
-
-def _stricter(policy: DevicePolicy, others: Iterable[DevicePolicy]) -> DevicePolicy:
-    """A second name is no way round what the config demands of a device."""
-    for other in others:
-        demands = {"confirm": other.confirm if other.confirm and other.confirm.needed else None}
-        demands |= {key: getattr(other, key) for key in ("guard", "max_on")}
-        policy = policy.model_copy(update={key: it for key, it in demands.items() if it and not getattr(policy, key)})
-    return policy
-
-
-def _handling(device: Device, policy: DevicePolicy) -> Handling:
-    traits = kinds.KINDS[device.kind]
-    answer_s = max(traits.answer_s, PROOF_ANSWER_S if policy.proof else 0, POLLED_ANSWER_S if device.polled else 0)
-    return Handling(
-        kind=device.kind,
-        safe=_safe_state(device.kind, policy),
-        answer_s=answer_s,
-        travel_s=max(answer_s, traits.travel_s) if policy.travel is None else policy.travel,
-        stated_travel_s=policy.travel or 0,
-        settle_s=policy.settle,
-        stray_s=max(traits.stray_s, policy.travel or 0),
-        manual_s=policy.manual_for,
-        max_on_s=policy.max_on,
-        tolerance=policy.tolerance,
-        optimistic=device.optimistic,
-        answers=device.answers,
-        entrance=device.entrance,
-        enforce=policy.on_manual == "enforce",
-        has_proof=policy.proof is not None,
-    )
-
-
-def _safe_state(kind: Kind, policy: DevicePolicy) -> State | None:
-    safe = kinds.KINDS[kind].safe if policy.safe is None else policy.safe
-    return None if safe is None or kind == "sensor" else kinds.wanted(kind, safe)

@@ -1,7 +1,7 @@
 """What follows for one change of one device from its kind and the config."""
 
 from daemon.config import presses
-from daemon.config.house import Managed
+from daemon.config.managed import Managed
 from daemon.core import kinds
 from devices.contract import State
 

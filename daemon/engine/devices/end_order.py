@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from itertools import islice
 
-from daemon.config.house import Managed
+from daemon.config.managed import Managed
 from daemon.core.records import Goal
 from daemon.core.time import Instant
 from daemon.engine.context import Context

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from daemon.config.house import Managed
+from daemon.config.managed import Managed
 from daemon.core.device.handling import CARRIED_GUARD, NEEDS_A_YES, UNTIL_READ, Obstacle
 from daemon.core.device.state import Ref, Value, Want
 from daemon.core.records import Goal, Permit

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from daemon.config.house import Managed
+from daemon.config.managed import Managed
 from daemon.core.device import machine
 from daemon.core.device.state import DeviceState, Ref
 from daemon.core.records import Goal

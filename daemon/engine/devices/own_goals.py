@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from daemon.config.house import Managed
+from daemon.config.managed import Managed
 from daemon.core.device.events import Open
 from daemon.core.records import Evidence, Goal
 from daemon.core.steps import Set

@@ -4,7 +4,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from daemon.config.house import Managed
+from daemon.config.managed import Managed
 from daemon.core.device import events as it_says
 from daemon.core.device import machine
 from daemon.core.device.belief import Belief, Report

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from daemon.config.house import Managed
+from daemon.config.managed import Managed
 from daemon.core.device.addresses import by_name
 from daemon.core.device.state import DeviceState
 from daemon.core.marks import Alert, Pause

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from daemon.config.house import Managed
+from daemon.config.managed import Managed
 from daemon.core import kinds
 from daemon.core.device import events as it_says
 from daemon.core.device.handling import UNTIL_READ

@@ -3,7 +3,8 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from daemon.config.house import Managed, is_glob
+from daemon.config.house import is_glob
+from daemon.config.managed import Managed
 from daemon.core import kinds
 from daemon.core.device import axes
 from daemon.core.device.claims import UNKNOWN_PREVIOUS

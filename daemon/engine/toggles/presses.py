@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from msgspec.structs import replace
 
 from daemon.config import presses
-from daemon.config.house import Managed
+from daemon.config.managed import Managed
 from daemon.core.device.handling import Obstacle
 from daemon.core.marks import Travel
 from daemon.core.records import Action

@@ -6,7 +6,7 @@ Once it reports that it is on, its `max_on` sees to that. This is for one that d
 import asyncio
 from collections.abc import Callable
 
-from daemon.config.house import Managed
+from daemon.config.managed import Managed
 from daemon.core.device.belief import Report
 from daemon.core.marks import Pulse
 from daemon.core.time import NEVER, Instant
