@@ -49,7 +49,7 @@ def zwave(value, **more):
             "false",
         ),
         (
-            "garage",
+            "ratgdo",
             [({"state": "open"}, "open"), ({"state": "closed"}, "close")],
             [*((word, word) for word in ("opening", "open", "stopped", "closing", "closed")), ("syncing", None)],
             "offline",

@@ -125,7 +125,7 @@ def _changed(axis: Axis, turn: Turn, cause: Cause) -> None:
     moved_by = axis.word.moved_by if axis.word and not turn.reads_as(axis.word.value) else None
     if moved_by and cause == "person" and turn.now < moved_by.at + turn.how.settle_s:
         _fell_back(axis, moved_by, value, turn)
-    elif value is None or (axis.name != axes.MAIN and turn.how.is_lamp and belief.word == "off"):
+    elif value is None or _is_level_in_the_dark(axis, turn, cause):
         return
     elif cause == "ours":
         if axis.word and not turn.reads_as(axis.word.value):
@@ -138,6 +138,12 @@ def _changed(axis: Axis, turn: Turn, cause: Cause) -> None:
         return
     else:
         _taken_over(axis, value, turn, cause)
+
+
+def _is_level_in_the_dark(axis: Axis, turn: Turn, cause: Cause) -> bool:
+    """That counts only if a late command of ours has put the lamp out, so that it is to be lit again."""
+    is_dark = axis.name != axes.MAIN and turn.how.is_lamp and turn.belief.word == "off"
+    return is_dark and not (cause == "ours" and turn.device.axes[0].upset)
 
 
 def _fell_back(axis: Axis, proven: Proven, value: Value | None, turn: Turn) -> None:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from daemon.core.device import axes
 from daemon.core.device.events import Done, Released
-from daemon.core.device.state import Axis, Claim, Debt, Proven, Ref, Sent, While
+from daemon.core.device.state import Axis, Claim, Debt, Proven, Ref, Sent, While, Word
 from daemon.core.device.turn import Turn
 from daemon.core.device.want import claim_behind, is_dark
 from devices.contract import State
@@ -90,7 +90,8 @@ def drop_levels_in_the_dark(turn: Turn) -> None:
     main, *levels = turn.device.axes
     if not (main.claims or main.debts or main.upset) and is_dark(turn):
         for axis in levels:
-            axis.upset = None
+            if axis.upset:
+                axis.word, axis.upset = Word(axis.upset.into) if axis.upset.into else None, None
             for debt in axis.debts:
                 remove(axis, debt, turn, Released(debt.goal, "superseded", "it is off", lets_run_go_on=True))
 
