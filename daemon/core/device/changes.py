@@ -67,17 +67,22 @@ def _lend_power(turn: Turn, ours: dict[str, list[Stray]]) -> None:
 
 
 def _account(turn: Turn, ours: dict[str, list[Stray]], is_change: bool) -> None:
-    """One report accounts for one command. Which one cannot be told, so the one goes that explains least."""
+    """One report accounts for one command. Of those that explain all of it, the one goes that says least."""
     if ours and is_change:
         fits = [*chain(*ours.values())]
         if len(fits) > 1:
-            fits.sort(key=lambda it: (not turn.reads_as(it.state), len(it.state), it.bears_an_end))
+            fits.sort(key=lambda it: (not turn.reads_as(it.state), _unfit(it, ours), len(it.state), it.bears_an_end))
         strays.account_for(turn, fits[0])
         return
     latest = turn.device.strays[-1]
     is_awaited = any(isinstance(it.effort, Sent) and it.effort.phase in ("out", "read") for it in turn.device.axes)
     if is_awaited and (latest.kind != "lent" or not is_change) and turn.reads_as(latest.state):
         strays.recall(turn, latest.state)
+
+
+def _unfit(stray: Stray, ours: dict[str, list[Stray]]) -> int:
+    """How many of the axes that have moved it does not explain."""
+    return sum(stray not in fits for fits in ours.values())
 
 
 def _was_tried(sent: Sent, turn: Turn) -> bool:
@@ -116,6 +121,8 @@ def _changed(axis: Axis, turn: Turn, cause: Cause) -> None:
         axis.timer = False
     if axis.upset and axis.word and turn.reads_as(axis.word.value) and not isinstance(effort, Sent):
         axis.upset = None
+        if effort is None and axis.hand is None:
+            return  # a late command has not lasted, which says nothing of a claim that is waiting
     is_pursued = isinstance(effort, Proven) or (isinstance(effort, Sent) and effort.may_have_left)
     if effort and (is_pursued or cause != "ours") and turn.reads_as(effort.want.value):
         return

@@ -156,7 +156,7 @@ def keep_time(axis: Axis, turn: Turn) -> None:
             end_all(turn, claim.goal, "expired", RAN_OUT)
             debts.call_in(turn, claim.goal + 1)
         elif claim.give_up and turn.has_come(last_chance(axis, claim, turn)) and not turn.outside.is_held(claim.goal):
-            end(axis, claim, turn, "expired", "")
+            end_all(turn, claim.goal, "expired", "")  # or what is left of it could pass for the whole
 
 
 def last_chance(axis: Axis, claim: Claim, turn: Turn) -> Instant | None:

@@ -68,7 +68,7 @@ def _merge(axis: Axis, turn: Turn, leased: dict[Ref, Claim]) -> None:
     """Identical ends are one debt, the earliest, once their claims have gone.
 
     An end on an axis that its start does not claim, such as "off" after a setpoint, has no claim here to hold back
-    the same end of an earlier start. So it takes that one's place as soon as it has begun.
+    the same end of an earlier start. So it takes that one's place as soon as it has gone out.
     """
     here = {claim.goal + 1 for claim in axis.claims}
     for older, newer in [(a, b) for index, a in enumerate(axis.debts) for b in axis.debts[index + 1 :]]:
@@ -80,9 +80,17 @@ def _merge(axis: Axis, turn: Turn, leased: dict[Ref, Claim]) -> None:
             axis.debts = tuple(kept if it is newer else it for it in axis.debts if it is not older)
             _left(turn, Released(spare.goal, "superseded", successor=kept.goal))
         for spare, kept in ((older, newer), (newer, older)):
-            is_beside = kept.goal in leased and kept.goal not in here and leased[kept.goal].began is not None
+            is_beside = kept.goal in leased and kept.goal not in here and _has_left(leased[kept.goal], turn)
             if is_beside and spare.goal not in leased and turn.has_come(spare.due):
                 remove(axis, spare, turn, Released(spare.goal, "superseded", "", kept.goal, lets_run_go_on=True))
+
+
+def _has_left(claim: Claim, turn: Turn) -> bool:
+    """Until its first command has, its end may yet be dropped."""
+    efforts = [axis.effort for axis in turn.device.axes if axis.effort and axis.effort.want.goal == claim.goal]
+    return claim.began is not None and not any(
+        isinstance(it, Sent) and it.begins and not it.may_have_left for it in efforts
+    )
 
 
 def drop_levels_in_the_dark(turn: Turn) -> None:
