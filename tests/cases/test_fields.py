@@ -3,7 +3,7 @@
 import pytest
 
 from tests.cases.props import holding, turn
-from tests.sim.behaviours import WakesOnALevel
+from tests.sim.behaviours import Rounds, WakesOnALevel
 from tests.sim.sim import HOUR, MINUTE
 
 IDLE, HEATING = {"state": "off", "temperature": 16}, {"state": "heat", "temperature": 21}
@@ -108,3 +108,11 @@ def test_a_second_boost_keeps_the_power_that_the_first_was_lent(sim):
     sim.start().ask({"set": "thermostat", "to": 22, "for": "30m"}, wait=10 * MINUTE)
     sim.ask({"set": "thermostat", "to": 24, "for": "2h"}, wait=HOUR)
     assert it.state == {"state": "heat", "temperature": 24}
+
+
+def test_a_lent_setpoint_that_lands_late_and_rounded_is_taken_back(sim):
+    it = sim.gadget("thermostat", "climate", {"state": "heat", "temperature": 19}).that(Rounds(1))
+    obey = it.react
+    it.react = lambda *command: sim.world.later(MINUTE * (len(it.sent) == 1), obey, *command)
+    sim.start().ask({"set": "thermostat", "to": 22.4, "for": "2s"}, wait=10 * MINUTE)
+    assert [change.fields["temperature"] for change in it.changes[1:]] == [22, 19]

@@ -21,7 +21,7 @@ def take(turn: Turn, report: Report) -> None:
     turn.belief, device.query, reading = belief, None, belief.state or {}
     is_live = belief.source == "live"
     moved = [axis for axis in device.axes if before is None or axes.has_moved(axis.name, before, reading)]
-    ours = {axis.name: fits for axis in moved if (fits := strays.fitting(turn, axis.name))} if device.strays else {}
+    ours = {axis.name: fits for axis in moved if (fits := strays.fitting(turn, axis))} if device.strays else {}
     other: Cause = report.cause
     if ours and before is not None and len(ours) < len(moved):
         other = _side_effect(turn, ours)

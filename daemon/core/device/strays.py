@@ -1,10 +1,12 @@
 """Commands of ours that may still land."""
 
+from math import ceil, floor
+
 from msgspec.structs import replace
 
 from daemon.core import kinds
 from daemon.core.device import axes
-from daemon.core.device.state import Stray, Value
+from daemon.core.device.state import Axis, Sent, Stray, Value
 from daemon.core.device.turn import Turn
 from devices.contract import State
 
@@ -41,14 +43,23 @@ def oppose(turn: Turn, axis: str, word: Value) -> None:
     )
 
 
-def fitting(turn: Turn, axis: str) -> list[Stray]:
-    """Those that would explain what this axis now shows, the oldest first."""
+def fitting(turn: Turn, axis: Axis) -> list[Stray]:
+    """Those that would explain what this axis now shows, the oldest first.
+
+    To a command that is being pursued a rounded value is a contradiction. Otherwise it is that command, landing late.
+    """
     reading, tolerance = turn.belief.state or {}, turn.how.tolerance
     return [
         stray
         for stray in turn.device.strays
-        if (value := axes.part(stray.state, axis)) and kinds.agrees(value, reading, tolerance)
+        if (value := axes.part(stray.state, axis.name))
+        and (kinds.agrees(value, reading, tolerance) or (not isinstance(axis.effort, Sent) and _rounds(value, reading)))
     ]
+
+
+def _rounds(value: Value, reading: State) -> bool:
+    """To a whole number, either way."""
+    return all(isinstance(it, float) and reading.get(name) in (floor(it), ceil(it)) for name, it in value.items())
 
 
 def account_for(turn: Turn, stray: Stray) -> None:
