@@ -86,6 +86,7 @@ class Http(Settings):
 class Person(Settings):
     token: Token | None = None
     reach: dict[str, Annotated[str, BeforeValidator(str)]] = {}  # noqa: RUF012 (pydantic copies it)
+    home_assistant_user: str | None = Field(None, min_length=1)
 
 
 class Client(Settings):

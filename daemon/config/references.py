@@ -95,7 +95,10 @@ class References:
                     self._faults.add((group, name, "token"), "somebody else has this token; give each their own")
         if "agent" in house.clients:
             self._faults.add(("clients", "agent"), "this name belongs to the built-in agent; choose another")
+        users: dict[str, str] = {}
         for name, person in house.people.items():
+            if (user := person.home_assistant_user) and users.setdefault(user, name) != name:
+                self._faults.add(("people", name, "home_assistant_user"), f"this is {users[user]}'s; give another")
             for channel, address in person.reach.items():
                 with at("people", name, "reach", channel):
                     self._exist("channels", [channel])

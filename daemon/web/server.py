@@ -9,6 +9,7 @@ from pathlib import Path
 
 import uvicorn
 from starlette.types import ASGIApp, Receive, Scope, Send
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from daemon.config.files import SOCKET_NAME, ConfigError, socket_address
@@ -71,7 +72,8 @@ class Server:
 
         async def labelled(scope: Scope, receive: Receive, send: Send) -> None:
             scope["owner"], scope["stopping"] = is_owners, self._stopping
-            await site(scope, receive, send)
+            scope["peer"] = (scope["client"] or [None])[0]  # before a local proxy's headers replace it
+            await proxied(scope, receive, send)  # type: ignore[arg-type]
 
         config = uvicorn.Config(
             labelled,
@@ -81,9 +83,11 @@ class Server:
             log_config=None,
             access_log=False,
             server_header=False,
+            proxy_headers=False,
             backlog=BACKLOG,
             timeout_graceful_shutdown=REQUESTS_END_WITHIN_S,
         )
+        proxied = ProxyHeadersMiddleware(site, config.forwarded_allow_ips)  # type: ignore[arg-type]
         config.load()
         self._server, self._listener = uvicorn.Server(config), listener
         self._server.lifespan = config.lifespan_class(config)

@@ -14,6 +14,7 @@ from daemon.core.records import Caller
 from daemon.engine.admit import Conflict
 from daemon.engine.context import Context
 from daemon.engine.planning.draft import Forbidden
+from daemon.web import ingress
 from daemon.web.endpoints import Call, Endpoint
 from daemon.web.gate import Gate, Unauthorised
 from daemon.web.page.passes import LASTS_S, Passes, derive
@@ -30,10 +31,19 @@ class Link(Struct):
     expires: datetime
 
 
+class Stranger(Forbidden):
+    def __init__(self, user: str) -> None:
+        super().__init__(
+            "you are signed in to Home Assistant, but settled does not know you yet. Whoever looks after it can put "
+            f'home_assistant_user = "{user}" under your [people.NAME] in its config'
+        )
+
+
 @dataclass(frozen=True, slots=True)
 class Session:
     person: Caller
     csrf: str
+    is_ingress: bool = False  # then it is Home Assistant's to end
 
     def check(self, form: dict[str, str]) -> None:
         if not hmac.compare_digest(form.get("csrf", "").encode(errors="replace"), self.csrf.encode()):
@@ -48,9 +58,17 @@ class Door:
         self._cookie = f"settled-{derive(str(ctx.house.state_dir), 'cookie')[:8]}"
 
     def session(self, request: Request) -> Session | None:
+        if user := ingress.user(request):
+            return Session(self._person_of(user), derive(ingress.token(), f"csrf {user}"), is_ingress=True)
         secret = request.cookies.get(self._cookie, "")
         name = self._passes.holder("session", secret)
         return None if name is None else Session(Caller(role="person", name=name), derive(secret, "csrf"))
+
+    def _person_of(self, user: str) -> Caller:
+        for name, person in self._ctx.house.people.items():
+            if person.home_assistant_user == user:
+                return Caller(role="person", name=name)
+        raise Stranger(user)
 
     def invited(self, link: str) -> str:
         """Only looks: chat apps and browsers fetch a link before anybody has tapped it."""

@@ -10,11 +10,12 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from daemon.config.house import named
 from daemon.desk import Desk, checked
 from daemon.engine.planning.draft import Forbidden
+from daemon.web import ingress
 from daemon.web.endpoints import problem, read_body, reply
 from daemon.web.gate import Gate, Unauthorised
 from daemon.web.page import looks, screens, words
 from daemon.web.page.acts import VERBS, Act, Result
-from daemon.web.page.door import Door, Session
+from daemon.web.page.door import Door, Session, Stranger
 from daemon.web.page.live import Live
 from devices.contract import Refused
 
@@ -47,7 +48,7 @@ class Page:
                 response = self._get(name, request)
         except Refused as refusal:
             response = self._refuse(name, request, form or dict(request.query_params), refusal)
-        response.headers.update(looks.HEADERS)
+        response.headers.update(ingress.framed(request, looks.HEADERS))
         return response
 
     def _get(self, name: str, request: Request) -> Response:
@@ -88,6 +89,8 @@ class Page:
         status, message = problem(refusal)[0], words.capital(str(refusal))
         if _is_script(request):
             return reply(Result(message), status)
+        if isinstance(refusal, Stranger):
+            return self._render("refused", status, back="./", refusal=message)
         if name == "sign-in" and request.method == "GET" and self._door.session(request):
             return RedirectResponse("./", 303)  # they have kept the link, and open the page with it
         if name == "sign-in":
