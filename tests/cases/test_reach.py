@@ -9,8 +9,8 @@ from daemon.config import covers
 from daemon.config.load import build
 from daemon.core.records import Caller
 from daemon.engine.planning.draft import Forbidden
+from daemon.sim.world import Crash
 from devices.contract import Refused
-from tests.sim.world import Crash
 
 SCRIPT = Caller(role="client", name="script")
 UNLOCK = '{"state":"UNLOCK"}'

@@ -8,10 +8,10 @@ import pytest
 from daemon.config.files import ConfigError
 from daemon.config.load import build
 from daemon.core.records import Caller
+from daemon.sim.world import Crash
 from devices.contract import Refused
 from tests.sim.opener import Opener
 from tests.sim.sim import HOUR, MINUTE
-from tests.sim.world import Crash
 
 TRAVEL_S = 20
 GARAGE = {"driver": "toggle", "class": "garage", "press": "opener", "open": "state('contact') == 'on'", "travel": "20s"}

@@ -1,1 +1,1 @@
-"""The production engine on virtual time, in a world that keeps its own ledgers and breaks on cue."""
+"""The world of `daemon.sim` with a broker, devices and a shop for the real drivers, and the judges of what happens."""

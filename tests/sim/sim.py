@@ -15,14 +15,15 @@ from daemon.app import assemble
 from daemon.config.load import build
 from daemon.core.records import Caller
 from daemon.desk import Desk, RunRequest, checked
+from daemon.sim import services
+from daemon.sim.store import Store
+from daemon.sim.world import Crash, Machine, VirtualLoop, World
 from daemon.views.runs import run_view
 from devices.registry import DRIVERS
-from tests.sim import services
+from tests.sim import drivers
 from tests.sim.broker import Broker, Connection
 from tests.sim.gadgets import Gadget
 from tests.sim.shop import Shop
-from tests.sim.store import Store
-from tests.sim.world import Crash, Machine, VirtualLoop, World
 
 ANA = Caller(role="person", name="ana")
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -47,7 +48,7 @@ class Sim:
         self.world = World(seed, self.time(start))
         self.faults, self.machine, self.store = self.world.faults, Machine(self.world), Store(self.world)
         self.broker, self.shop = Broker(self.world), Shop(self.world)
-        self.phones, self.diary = services.Phones(self.world), services.Diary()
+        self.phones, self.diary = services.Phones(self.world), services.Diary(self.world)
         self.gadgets, self.lives, self.log = {}, 0, _Log()
         self.lifetimes = []
         self.app = self.desk = self.loop = None
@@ -66,9 +67,9 @@ class Sim:
         self._patches = stack = ExitStack()
         stack.enter_context(patch("devices.mqtt.link.Connection", lambda _, *rest: Connection(self.broker, *rest)))
         stack.enter_context(patch("devices.transport.exchange", self.shop.exchange))
-        stack.enter_context(patch.dict(DRIVERS["channels"], ntfy="tests.sim.services:Channel"))
-        stack.enter_context(patch.dict(DRIVERS["calendars"], caldav="tests.sim.services:Calendar"))
-        stack.enter_context(patch.object(services._Driver, "sim", self))
+        stack.enter_context(patch.dict(DRIVERS["channels"], ntfy="tests.sim.drivers:Channel"))
+        stack.enter_context(patch.dict(DRIVERS["calendars"], caldav="tests.sim.drivers:Calendar"))
+        stack.enter_context(patch.object(drivers.Driver, "sim", self))
         for logger in map(logging.getLogger, ("daemon", "devices", "asyncio")):
             stack.enter_context(patch.multiple(logger, handlers=[self.log], propagate=False))
         return self

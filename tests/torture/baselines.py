@@ -4,9 +4,9 @@ from collections import Counter
 
 import httpx
 
+from daemon.sim.world import World
 from tests.sim.episode import ACTIONS, ODDS, plan
 from tests.sim.shop import Shop
-from tests.sim.world import World
 
 TRIES = {"always retry": 20, "never retry": 1, "look then retry": 20}
 

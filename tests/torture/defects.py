@@ -17,9 +17,9 @@ from daemon.engine.links import Links
 from daemon.engine.permits import Permits
 from daemon.engine.planning import sets
 from daemon.rules.messages import MessageTriggers
+from daemon.sim.store import Store
 from devices.contract import InDoubt, NotExecuted
 from devices.http import HttpAction
-from tests.sim.store import Store
 
 DEFECTS = {}
 

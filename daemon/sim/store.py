@@ -6,18 +6,19 @@ from functools import cache
 
 from daemon.core.marks import Restored
 from daemon.journal import migrations, rows
-from daemon.journal.ledger import WriteFailed
+from daemon.journal.ledger import Done, WriteFailed
+from daemon.sim.world import World
 
 
 @cache
-def _empty_journal():
+def _empty_journal() -> bytes:
     db = sqlite3.connect(":memory:", isolation_level=None)
     migrations.create(db)
     return db.serialize()
 
 
 class Store:
-    def __init__(self, world):
+    def __init__(self, world: World) -> None:
         self.lag, self.full = 0.002, False
         self.commits = self.rows = 0
         self._faults = world.faults
@@ -25,25 +26,25 @@ class Store:
         self._db.deserialize(_empty_journal())
         self.history = rows.History(self._db)
 
-    def commit(self, batch, done):
+    def commit(self, batch: rows.Batch, done: Done) -> None:
         lag = self._faults.dice("lag").uniform(0.5, 8) if self._faults.draw("disk") else self.lag
         asyncio.get_running_loop().call_later(lag, self._finish, batch, done)
 
-    def backup(self):
+    def backup(self) -> bytes:
         return self._db.serialize()
 
-    def load(self, journal):
+    def load(self, journal: bytes) -> None:
         self._db.deserialize(journal)
 
-    def restore(self, backup):
+    def restore(self, backup: bytes) -> None:
         """With the mark that every real backup bears."""
         self.load(backup)
         self.apply(rows.Batch(marks={(Restored.__name__, Restored().key): Restored()}))
 
-    def apply(self, batch):
+    def apply(self, batch: rows.Batch) -> None:
         rows.apply(self._db, batch)
 
-    def _finish(self, batch, done):
+    def _finish(self, batch: rows.Batch, done: Done) -> None:
         if self.full:
             done(WriteFailed("database or disk is full", fatal=False))
             return

@@ -4,10 +4,15 @@ import asyncio
 import heapq
 import warnings
 from collections import Counter, defaultdict, deque
+from collections.abc import Callable
 from itertools import count
 from random import Random
+from typing import Any
 
 warnings.filterwarnings("ignore", "coroutine .* was never awaited", module=__name__)  # a crash drops them
+
+Fault = Any  # its name, or a delay
+Odds = dict[str, dict[Fault, float]]  # by place
 
 
 class Crash(SystemExit):
@@ -17,27 +22,27 @@ class Crash(SystemExit):
 class Faults:
     """Each place in the world asks what goes wrong next: a scripted fault, else a seeded one."""
 
-    def __init__(self, seed):
-        self.odds = {}  # by place: {fault: probability}
-        self.happened = Counter()
+    def __init__(self, seed: int) -> None:
+        self.odds: Odds = {}
+        self.happened: Counter[tuple[str, Fault]] = Counter()
         self._seed = seed
-        self._scripts = defaultdict(deque)
-        self._dice = {}
+        self._scripts: defaultdict[str, deque[Fault]] = defaultdict(deque)
+        self._dice: dict[tuple[object, ...], Random] = {}
 
-    def script(self, place, *faults):
+    def script(self, place: str, *faults: Fault) -> None:
         self._scripts[place].extend(faults)
 
-    def calm(self, odds):
+    def calm(self, odds: Odds) -> None:
         self.odds = odds
         self._scripts.clear()
 
-    def dice(self, *subject):
+    def dice(self, *subject: object) -> Random:
         """Each subject has dice of its own, so its faults do not depend on what else is going on."""
         if subject not in self._dice:
             self._dice[subject] = Random(repr((self._seed, subject)))
         return self._dice[subject]
 
-    def draw(self, place, subject=None):
+    def draw(self, place: str, subject: object = None) -> Fault:
         fault = None
         if self._scripts.get(place):
             fault = self._scripts[place].popleft()
@@ -48,26 +53,27 @@ class Faults:
             self.happened[place, fault] += 1
         return fault
 
-    def crash_point(self, place):
+    def crash_point(self, place: str) -> None:
         if self.draw(place):
             raise Crash(place)
 
 
 class World:
-    def __init__(self, seed, start):
+    def __init__(self, seed: int, start: float) -> None:
         self.faults = Faults(seed)
         self.epoch = start
         self.elapsed = 0.0
-        self._events, self._order = [], count()
+        self._events: list[tuple[float, int, Callable[..., object], tuple[object, ...]]] = []
+        self._order = count()
 
     @property
-    def now(self):
+    def now(self) -> float:
         return self.epoch + self.elapsed
 
-    def later(self, delay, happen, *arguments):
+    def later(self, delay: float, happen: Callable[..., object], *arguments: object) -> None:
         heapq.heappush(self._events, (self.elapsed + delay, next(self._order), happen, arguments))
 
-    def step(self, longest):
+    def step(self, longest: float) -> bool:
         """Pass time up to the next event, and let it happen. Returns False once `longest` has passed."""
         if not self._events or self._events[0][0] > self.elapsed + longest:
             self.elapsed += longest
@@ -77,7 +83,7 @@ class World:
         happen(*arguments)
         return True
 
-    def pass_time(self, length):
+    def pass_time(self, length: float) -> None:
         end = self.elapsed + length
         while self.step(end - self.elapsed):
             pass
@@ -86,13 +92,13 @@ class World:
 class Machine:
     """The daemon's `TimeSource`."""
 
-    def __init__(self, world):
+    def __init__(self, world: World) -> None:
         self._world, self._boots = world, 1
         self._booted = world.elapsed - 3600
         self.error, self._synchronised = 0.0, True
-        self.undated = []  # the spells from a boot with no clock until it was to be set
+        self.undated: list[tuple[float, float]] = []  # the spells from a boot with no clock until it was to be set
 
-    def reboot(self, error=0.0, sync_after=None):
+    def reboot(self, error: float = 0.0, sync_after: float | None = None) -> None:
         """With `sync_after`, the clock is `error` seconds out until then."""
         self._boots += 1
         self._booted = self._world.elapsed - 15
@@ -101,20 +107,20 @@ class Machine:
             self.undated.append((self._world.now, self._world.now + sync_after))
             self._world.later(sync_after, self._synchronise, self._boots)
 
-    def _synchronise(self, boot):
+    def _synchronise(self, boot: int) -> None:
         if boot == self._boots:
             self.error, self._synchronised = 0.0, True
 
-    def boot_id(self):
+    def boot_id(self) -> str:
         return f"boot-{self._boots}"
 
-    def uptime(self):
+    def uptime(self) -> float:
         return self._world.elapsed - self._booted
 
-    def wall(self):
+    def wall(self) -> float:
         return self._world.now + self.error
 
-    def is_synchronised(self):
+    def is_synchronised(self) -> bool:
         return self._synchronised
 
 
@@ -122,30 +128,32 @@ class VirtualLoop(asyncio.BaseEventLoop):
     """Where a real loop would sleep, this one lets the world move on. One loop is one life of the process."""
 
     TURN_S = 0.0002
+    _ready: deque[asyncio.Handle]
+    _scheduled: list[asyncio.TimerHandle]
 
-    def __init__(self, world):
+    def __init__(self, world: World) -> None:
         super().__init__()
         self._world, self._selector = world, self
         self._clock_resolution = 1e-6
         self.dead = False
 
-    def time(self):
+    def time(self) -> float:
         return self._world.elapsed
 
-    def select(self, timeout):
+    def select(self, timeout: float) -> list[object]:
         self._world.step(max(timeout, self.TURN_S))
         return []
 
-    def _process_events(self, events):
+    def _process_events(self, events: list[object]) -> None:
         pass
 
-    def _write_to_self(self):
+    def _write_to_self(self) -> None:
         pass
 
-    def call_soon(self, callback, *arguments, context=None):
-        return None if self.dead else super().call_soon(callback, *arguments, context=context)
+    def call_soon(self, callback: Any, *args: Any, context: Any = None) -> Any:  # type: ignore[override]
+        return None if self.dead else super().call_soon(callback, *args, context=context)
 
-    def die(self):
+    def die(self) -> None:
         self.dead = True
         self.set_exception_handler(lambda *_: None)
         for task in asyncio.all_tasks(self):
