@@ -37,6 +37,7 @@ from devices.spelling import nearest, quoted
 from devices.toggle import Toggle, fixed_request
 
 MAX_REMEMBERED_GLOBS = 1000
+_FOR_SHOW = {"label", "area"}  # they demand nothing of a device, so two names that differ only in these are one
 
 T = TypeVar("T")
 
@@ -327,5 +328,5 @@ class House:
         """Globs in the order written, and the device's own table last."""
         layers = [policy for pattern, policy in self.policies.items() if is_glob(pattern) and matches(name, [pattern])]
         layers += [self.policies[name]] if name in self.policies else []
-        update = {key: getattr(layer, key) for layer in layers for key in layer.model_fields_set}
+        update = {key: getattr(layer, key) for layer in layers for key in layer.model_fields_set - _FOR_SHOW}
         return self._no_policy.model_copy(update=update) if update else self._no_policy

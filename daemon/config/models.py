@@ -68,6 +68,7 @@ Token = Annotated[Secret, AfterValidator(_token)]
 
 
 class Home(Settings):
+    language: AnyCase[Literal["en", "de", "ko"]] = "en"
     timezone: Annotated[tzinfo, PlainValidator(_zone)] | None = None
     latitude: float | None = Field(None, ge=-90, le=90)
     longitude: float | None = Field(None, ge=-180, le=180)
@@ -84,6 +85,7 @@ class Http(Settings):
 
 
 class Person(Settings):
+    label: str = ""
     token: Token | None = None
     reach: dict[str, Annotated[str, BeforeValidator(str)]] = {}  # noqa: RUF012 (pydantic copies it)
     home_assistant_user: str | None = Field(None, min_length=1)
@@ -113,6 +115,8 @@ class Agent(Settings):
 
 
 class DevicePolicy(Settings):
+    label: str = ""
+    area: str = ""
     cover_class: AnyCase[CoverClass] | None = Field(None, alias="class")
     safe: Json = None
     max_on: Duration | None = Field(None, gt=0)
@@ -133,6 +137,7 @@ class LookupPolicy(Settings):
 
 
 class ActionPolicy(Settings):
+    label: str = ""
     description: str = ""
     params: Params = {}  # noqa: RUF012
     contract: AnyCase[Contract] = "one_shot"

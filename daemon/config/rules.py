@@ -85,6 +85,7 @@ else:
 
 
 class Rule(Settings):
+    label: str = ""
     description: str = ""
     when: OneOrMore[Trigger] = ()
     condition: Expression | None = Field(None, alias="if")

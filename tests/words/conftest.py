@@ -1,0 +1,1 @@
+from tests.cases.conftest import sim  # noqa: F401
