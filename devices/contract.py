@@ -198,6 +198,10 @@ class LinkError(Exception):
         self.silent_s = silent_s  # how long it may have been dead before that showed
 
 
+class Rival(LinkError):
+    """Another program connects under our name, and takes what was meant for us."""
+
+
 class Link(Protocol):
     async def run(self, emit: Emit, cursor: Json) -> None:
         """Serve one connection, starting at the last `Cursor` (or None). The daemon reconnects."""
@@ -281,11 +285,14 @@ class Button(Struct, frozen=True):
     grants: bool = False  # it lets something happen, so the phone should be unlocked
 
 
+Loudness = Literal["silent", "usual", "urgent"]
+
+
 class Note(Struct, frozen=True, omit_defaults=True):
     """A message in plain text. A later note with the same `thread` replaces it and its buttons."""
 
     text: str
-    urgent: bool = False
+    loudness: Loudness = "usual"
     buttons: tuple[Button, ...] = ()
     thread: str | None = None
 

@@ -91,6 +91,8 @@ class Telegram:
             "text": fit(note.text, MAX_TEXT_UNITS, lambda text: len(text.encode("utf-16-le")) // 2),
             "link_preview_options": {"is_disabled": True},
         }
+        if note.loudness == "silent":
+            message["disable_notification"] = True
         if note.buttons:
             rows = [[{"text": button.label, "callback_data": button.token}] for button in note.buttons]
             message["reply_markup"] = {"inline_keyboard": rows}

@@ -181,7 +181,7 @@ class Actions:
                 note="",
             )
         )
-        is_alert = action.letter and (action.duplicates_ok or action.letter.note.urgent)
+        is_alert = action.letter and (action.duplicates_ok or action.letter.note.loudness == "urgent")
         self._sender.launch(
             Flight(
                 action.id,

@@ -75,7 +75,8 @@ def note_for(question: Question, person: str, urgent: bool) -> Note:
         Button(label(question, answer), token(question, person, answer), answer in GRANTING)
         for answer in question.answers
     )
-    return Note(("Reminder: " if question.rounds else "") + question.text, urgent, buttons, question.id)
+    text = ("Reminder: " if question.rounds else "") + question.text
+    return Note(text, "urgent" if urgent else "usual", buttons, question.id)
 
 
 def label(question: Question, answer: str) -> str:

@@ -48,7 +48,9 @@ class Rounds:
         self._notices.withdraw(question.notice)
         what = describe(self._ctx, intent)
         if self._has_reached_a_phone(question):
-            note = Note(asking.ending(question, what), thread=question.id)
+            # A lapsed permission is a no that nobody chose, and somebody may be counting on what was asked for.
+            has_lapsed = question.kind == "permission" and question.closed == "expired"
+            note = Note(asking.ending(question, what), "usual" if has_lapsed else "silent", thread=question.id)
             self._notices.send(f"end of question {question.id}", dict.fromkeys(question.people, note))
         elif question.closed == "expired":
             self._ctx.alerts.tell(f"unseen {what}", f"A question reached no phone, and has expired: {what}")

@@ -63,6 +63,8 @@ def upgraded(runs: Sequence[OpenRun], marks: Mapping[MarkKey, Stored]) -> Change
         for stored in run.intents:
             if stored["intent"] == "goal":
                 by_device.setdefault(stored["device"], []).append(_Goal(dict(stored), run))
+            elif (letter := stored.get("letter")) and letter["note"].get("urgent"):
+                changes.intents.append(stored | {"letter": letter | {"note": letter["note"] | {"loudness": "urgent"}}})
     strays = {key: mark["states"] for (kind, key), mark in marks.items() if kind == "Unaccounted"}
     for name in by_device.keys() | strays.keys():
         goals = by_device.get(name, [])

@@ -77,7 +77,10 @@ class CompanionApp:
                 }
                 for button in note.buttons
             ]
-        if note.urgent or note.buttons:
+        if note.loudness == "silent":
+            # Android ties the sound to a channel, and never raises a channel's importance again.
+            extras |= {"channel": "settled (silent)", "importance": "low", "push": {"interruption-level": "passive"}}
+        elif note.loudness == "urgent" or note.buttons:
             # Not iOS's "critical": a critical notification cannot be replaced once it is answered.
             extras |= {"ttl": 0, "priority": "high", "push": {"interruption-level": "time-sensitive"}}
         text = _NOT_PLAIN.sub(_INVISIBLE, note.text)

@@ -34,6 +34,7 @@ MAX_BUTTONS = 3
 MAX_LABEL_CHARS = 64
 MAX_TEXT_BYTES = 4000  # as JSON: the server takes under 4,096 of text and 8,192 of request
 
+_PRIORITIES = {"silent": 2, "urgent": 5}
 _BUTTON_TOKEN = re.compile(r"[-.A-Za-z0-9]{1,64}")
 
 
@@ -64,7 +65,7 @@ class Ntfy:
         message = {
             "topic": address,
             "message": fit(note.text, MAX_TEXT_BYTES, lambda text: len(msgspec.json.encode(text))),
-            "priority": 5 if note.urgent else 4 if note.buttons else 3,
+            "priority": _PRIORITIES.get(note.loudness, 4 if note.buttons else 3),
             "tags": [_as_name(id)],
             "sequence_id": _as_name(note.thread or id),
             "actions": [{"label": _label(button.label), "body": button.token} for button in note.buttons],

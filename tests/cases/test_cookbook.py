@@ -191,7 +191,7 @@ def test_a_leak(sim):
     leak.become("on")
     main.go_offline()
     cut(sim, MINUTE, settle=11 * MINUTE)
-    assert [push.note.urgent for push in sim.phones.questions()] == [True] * 3
+    assert [push.note.loudness for push in sim.phones.questions()] == ["urgent"] * 3
     leak.go_offline()
     main.come_back()
     cut(sim, MINUTE, settle=MINUTE)

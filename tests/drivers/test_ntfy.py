@@ -169,10 +169,10 @@ async def test_the_probe_publishes_nothing_behind_a_proxy_that_sets_the_http_pri
 async def test_a_later_note_replaces_the_buttons(server):
     _, channel = start(server.url)
     await tell(channel, msgspec.structs.replace(QUESTION, thread="question:1/é"))
-    await tell(channel, Note("Leak!", urgent=True), id="i2")
-    await tell(channel, Note("Approved", thread="question:1/é"), id="i3")
+    await tell(channel, Note("Leak!", "urgent"), id="i2")
+    await tell(channel, Note("Approved", "silent", thread="question:1/é"), id="i3")
     screen = [(n["message"], n["priority"], n.get("actions")) for n in Phone(server.url).notifications()]
-    assert screen == [("Approved", 3, None), ("Leak!", 5, None)]
+    assert screen == [("Approved", 2, None), ("Leak!", 5, None)]
 
 
 async def test_delivery_is_read_back_by_our_id_not_by_its_text(server):

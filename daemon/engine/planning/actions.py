@@ -195,7 +195,8 @@ def plan_notify(draft: Draft, step: Notify) -> None:
         if not channels:
             raise Refused(f"{name} cannot be reached; give people.{name} a `reach`")
         lifetime = step.expires or MESSAGE_WAITS_S
-        add_letter(draft, address(draft, name, Note(text, step.urgent), channels, lifetime), step.duplicates_ok)
+        note = Note(text, "urgent" if step.urgent else "usual")
+        add_letter(draft, address(draft, name, note, channels, lifetime), step.duplicates_ok)
 
 
 def address(draft: Draft, person: str, note: Note, channels: list[str], lifetime: float) -> Letter:
