@@ -18,6 +18,7 @@ from daemon.engine.controls import Controls
 from daemon.engine.devices.machines import Machines
 from daemon.engine.devices.reconciler import Devices
 from daemon.engine.expressions import Expressions
+from daemon.engine.indexing import Indexing
 from daemon.engine.links import Links
 from daemon.engine.memory import Memory
 from daemon.engine.notices import Notices
@@ -110,5 +111,6 @@ def assemble(house: House, store: Store, time: TimeSource, random: Random) -> Ap
 
     controls = Controls(ctx, admission, runs)
     controls.on_pause += [standing.wake, conditions.wake, devices.wake, actions.wake_all]
+    Indexing(ctx)
     upkeep = Upkeep(ctx, links)
     return App(ctx, admission, controls, questions, devices, notices, links, schedules, calendars, sender, upkeep)

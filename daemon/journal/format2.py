@@ -1,14 +1,15 @@
-"""The step from format 1 to format 2. The tables stay, and closed runs are not even read."""
+"""The step from format 1 to format 2. Closed runs are not even read: the daemon indexes them later."""
 
 from msgspec import json
 from sqlmodel import Session
 
 from daemon.journal import format1, open_work
 from daemon.journal.rows import INTENTS_PER_RUN
-from daemon.journal.schema import IntentRow, MarkRow, RunRow
+from daemon.journal.schema import IntentRow, MarkRow, RunRow, TermRow
 
 
 def step(session: Session) -> None:
+    TermRow.metadata.tables["term"].create(session.connection(), checkfirst=True)
     work = open_work.read(session)
     runs = {row.number: format1.OpenRun(json.decode(row.body), [], []) for row in work.runs}
     for intent in work.intents:

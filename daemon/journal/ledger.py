@@ -16,6 +16,7 @@ from daemon.core.marks import Mark
 from daemon.core.records import Entry, Intent, Question, Run, run_number
 from daemon.core.status import Status, check_move
 from daemon.journal.rows import INTENTS_PER_RUN, Batch, History
+from daemon.journal.terms import Postings
 
 RETRY_S = 2.0
 
@@ -107,6 +108,10 @@ class Ledger:
     def jot(self, mark: Mark) -> None:
         """Write a mark that is not worth a sync of its own."""
         self._marks[type(mark)][mark.key] = self._batch.marks[type(mark).__name__, mark.key] = mark
+
+    def post(self, postings: Postings) -> int:
+        """Add to the index with the next commit. Returns how many of its rows wait for that."""
+        return self._batch.post(postings)
 
     def erase(self, mark: Mark) -> None:
         del self._marks[type(mark)][mark.key]

@@ -1,7 +1,7 @@
 """An older journal that cannot be written, read as if it had been upgraded."""
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import msgspec
 
@@ -19,6 +19,12 @@ class Overlaid(History):
 
     def marks(self) -> list[Mark]:
         return self._upgraded.marks()
+
+    def indexed_until(self) -> int:
+        return 0
+
+    def posted(self, block: int, any_of: Collection[str]) -> str:
+        return ""
 
     def open_entries(self) -> Iterable[Entry]:
         return self._upgraded.open_entries()

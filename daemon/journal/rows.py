@@ -1,7 +1,8 @@
 """Records to rows and back, and the queries over history."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import closing
 from typing import Any, get_args
 
 import msgspec
@@ -10,9 +11,11 @@ from msgspec import Struct
 from daemon.core.marks import Mark
 from daemon.core.records import Entry, Intent, Question, Run
 from daemon.core.time import Instant
-from daemon.journal import sql
+from daemon.journal import sql, terms
 
 INTENTS_PER_RUN = 2**20
+INDEXED = "indexed"  # the term of the last run of each slice that has been indexed
+RUNS_A_SLICE, INTENTS_A_SLICE = 128, 256
 
 _MARKS = {kind.__name__: kind for kind in get_args(Mark)}
 _encode = msgspec.json.Encoder().encode
@@ -27,18 +30,29 @@ class Batch(Struct):
     questions: dict[str, Question] = msgspec.field(default_factory=dict)
     marks: dict[tuple[str, str], Mark | None] = msgspec.field(default_factory=dict)
     pruned: list[int] = msgspec.field(default_factory=list)
+    postings: terms.Postings | None = None  # to add to the index
+
+    def post(self, more: terms.Postings) -> int:
+        if self.postings is None:
+            self.postings = {}
+        for key, runs in more.items():
+            self.postings[key] = self.postings.get(key, "") + runs
+        return len(self.postings)
 
     def __len__(self) -> int:
         return len(self.runs) + len(self.intents) + len(self.questions) + len(self.marks) + len(self.pruned)
 
     def then(self, later: "Batch") -> "Batch":
-        return Batch(
+        both = Batch(
             self.runs | later.runs,
             self.intents | later.intents,
             self.questions | later.questions,
             self.marks | later.marks,
             self.pruned + later.pruned,
         )
+        both.post(self.postings or {})
+        both.post(later.postings or {})
+        return both
 
 
 def apply(db: sqlite3.Connection, batch: Batch) -> None:
@@ -47,6 +61,9 @@ def apply(db: sqlite3.Connection, batch: Batch) -> None:
         db.executemany(sql.DROP_KEYS, zip(batch.pruned))
         db.executemany(sql.DROP_INTENTS, map(_places, batch.pruned))
         db.executemany(sql.DROP_QUESTIONS, zip(batch.pruned))
+        db.execute(sql.DROP_BLOCKS, (max(batch.pruned) // terms.BLOCK,))
+    if batch.postings:
+        db.executemany(sql.POST, [(*key, runs) for key, runs in batch.postings.items()])
     if batch.runs:
         db.executemany(sql.PUT_RUN, map(_run_row, batch.runs.values()))
         db.executemany(sql.PUT_KEY, [(key, run.number) for run in batch.runs.values() for key in run.keys])
@@ -108,6 +125,32 @@ class History:
         intents = self._column(sql.INTENTS, _places(first)[0], _places(last)[1])
         questions = self._column(sql.QUESTIONS, first, last)
         return [*map(_INTENT.decode, intents)], [*map(_QUESTION.decode, questions)]
+
+    def indexed_until(self) -> int:
+        block = self._column(sql.LAST_BLOCK)[0] or 0
+        return max((terms.number(block, letter) for letter in self.posted(block, [INDEXED])), default=0)
+
+    def posted(self, block: int, any_of: Collection[str]) -> str:
+        return "".join(self._column(sql.POSTED, block, _encode([*any_of]).decode()))
+
+    def slice_after(self, number: int) -> list[Entry]:
+        """The next few runs, all of one block. It ends early after large ones."""
+        runs = [*map(_RUN.decode, self._column(sql.RUNS_AFTER, number, RUNS_A_SLICE))]
+        if not runs:
+            return []
+        block = runs[0].number // terms.BLOCK
+        found = {run.number: Entry(run, [], []) for run in runs if run.number // terms.BLOCK == block}
+        first, last, entry = min(found), max(found), None
+        with closing(self._db.execute(sql.INTENTS, (_places(first)[0], _places(last)[1]))) as rows:
+            for count, (body,) in enumerate(rows):
+                intent = _INTENT.decode(body)
+                if count >= INTENTS_A_SLICE and entry and intent.run != entry.run.number:
+                    last = entry.run.number
+                    break
+                (entry := found[intent.run]).intents.append(intent)
+        for question in map(_QUESTION.decode, self._column(sql.QUESTIONS, first, last)):
+            found[question.run].questions.append(question)
+        return [entry for number, entry in found.items() if number <= last]
 
     def _entry(self, body: bytes) -> Entry:
         run = _RUN.decode(body)

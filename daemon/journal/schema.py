@@ -58,17 +58,35 @@ class MarkRow(SQLModel, table=True):
     body: bytes
 
 
+class TermRow(SQLModel, table=True):
+    """The index of history. It can be made again from the runs; terms.py says what is in it."""
+
+    __tablename__ = "term"
+    __table_args__ = ({"sqlite_with_rowid": False},)
+
+    block: int = Field(primary_key=True)
+    term: str = Field(primary_key=True)
+    runs: str
+
+
 def statements() -> Iterator[tuple[str, str]]:
     tables = RunRow.metadata.tables
     run, key, intent, question, mark = (tables[name] for name in ("run", "key", "intent", "question", "mark"))
+    term = tables["term"]
     x: Any = bindparam("x")
     y: Any = bindparam("y")
 
     def newest(*conditions: Any, columns: tuple[Any, ...] = (run.c.body,)) -> str:
         return _sql(select(*columns).where(*conditions).order_by(run.c.number.desc())) + " LIMIT ?"
 
-    for name, table in tables.items():
-        yield f"PUT_{name.upper()}", _sql(insert(table).prefix_with("OR REPLACE"))
+    for table in (run, key, intent, question, mark):
+        yield f"PUT_{table.name.upper()}", _sql(insert(table).prefix_with("OR REPLACE"))
+    post, any_of = sqlite.insert(term), select(text("value")).select_from(func.json_each(y))
+    yield "POST", _sql(post.on_conflict_do_update(term.primary_key, set_={"runs": term.c.runs + post.excluded.runs}))
+    yield "POSTED", _sql(select(term.c.runs).where(term.c.block == x, term.c.term.in_(any_of)))
+    yield "LAST_BLOCK", _sql(select(func.max(term.c.block)))
+    yield "DROP_BLOCKS", _sql(delete(term).where(term.c.block < x))
+    yield "RUNS_AFTER", _sql(select(run.c.body).where(run.c.number > x).order_by(run.c.number)) + " LIMIT ?"
     yield "DROP_RUN", _sql(delete(run).where(run.c.number == x))
     yield "DROP_KEYS", _sql(delete(key).where(key.c.run == x))
     yield "DROP_INTENTS", _sql(delete(intent).where(intent.c.place.between(x, y)))

@@ -1,0 +1,54 @@
+"""Keeps the index of history, a little behind the runs and a slice at a time, so that no command waits for it.
+
+Its rows ride on other commits. What a power cut loses of them is made again, since the index says how far it has got.
+"""
+
+from daemon.core.records import Run
+from daemon.core.time import NEVER, Instant
+from daemon.engine.context import Context
+from daemon.journal import terms
+from daemon.journal.rows import INDEXED
+
+BEHIND_BY = 256  # runs; a search reads these newest ones itself
+BEGINS_AFTER_S = 2.0
+PAUSE_S = 0.002
+MOST_UNWRITTEN = 2000  # rows; only a long history that is indexed for the first time gets there
+
+
+class Indexing:
+    def __init__(self, ctx: Context) -> None:
+        self._ctx, self._ledger = ctx, ctx.ledger
+        self._until = ctx.ledger.history.indexed_until()
+        self._begins: Instant | None = None
+        ctx.ledger.listen(Run, self._run_written)
+        if ctx.ledger.last_number > self._until + BEHIND_BY:
+            ctx.queue.wake(self.reconcile)
+
+    def reconcile(self, _: None) -> Instant:
+        ledger, now = self._ledger, self._ctx.clock.now()
+        self._begins = self._begins or now + BEGINS_AFTER_S
+        if now < self._begins:
+            return self._begins
+        if ledger.failure or not ledger.is_idle:
+            return now + (BEGINS_AFTER_S if ledger.failure else 10 * PAUSE_S)
+        entries = ledger.history.slice_after(self._until)
+        if not entries:
+            self._begins = None
+            return NEVER
+        self._until = entries[-1].run.number
+        newest = [ledger.entries.get(entry.run.number, entry) for entry in entries]
+        found = terms.postings(entry for entry in newest if not entry.run.open)
+        found[self._until // terms.BLOCK, INDEXED] = terms.letter(self._until)
+        if ledger.post(found) > MOST_UNWRITTEN:
+            ledger.flush()
+        if ledger.last_number < self._until + BEHIND_BY // 2:
+            self._begins = None
+            return NEVER
+        return self._ctx.clock.now() + PAUSE_S
+
+    def _run_written(self, run: Run) -> None:
+        if run.number > self._until + BEHIND_BY:
+            if self._begins is None:
+                self._ctx.queue.wake(self.reconcile)
+        elif run.number <= self._until and not run.open:  # it was open, or has been opened again
+            self._ledger.post(terms.postings([self._ledger.entries[run.number]]))

@@ -1,0 +1,91 @@
+"""Finds runs by their terms, newest first. It lets the event loop run between its steps."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+
+from daemon.core.records import Entry
+from daemon.core.time import Instant
+from daemon.journal import terms
+from daemon.journal.ledger import Ledger
+
+TURN_S = 0.002
+LONGEST_S = 2.0  # only while a long history is still being indexed
+TERMS_AT_ONCE = 200
+
+Wanted = Sequence[Collection[str]]
+"""A run must have one term of each of these, of which there is at least one."""
+
+
+class Search:
+    """For one screen: it remembers what it has read of the runs that the index has yet to reach."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.gave_up_at: int | None = None  # no older run has been looked at
+        self._ledger, self._history = ledger, ledger.history
+        self._indexed = self._history.indexed_until()
+        self._terms: dict[int, set[str]] = {}
+        self._began = self._turn_began = time.monotonic()
+
+    async def runs(self, wanted: Wanted, before: int | None = None, first: int = 1) -> AsyncIterator[Entry]:
+        before = min(before or 2**62, self._ledger.last_number + 1)
+        async for number in self._candidates(wanted, before, first):
+            if (known := self._terms.get(number)) is not None and not _has(known, wanted):
+                continue
+            if (entry := self._ledger.entry(number)) and self._matches(entry, wanted):
+                yield entry
+            await self._give_way()
+
+    def first_since(self, wall: float, to_wall: Callable[[Instant], float]) -> int:
+        """The number of the first run that began then or later."""
+        low, high = 0, self._ledger.last_number + 1
+        while high - low > 1:
+            middle = (low + high) // 2
+            found = self._history.recent(middle + 1, 1)
+            low, high = (low, middle) if found and to_wall(found[0][1]) >= wall else (middle, high)
+        return high
+
+    async def _candidates(self, wanted: Wanted, before: int, first: int) -> AsyncIterator[int]:
+        for number in range(before - 1, max(self._indexed, first - 1), -1):
+            if time.monotonic() > self._began + LONGEST_S:
+                self.gave_up_at = number + 1
+                return
+            yield number
+        last = min(before - 1, self._indexed)
+        still_open = [number for number in self._ledger.entries if number <= last]
+        fewest_first = sorted(wanted, key=len)
+        for block in range(last // terms.BLOCK, first // terms.BLOCK - 1, -1):
+            numbers = {terms.number(block, letter) for letter in self._in_block(block, fewest_first)}
+            numbers.update(number for number in still_open if number // terms.BLOCK == block)
+            for number in sorted(numbers, reverse=True):
+                if first <= number <= last:
+                    yield number
+            await self._give_way()
+
+    def _in_block(self, block: int, wanted: Wanted) -> set[str]:
+        """Its largest rows, such as that of all listed runs, are only ever looked into."""
+        rows = []
+        for any_of in wanted:
+            if not (row := self._history.posted(block, any_of)):
+                return set()
+            rows.append(row)
+        shortest, *others = sorted(rows, key=len)
+        found = set(shortest)
+        for row in others:
+            found = {it for it in found if it in row} if len(found) < TERMS_AT_ONCE else found.intersection(row)
+        return found
+
+    def _matches(self, entry: Entry, wanted: Wanted) -> bool:
+        """The index only grows, so a run that has changed may still be under what it was."""
+        if (number := entry.run.number) not in self._terms:
+            self._terms[number] = terms.terms(entry)
+        return _has(self._terms[number], wanted)
+
+    async def _give_way(self) -> None:
+        if time.monotonic() > self._turn_began + TURN_S:
+            await asyncio.sleep(0)
+            self._turn_began = time.monotonic()
+
+
+def _has(found: set[str], wanted: Wanted) -> bool:
+    return not any(found.isdisjoint(any_of) for any_of in wanted)
