@@ -48,6 +48,10 @@ def time_of_day(value: object) -> TimeOfDay:
     raise Refused(f'{quoted(value)} is not a time of day; write it as "07:00", "7:30 pm" or "sunset-45m"')
 
 
+def is_dated(text: str) -> bool:
+    return _YEAR.match(text) is not None
+
+
 def numbered(value: object, names: tuple[str, ...]) -> frozenset[int]:
     """The positions in `names` that "mon-fri", "sat, sun" or a list of such stands for."""
     text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
@@ -89,13 +93,16 @@ class Almanac(Struct, frozen=True):
 
     def coming(self, text: str, after: float) -> float:
         """The next such time of day, or the date and time that the text names."""
-        if not _YEAR.match(text):
+        if not is_dated(text):
             return self.next(time_of_day(text), after)
-        moment = self.moment(text)
-        wall = moment.timestamp() if isinstance(moment, datetime) else self.on(moment, time())
-        if wall > after + LONGEST_S:
+        if (wall := self.wall(text)) > after + LONGEST_S:
             raise Refused(f"{quoted(text)} is more than ten years away")
         return max(wall, after)
+
+    def wall(self, text: str) -> float:
+        """Of a date, which begins at midnight, or of a date and time."""
+        moment = self.moment(text)
+        return moment.timestamp() if isinstance(moment, datetime) else self.on(moment, time())
 
     def between(self, opens: str, closes: str, weekdays: object, wall: float) -> tuple[bool, float]:
         """Whether `wall` is in a window that opens on one of these weekdays, and when to ask again."""

@@ -35,7 +35,9 @@ from daemon.journal.ledger import Ledger, Store
 from daemon.rules.agenda import CalendarTriggers
 from daemon.rules.changes import ChangeTriggers
 from daemon.rules.conditions import ConditionTriggers
+from daemon.rules.events import EventTriggers
 from daemon.rules.firing import Firing
+from daemon.rules.holds import HoldTriggers
 from daemon.rules.messages import MessageTriggers
 from daemon.rules.schedules import Schedules
 from daemon.rules.standing import StandingRules
@@ -104,13 +106,15 @@ def assemble(house: House, store: Store, time: TimeSource, random: Random) -> Ap
 
     firing = Firing(ctx, admission)
     MessageTriggers(ctx, links, firing)
-    ChangeTriggers(ctx, firing)
+    EventTriggers(ctx, links, firing)
+    holds = HoldTriggers(ctx, firing)
+    ChangeTriggers(ctx, firing, holds)
     conditions = ConditionTriggers(ctx, firing)
     standing = StandingRules(ctx, admission, runs, firing)
     schedules, calendars = Schedules(ctx, admission, firing), CalendarTriggers(ctx, firing)
 
     controls = Controls(ctx, admission, runs)
-    controls.on_pause += [standing.wake, conditions.wake, devices.wake, actions.wake_all]
+    controls.on_pause += [standing.wake, conditions.wake, holds.wake, devices.wake, actions.wake_all]
     Indexing(ctx)
     upkeep = Upkeep(ctx, links)
     return App(ctx, admission, controls, questions, devices, notices, links, schedules, calendars, sender, upkeep)

@@ -8,8 +8,9 @@ import logging
 from typing import TYPE_CHECKING
 
 from daemon.app import App
-from daemon.config.house import is_glob, matches
+from daemon.config.house import matches
 from daemon.config.rules import Rule, SilentTrigger
+from daemon.config.selectors import is_glob
 from daemon.core import kinds, steps
 from daemon.core.marks import Alert, Pause
 from daemon.core.records import Action, Caller, Goal, Question

@@ -156,6 +156,13 @@ class Message(Struct, frozen=True):
     devices: Sequence[str] = ()  # those that it is also a reading of
 
 
+class BusEvent(Struct, frozen=True):
+    """An event of a type that a rule listens to. It is never a replay."""
+
+    type: str
+    data: State
+
+
 class Reply(Struct, frozen=True):
     """A button was tapped. `senders` are the addresses of whoever tapped, if the channel can tell."""
 
@@ -183,7 +190,7 @@ class Up(Struct, frozen=True):
     """Connected, with snapshots and backlog delivered. Nothing is sent to a link's devices before."""
 
 
-Event = Reading | Presence | Inventory | Identified | Message | Reply | Chat | Cursor | Up
+Event = Reading | Presence | Inventory | Identified | Message | BusEvent | Reply | Chat | Cursor | Up
 
 Emit = Callable[[Event], Future[None]]
 """Hands an event to the daemon. The future is done once whatever it caused is on disk."""
@@ -233,6 +240,8 @@ class Hub(Protocol):
 
 
 class Device(Protocol):
+    """One that has areas, labels or a class also has `tags(to_set)`, and one with a friendly name a `title`."""
+
     name: str
     kind: Kind
     link: str

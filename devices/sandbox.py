@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sized
 from datetime import date, time, timedelta
 from typing import Any
 
-from jinja2 import StrictUndefined, Undefined, UndefinedError, nodes
+from jinja2 import StrictUndefined, Undefined, UndefinedError, nodes, pass_context
 from jinja2.compiler import CodeGenerator, Frame
 from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context
@@ -38,6 +38,24 @@ class NoReading(UndefinedError):
 def unread(why: str) -> Any:
     """Unknown, but it may come in: unlike a field that a payload does not have."""
     return StrictUndefined(hint=why, exc=NoReading)
+
+
+class Absent(StrictUndefined):
+    """The state of a device that is "unavailable" or "unknown". It is unknown, except when tested for those words."""
+
+    __slots__ = ("_word",)
+
+    def __init__(self, why: str, word: str) -> None:
+        super().__init__(hint=why, exc=NoReading)
+        self._word = word
+
+    def __eq__(self, other: object) -> bool:  # type: ignore[override]
+        if not (isinstance(other, str) and other.lower() in ("unavailable", "unknown")):
+            self._fail_with_undefined_error()
+        return other.lower() == self._word
+
+    def __ne__(self, other: object) -> bool:  # type: ignore[override]
+        return not self == other
 
 
 def _within_limit(size: int) -> None:
@@ -81,7 +99,26 @@ def _replace(value: Any, old: str, new: str) -> str:
     return text.replace(old, new)
 
 
+@pass_context
+def _name(context: Context, value: Any) -> Any:
+    """The house lends its names among the variables."""
+    name_of = context.parent.get("_name_of", str)
+    if isinstance(value, Undefined):
+        return value
+    return name_of(value) if isinstance(value, str) else [name_of(str(item)) for item in value]
+
+
 class _ThreeValued(CodeGenerator):
+    def visit_Compare(self, node: nodes.Compare, frame: Frame) -> None:
+        if len(node.ops) > 1 or node.ops[0].op not in ("in", "notin"):
+            super().visit_Compare(node, frame)
+            return
+        self.write(f"({'not ' * (node.ops[0].op == 'notin')}environment.is_in(")
+        self.visit(node.expr, frame)
+        self.write(", ")
+        self.visit(node.ops[0].expr, frame)
+        self.write("))")
+
     def visit_And(self, node: nodes.BinExpr, frame: Frame) -> None:
         self._connective(node, frame, settles=False)
 
@@ -105,7 +142,7 @@ class Sandbox(SandboxedEnvironment):
         self.globals.clear()
         self.filters = {name: self.filters[name] for name in _FILTERS.split()}
         self.filters |= {"float": _number(float), "int": _number(int), "round": _round}
-        self.filters |= {"join": _join, "replace": _replace, "clamp": _clamp}
+        self.filters |= {"join": _join, "replace": _replace, "clamp": _clamp, "name": _name}
 
     @staticmethod
     def connective(settles: bool, left: Callable[[], Any], right: Callable[[], Any]) -> Any:
@@ -117,6 +154,11 @@ class Sandbox(SandboxedEnvironment):
                 return value
             raise
         return right()
+
+    @staticmethod
+    def is_in(value: Any, among: Any) -> bool:
+        is_named = isinstance(value, Absent) and isinstance(among, list | tuple) and value._word in among
+        return is_named or value in among
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         # A payload's `items` or `values` field comes before the dict method of that name.

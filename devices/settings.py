@@ -1,6 +1,7 @@
 """The building blocks of config models: strict tables, durations, URLs, templates and secrets."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -104,7 +105,7 @@ def _web_url(url: str) -> str:
     )
 
 
-def as_list(value: object) -> object:
+def as_list(value: object) -> Sequence[Any]:
     return value if isinstance(value, list | tuple) else [value]
 
 

@@ -60,6 +60,11 @@ def quoted(value: object, most: int = 80) -> str:
     return text if len(text) <= most else text[: most - 3] + "..."
 
 
+def tag(kind: str, name: str) -> str:
+    """The one spelling of an area, floor, label or class: "Living Room" is `living_room` too."""
+    return f"{kind.lower()}:{'_'.join(name.casefold().split())}"
+
+
 def nearest(name: str, known: Iterable[str]) -> str:
     """The end of a sentence about an unknown name: the closest known one, or a few of them."""
     by_spelling = {candidate.lower(): candidate for candidate in known}

@@ -81,6 +81,16 @@ def parse(source: str) -> nodes.Template:
     return _sandbox.parse(source)
 
 
+def literal(node: nodes.Node) -> Json:
+    """The value of a constant or a list of constants, and None for anything else."""
+    if isinstance(node, nodes.List | nodes.Tuple):
+        items = [literal(item) for item in node.items]
+        return None if None in items else items
+    if isinstance(node, nodes.Neg) and isinstance(number := literal(node.node), int | float):
+        return -number
+    return node.value if isinstance(node, nodes.Const) else None
+
+
 @lru_cache(maxsize=16384)
 def _compile(source: str) -> _Compiled:
     """A template that hands each of its pieces to `_literal` or `_value` instead of printing it."""

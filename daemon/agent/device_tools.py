@@ -7,8 +7,8 @@ from daemon.agent import search
 from daemon.agent.account import clip
 from daemon.agent.home import Home, Listed, Order, ToolError
 from daemon.agent.tool import Arguments, Tool
-from daemon.config.house import is_glob
 from daemon.config.params import Param
+from daemon.config.selectors import is_selector
 from daemon.core.kinds import KINDS, reported
 from daemon.views.house import Catalog, DeviceView
 from devices import payloads
@@ -110,7 +110,7 @@ class DeviceTools:
         return _brief(view) | {name: value for name, value in facts.items() if value}
 
     async def _set(self, arguments: Arguments) -> Order:
-        if not is_glob(device := arguments["device"]):
+        if not is_selector(device := arguments["device"]):
             await self._existing(device)
         state = {name: arguments[name] for name in ("state", *_LEVELS) if name in arguments}
         if not state:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from msgspec.structs import replace
 
 from daemon.agent.home import Listed, Started, ToolError
-from daemon.config.house import NoSuch, matches
+from daemon.config.house import NoSuch
 from daemon.core.records import Caller
 from daemon.desk import Desk, RunRequest, checked
 from daemon.engine.planning.draft import Forbidden
@@ -53,8 +53,8 @@ class Local:
 
     async def start(self, request: dict[str, Json], key: str | None) -> Started:
         with self._as_tool_error():
-            for pattern in (step["set"] for step in request.get("steps", ()) if "set" in step):
-                if not all(map(self._may_use, self._ctx.house.select(pattern))):
+            for step in (step for step in request.get("steps", ()) if "set" in step):
+                if not all(map(self._may_use, self._ctx.house.select(step["set"], step.get("to")))):
                     raise Forbidden("that pattern takes in devices that are not allowed; name them one by one")
             admitted = await self._desk.submit(self._caller, checked(RunRequest, request), key)
         return Started(run_view(self._ctx, admitted.entry), admitted.is_new)
@@ -69,7 +69,7 @@ class Local:
 
     def _may_use(self, name: str) -> bool:
         if name not in self._verdicts:
-            self._verdicts[name] = all(matches(name, allow) for allow in self._allows)
+            self._verdicts[name] = all(self._ctx.house.covers(allow, name) for allow in self._allows)
         return self._verdicts[name]
 
     @contextmanager

@@ -80,6 +80,8 @@ def _trace(model: type[BaseModel], location: Sequence[str | int]) -> tuple[Place
     models, place, known = [model], [], keys(model)
     for part in location:
         known = [key for each in models for key in keys(each)]
+        if part == "Text":
+            continue
         if arm := [each for each in models if each.__name__ == part]:
             models = arm
             continue

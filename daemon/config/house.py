@@ -1,9 +1,9 @@
 """Everything that one config describes, with its drivers built. It is also those drivers' hub."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import tzinfo
-from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,11 +11,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from daemon.almanac import Almanac
-from daemon.config import presses
+from daemon.config import presses, selectors
 from daemon.config.files import OWN_STATE
 from daemon.config.managed import Managed, handling, stricter
 from daemon.config.models import ActionPolicy, Agent, Client, DevicePolicy, Home, Http, Person
 from daemon.config.rules import Rule
+from daemon.config.selectors import has_tags, is_selector
 from daemon.core.device.addresses import addresses_of, name_in
 from daemon.core.device.handling import Handling
 from daemon.core.records import Caller
@@ -26,6 +27,7 @@ from devices.contract import (
     Device,
     Effect,
     Inventory,
+    Json,
     Link,
     Receiver,
     Refused,
@@ -33,10 +35,10 @@ from devices.contract import (
 from devices.redaction import DISTINCT_CHARS, Redactor
 from devices.registry import driver
 from devices.settings import Confidential, Table, credentials_folders
-from devices.spelling import nearest, quoted
+from devices.spelling import nearest, quoted, tag
 from devices.toggle import Toggle, fixed_request
 
-MAX_REMEMBERED_GLOBS = 1000
+MAX_REMEMBERED_SELECTORS = 1000
 _FOR_SHOW = {"label", "area"}  # they demand nothing of a device, so two names that differ only in these are one
 
 T = TypeVar("T")
@@ -60,12 +62,9 @@ class Configured(Struct, frozen=True):
     driver: str
 
 
-def is_glob(name: str) -> bool:
-    return "*" in name or "?" in name
-
-
-def matches(name: str, patterns: Iterable[str]) -> bool:
-    return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+def matches(name: str, patterns: Iterable[str], tags_of: Callable[[str], Collection[str]] = lambda _: ()) -> bool:
+    """Without `tags_of`, by its name alone."""
+    return any(name == it or (is_selector(it) and selectors.parse(it).takes(name, tags_of)) for it in patterns)
 
 
 def named(what: str, name: str, known: dict[str, T]) -> T:
@@ -92,18 +91,18 @@ class House:
         self.devices: dict[str, Device] = {}
         self.toggles: list[Toggle] = []  # those of the devices
         self.specs: dict[str, Table] = {}  # the driver's part of each [devices.NAME]
-        self.policies: dict[str, DevicePolicy] = {}  # by name or glob
+        self.policies: dict[str, DevicePolicy] = {}  # by name or selector
         self.sections: dict[str, Any] = {}
         self.links: dict[str, Link] = {}
         self.age_matters: dict[str, float] = {}  # devices whose silence some rule judges, and how soon
-        self.read: dict[str, None] = {}  # the names and globs of the devices that a trigger or an expression reads
+        self.read: dict[str, None] = {}  # the names and selectors of the devices that a trigger or an expression reads
         self.inventories: dict[str, list[str] | None] = {}  # None until it arrives
         self.redactor = Redactor(())
         self._private: list[Path] = []
         self._build_section = build_section
         self._managed: dict[str, Managed] = {}
         self._merged: dict[str, DevicePolicy] = {}
-        self._globs: dict[str, list[str]] = {}
+        self._selected: dict[tuple[str, bool], list[str]] = {}
         self._is_read: dict[str, bool] = {}
         self._handlings: dict[tuple[object, ...], Handling] = {}
         self._by_address: dict[str, str] | None = None  # names; worked out when first needed
@@ -136,7 +135,7 @@ class House:
         own = self.policies.get(name)
         if own and own.cover_class:
             return own.cover_class
-        return reported if reported in ENTRANCES else self.policy(name).cover_class or reported
+        return reported if reported in ENTRANCES else self._stated(name, "cover_class") or reported
 
     @property
     def alerts(self) -> tuple[str, ...]:
@@ -151,7 +150,35 @@ class House:
 
     def visible(self, caller: Caller, names: Iterable[str]) -> list[str]:
         allow = self.allowed(caller)
-        return [name for name in names if allow is None or matches(name, allow)]
+        return [name for name in names if allow is None or self.covers(allow, name)]
+
+    def covers(self, allow: Iterable[str], name: str) -> bool:
+        """Areas and labels are kept outside the config. So they give a client only devices, and nothing unasked."""
+        return matches(name, allow, self._tags_that_allow)
+
+    def _tags_that_allow(self, name: str) -> Collection[str]:
+        namesakes = self.rules, self.actions, self.calendars, self.people
+        if name not in self.devices or any(name in each for each in namesakes):
+            return ()
+        confirm = self.policy(name).confirm
+        return () if confirm and not confirm.needed else self.tags(name)
+
+    def tags(self, name: str, to_set: bool = False) -> Collection[str]:
+        """Its area, floor, labels and class. An area's settings and hidden entities are only for reading."""
+        own = getattr(self.devices.get(name), "tags", None)
+        found: Collection[str] = own(to_set) if own else ()
+        if area := self._stated(name, "area"):
+            found = [tag("area", area), *(it for it in found if not it.startswith("area:"))]
+        stated_class = None if own else self._stated(name, "cover_class")
+        return [*found, tag("class", stated_class)] if stated_class else found
+
+    def _stated(self, name: str, key: str) -> str | None:
+        """What selectors go by is itself given only by name or glob."""
+        found = [it for glob, policy in self.policies.items() if (it := getattr(policy, key)) and matches(name, [glob])]
+        return getattr(self.policies.get(name), key, None) or (found[-1] if found else None)
+
+    def is_among(self, name: str, patterns: Iterable[str]) -> bool:
+        return matches(name, patterns, self.tags)
 
     def is_service(self, name: str) -> bool:
         """Home Assistant spells its services as it does its entities, so "light.*" would match them too."""
@@ -177,8 +204,10 @@ class House:
     def forget_addresses(self) -> None:
         self._by_address = None
         self._managed.clear()
-        self._globs.clear()
-        if self.toggles:  # what they press may have another name now
+        self._selected.clear()
+        if any(map(has_tags, self.read)):
+            self._is_read.clear()
+        if self.toggles or any(map(has_tags, self.policies)):  # what they press or apply to may be another now
             self._merged.clear()
             self._handlings.clear()
 
@@ -236,21 +265,27 @@ class House:
 
     def is_read(self, name: str) -> bool:
         if name not in self._is_read:
-            self._is_read[name] = name in self.read or matches(name, filter(is_glob, self.read))
+            self._is_read[name] = name in self.read or self.is_among(name, filter(is_selector, self.read))
         return self._is_read[name]
 
-    def matching(self, pattern: str) -> list[str]:
-        if pattern not in self._globs:
-            if len(self._globs) > MAX_REMEMBERED_GLOBS:
-                self._globs.clear()
-            self._globs[pattern] = [name for name in self.devices if matches(name, [pattern])]
-        return self._globs[pattern]
+    def matching(self, pattern: str, to_set: bool = False) -> list[str]:
+        """Worked out once for each inventory."""
+        if pattern in self.devices or not is_selector(pattern):
+            return [pattern] if pattern in self.devices else []
+        if (pattern, to_set) not in self._selected:
+            if len(self._selected) > MAX_REMEMBERED_SELECTORS:
+                self._selected.clear()
+            takes, tags_of = selectors.parse(pattern).takes, partial(self.tags, to_set=to_set)
+            self._selected[pattern, to_set] = [name for name in self.devices if takes(name, tags_of)]
+        return self._selected[pattern, to_set]
 
-    def select(self, pattern: str) -> list[str]:
-        """The device of that name, or those that a glob matches and that can be set."""
-        if pattern in self.devices or not is_glob(pattern):
+    def select(self, pattern: str, to: Json = None) -> list[str]:
+        """The device of that name, or those that a selector matches and that can be set."""
+        if pattern in self.devices or not is_selector(pattern):
             return [pattern]
-        names = [name for name in self.matching(pattern) if self.devices[name].kind != "sensor"]
+        names = [name for name in self.matching(pattern, to_set=True) if self.devices[name].kind != "sensor"]
+        if to is not None and selectors.parse(pattern).is_a_place:
+            names = [name for name in names if selectors.has_that_very_state(self.devices[name], to)]
         if not names:
             raise self._unknown("device like", pattern, self.devices)
         return names
@@ -325,8 +360,10 @@ class House:
         return Managed(device, policy, self._handlings[alike], address, door.name if door else None)
 
     def _merged_policy(self, name: str) -> DevicePolicy:
-        """Globs in the order written, and the device's own table last."""
-        layers = [policy for pattern, policy in self.policies.items() if is_glob(pattern) and matches(name, [pattern])]
+        """Selectors in the order written, and the device's own table last."""
+        layers = [
+            it for pattern, it in self.policies.items() if is_selector(pattern) and self.is_among(name, [pattern])
+        ]
         layers += [self.policies[name]] if name in self.policies else []
         update = {key: getattr(layer, key) for layer in layers for key in layer.model_fields_set - _FOR_SHOW}
         return self._no_policy.model_copy(update=update) if update else self._no_policy

@@ -12,13 +12,14 @@ from daemon.config.files import ConfigError
 from daemon.config.house import Configured, House
 from daemon.config.models import ActionPolicy, Agent, Client, DevicePolicy, Home, Http, Person, split_action
 from daemon.config.references import References
-from daemon.config.rules import MqttTrigger, Rule
+from daemon.config.rules import EventTrigger, MqttTrigger, Rule
 from devices.contract import Refused
 from devices.registry import DRIVERS, driver
 from devices.settings import Table
 from devices.spelling import nearest, quoted
 
 _GROUPS = ("channels", "people", "clients", "devices", "actions", "calendars", "rules")
+_DISCOVERING = ("home_assistant", "zigbee2mqtt")
 _POLICY_KEYS = keys(DevicePolicy)
 
 
@@ -76,6 +77,8 @@ class _Loader:
             for trigger in rule.when:
                 if isinstance(trigger, MqttTrigger) and (broker := self._with_section("mqtt")):
                     broker.listen(trigger.mqtt)
+                elif isinstance(trigger, EventTrigger) and "home_assistant" in house.sections:
+                    house.sections["home_assistant"].relay(trigger.event)
         if broker := house.sections.get("mqtt"):
             broker.queue_readings(house.is_read)
         return house
@@ -157,6 +160,8 @@ class _Loader:
     def _section(self, name: str) -> Any:
         section = self._construct(driver("sections", name), name, self._tables.get(name, {}), (name,), [])
         if section is None:
+            if name in _DISCOVERING:  # so that its one fault does not become one for each of its devices
+                self._house.expect_inventory(name)
             raise _Broken
         return section
 

@@ -12,17 +12,19 @@ from jinja2 import nodes
 from daemon import almanac
 from daemon.config import params, presses
 from daemon.config.faults import Faults
-from daemon.config.house import House, NoSuch, is_glob, matches
-from daemon.config.rules import AtTrigger, CalendarTrigger, IsTrigger, Rule, SilentTrigger, StateTrigger
+from daemon.config.house import House, NoSuch
+from daemon.config.rules import AtTrigger, CalendarTrigger, EventTrigger, IsTrigger, Rule, SilentTrigger, StateTrigger
+from daemon.config.selectors import has_tags, is_selector, parse
 from daemon.config.steps import ConfirmTable
-from daemon.core import kinds, steps
+from daemon.core import criteria, kinds, steps
 from devices import templates
 from devices.contract import Json, Refused
+from devices.settings import as_list
 from devices.spelling import seconds
 from devices.templates import is_template
 
 DEVICE_FUNCTIONS = ("state", "changed", "heard", "before")
-FUNCTIONS = (*DEVICE_FUNCTIONS, "which", "between", "now")
+FUNCTIONS = (*DEVICE_FUNCTIONS, "which", "between", "now", "random")
 TRIGGER_VARIABLES = ("params", "payload", "topic", "device", "value", "previous", "event", "occurrence")
 _LIKE_A_TIME = re.compile(r"\s*(\d{4}-\d|\d+:\d|[\d.]+\s*$)")
 _SINGULAR = {"people": "person", "channels": "channel", "calendars": "calendar", "actions": "action"}
@@ -49,9 +51,9 @@ def _is_call(call: nodes.Call, function: str) -> bool:
 
 def _calls(tree: nodes.Node) -> Iterator[tuple[Json, ...]]:
     for call in tree.find_all(nodes.Call):
-        literals = [argument.value for argument in call.args if isinstance(argument, nodes.Const)]
-        if isinstance(call.node, nodes.Name) and literals and isinstance(call.args[0], nodes.Const):
-            yield call.node.name, *literals
+        literals = [templates.literal(argument) for argument in call.args]
+        if isinstance(call.node, nodes.Name) and literals and literals[0] is not None:
+            yield call.node.name, *(it for it in literals if it is not None)
 
 
 class References:
@@ -108,16 +110,18 @@ class References:
         names = [name for group in self._declared.values() for name in group]
         for place, allow in [*allows.items(), (("agent",), house.agent.allow if house.agent else ())]:
             for pattern in allow:
-                if not (is_glob(pattern) or house.inventories or pattern in names):
+                if not (is_selector(pattern) or house.inventories or pattern in names):
                     self._faults.add((*place, "allow"), NoSuch("device, action or rule", pattern, names))
 
     def _policy(self, pattern: str) -> None:
         policy = self._house.policies[pattern]
         self._confirm(policy.confirm)
+        if has_tags(pattern) and (policy.cover_class or policy.area or (policy.confirm and not policy.confirm.needed)):
+            raise Refused("`class`, `area` and `confirm = false` need a name or a glob, which only the config decides")
         self._expressions([policy.proof, policy.after_cut, *(policy.guard or {}).values()], ["device"])
         for name in self._devices(pattern):
             managed = self._house.managed(name)
-            if managed.device.kind == "sensor" and is_glob(pattern):
+            if managed.device.kind == "sensor" and is_selector(pattern):
                 continue
             if policy.max_on and managed.safe is None:
                 raise Refused(f"`max_on` needs a state to return to; give {name} a `safe` state")
@@ -133,6 +137,8 @@ class References:
             params.check_uses(rule.params, [rule.condition, rule.holds_while, rule.key, rule.steps])
             if rule.when or rule.holds_while:
                 params.check_names(rule.params, {})
+            if re.search(r"\brandom\s*\(", repr((rule.when, rule.held, rule.held and rule.steps))):
+                raise Refused("`random` is drawn for a run, so not in a trigger or a `while` rule; use it in a `wait`")
         for index, trigger in enumerate(rule.when):
             with self._faults.at("rules", name, "when", *([index] if len(rule.when) > 1 else [])):
                 match trigger:
@@ -143,7 +149,10 @@ class References:
                     case IsTrigger():
                         self._expressions([trigger.expression], ["params"])
                     case AtTrigger():
-                        self._times(trigger.at)
+                        self._times(trigger.fixed)
+                        self._template(trigger.templates, ["params"])
+                    case EventTrigger() if "home_assistant" not in self._house.inventories:
+                        raise Refused("events come from Home Assistant; add [home_assistant], or use { mqtt = ... }")
                     case CalendarTrigger():
                         self._exist("calendars", [trigger.calendar])
         for index, step in enumerate(rule.steps):
@@ -151,9 +160,12 @@ class References:
                 self._step(step, rule, variables)
 
     def _state_trigger(self, trigger: StateTrigger) -> None:
-        names = self._devices(trigger.state)
-        self._house.read[trigger.state] = None
+        names = [name for pattern in trigger.state for name in self._devices(pattern)]
+        if trigger.came_from or [str(it).lower() for it in trigger.to] != [criteria.UNAVAILABLE]:
+            self._house.read |= dict.fromkeys(trigger.state)
         for word in (*trigger.to, *trigger.came_from) if names and trigger.attr == "state" else ():
+            if str(word).lower() in (criteria.UNAVAILABLE, criteria.UNKNOWN):
+                continue
             if all(kinds.reported(self._house.devices[name].kind, word) is None for name in names):
                 raise NoSuch("state", str(word), kinds.KINDS[self._house.devices[names[0]].kind].words.values())
 
@@ -162,6 +174,8 @@ class References:
         self._expressions([step.condition, None if until is None or is_moment(until) else until], variables)
         self._template(msgspec.to_builtins(step), variables)
         self._confirm(step.confirm)
+        if until and is_moment(until) and (isinstance(step, steps.Notify) or getattr(step, "steady_for", None)):
+            raise Refused("this `until` has to be an expression, not a time")
         if until and is_moment(until) and not is_template(until):
             self._house.almanac.coming(until, time.time())
         if step.name in (*FUNCTIONS, *TRIGGER_VARIABLES):
@@ -189,10 +203,11 @@ class References:
             raise Refused("`then` and `finish` are about an end; add a `for` or an `until`")
         states = [step.to] if step.then in (None, "keep", "previous") else [step.to, step.then]
         for pattern in step.devices:
-            for name in [] if is_template(pattern) else self._devices(pattern):
+            is_sorted_out = is_template(pattern) or (has_tags(pattern) and parse(pattern).is_a_place)
+            for name in [] if is_sorted_out else self._devices(pattern):
                 device = self._house.devices[name]
                 for state in states:
-                    if not any(_templates_in(state)) and not (device.kind == "sensor" and is_glob(pattern)):
+                    if not any(_templates_in(state)) and not (device.kind == "sensor" and is_selector(pattern)):
                         device.prepare("0", kinds.wanted(device.kind, state), None)
 
     def _do(self, step: steps.Do) -> None:
@@ -215,11 +230,11 @@ class References:
     def _devices(self, pattern: str) -> list[str]:
         """Those known already. A name that discovery may supply is no fault."""
         declared = self._declared["devices"]
-        if is_glob(pattern):
-            names = [name for name in declared if matches(name, [pattern])]
+        if is_selector(pattern):
+            names = [name for name in declared if self._house.is_among(name, [pattern])]
         else:
             names = [pattern] if pattern in declared else []
-        if not names and not self._house.inventories and not is_glob(pattern):
+        if not names and not self._house.inventories and not is_selector(pattern):
             raise NoSuch("device", pattern, declared)
         return [name for name in names if name in self._house.devices]
 
@@ -245,9 +260,10 @@ class References:
                 if name.name not in variables and name.name not in FUNCTIONS:
                     raise NoSuch("variable or function", name.name, [*variables, *FUNCTIONS])
             for function, *literals in _calls(tree):
-                if function in (*DEVICE_FUNCTIONS, "which"):
+                if function == "which" and literals[1:] != [criteria.UNAVAILABLE]:
+                    self._house.read |= dict.fromkeys(map(str, as_list(literals[0])))
+                elif function in DEVICE_FUNCTIONS:
                     self._house.read[str(literals[0])] = None
-                if function in DEVICE_FUNCTIONS:
                     self._devices(str(literals[0]))
                 elif function == "between":
                     self._times(map(almanac.time_of_day, literals[:2]))

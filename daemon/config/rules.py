@@ -1,20 +1,30 @@
 """Rules and their triggers."""
 
+import re
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, PlainValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
 from daemon import almanac
 from daemon.almanac import MONTHS, WEEKDAYS, TimeOfDay
 from daemon.config.params import Params
-from daemon.config.steps import Steps, Text, one_of
+from daemon.config.steps import Held, Steps, Text, one_of
 from daemon.core import steps
 from daemon.core.records import Mode
 from daemon.core.watch import GRACE_S
+from devices import templates
 from devices.contract import Json, Refused
 from devices.mqtt.topics import Filter
 from devices.settings import AnyCase, Duration, Expression, OneOrMore, Settings, Template
+from devices.spelling import DAY
+
+_ENTITY_ID = re.compile(r"[a-z_]+\.[a-z0-9_]+")
+_NOT_FOR_RULES = {
+    "*": "name one type of event",
+    "state_changed": "use { state = ... }",
+    "call_service": "it may carry codes, so use { state = ... } for what the call changes",
+}
 
 
 def _cron(text: str) -> str:
@@ -29,15 +39,42 @@ def _event_time(value: object) -> TimeOfDay | str:
     return word if word in ("start", "end") else almanac.time_of_day(value)
 
 
+def _time_or_template(value: object) -> TimeOfDay | str:
+    text = str(value).strip()
+    if _ENTITY_ID.fullmatch(text):
+        text = f"state('{text}')"
+    if not templates.is_template(text):
+        if "(" not in text:
+            return almanac.time_of_day(value)
+        text = "{{ " + text + " }}"
+    return str(templates.check(text))
+
+
+def _event_type(name: str) -> str:
+    if name in _NOT_FOR_RULES:
+        raise Refused(f"{name} cannot be a trigger; {_NOT_FOR_RULES[name]}")
+    return name
+
+
+def _as_table(value: object) -> object:
+    return value if isinstance(value, dict) else {"is": value}
+
+
 class MqttTrigger(Settings):
     mqtt: Filter
 
 
 class StateTrigger(Settings):
-    state: str  # a device, or a glob
+    state: OneOrMore[str] = Field(min_length=1)  # devices or selectors
     attr: str = "state"
     to: OneOrMore[Json] = ()
     came_from: OneOrMore[Json] = Field((), alias="from")
+    steady_for: Duration | None = Field(None, alias="for")
+
+
+class EventTrigger(Settings):
+    event: Annotated[str, Field(min_length=1), AfterValidator(_event_type)]
+    payload: dict[str, Json] = {}  # noqa: RUF012 (pydantic copies it)
 
 
 class IsTrigger(Settings):
@@ -52,9 +89,18 @@ class SilentTrigger(Settings):
 
 
 class AtTrigger(Settings):
-    at: OneOrMore[Annotated[TimeOfDay, PlainValidator(almanac.time_of_day)]] = Field(min_length=1)
+    at: OneOrMore[Annotated[TimeOfDay | str, PlainValidator(_time_or_template)]] = Field(min_length=1)
     days: Annotated[frozenset[int], PlainValidator(lambda v: almanac.numbered(v, WEEKDAYS))] = frozenset(range(7))
     months: Annotated[frozenset[int], PlainValidator(lambda v: almanac.numbered(v, MONTHS))] = frozenset(range(12))
+    offset: Annotated[float, PlainValidator(almanac.signed_seconds), Field(ge=-DAY, le=DAY)] = 0
+
+    @property
+    def fixed(self) -> list[TimeOfDay]:
+        return [it for it in self.at if not isinstance(it, str)]
+
+    @property
+    def templates(self) -> list[str]:
+        return [it for it in self.at if isinstance(it, str)]
 
 
 class CronTrigger(Settings):
@@ -75,12 +121,13 @@ class CalendarTrigger(Settings):
 Schedule = AtTrigger | CronTrigger | EveryTrigger
 
 if TYPE_CHECKING:
-    Trigger = MqttTrigger | StateTrigger | IsTrigger | SilentTrigger | CalendarTrigger | Schedule
+    Trigger = MqttTrigger | EventTrigger | StateTrigger | IsTrigger | SilentTrigger | CalendarTrigger | Schedule
 else:
     Trigger = one_of(
         "trigger",
         {"mqtt": MqttTrigger, "state": StateTrigger, "is": IsTrigger, "silent": SilentTrigger,
-         "calendar": CalendarTrigger, "at": AtTrigger, "cron": CronTrigger, "every": EveryTrigger},
+         "calendar": CalendarTrigger, "at": AtTrigger, "cron": CronTrigger, "every": EveryTrigger,
+         "event": EventTrigger},
     )  # fmt: skip
 
 
@@ -89,7 +136,7 @@ class Rule(Settings):
     description: str = ""
     when: OneOrMore[Trigger] = ()
     condition: Expression | None = Field(None, alias="if")
-    holds_while: Expression | None = Field(None, alias="while")
+    held: Annotated[Held, BeforeValidator(_as_table)] | None = Field(None, alias="while")
     key: Template | None = None
     given_mode: AnyCase[Mode] | None = Field(None, alias="mode")
     priority: int = Field(0, ge=-1000, le=1000)
@@ -101,6 +148,15 @@ class Rule(Settings):
     @cached_property
     def steps(self) -> tuple[steps.Step, ...]:
         return tuple(step.frozen() for step in self.written)
+
+    @cached_property
+    def holds_while(self) -> str | None:
+        return self.held.expression if self.held else None
+
+    @cached_property
+    def draws(self) -> bool:
+        """Whether it may call `random`."""
+        return "random" in repr((self.condition, self.steps))
 
     @cached_property
     def mode(self) -> Mode:

@@ -39,6 +39,20 @@ Text = Annotated[str, BeforeValidator(as_text)]
 Confirm = Annotated[ConfirmTable, BeforeValidator(_confirm_table, json_schema_input_type=bool | ConfirmTable)]
 
 
+class Held(Settings):
+    """A condition, and how long it has to have been true."""
+
+    expression: Expression = Field(alias="is")
+    steady_for: Duration = Field(0, alias="for")
+
+
+def _held_or_text(value: object) -> str:
+    return "Held" if isinstance(value, dict | Held) else "Text"
+
+
+Until = Annotated[Annotated[Held, Tag("Held")] | Annotated[Text, Tag("Text")], Discriminator(_held_or_text)]
+
+
 class _Step(Settings):
     journalled_as: ClassVar[Any]
 
@@ -47,7 +61,11 @@ class _Step(Settings):
     confirm: Confirm | None = None
 
     def frozen(self) -> steps.Step:
-        step: steps.Step = msgspec.convert(self.model_dump(exclude_unset=True), self.journalled_as)
+        fields = self.model_dump(exclude_unset=True)
+        if isinstance(held := fields.get("until"), dict):
+            fields["until"] = held["expression"]
+            fields |= {"steady_for": f"{held['steady_for']:.3f}s"} if held.get("steady_for") else {}
+        step: steps.Step = msgspec.convert(fields, self.journalled_as)
         return step
 
 
@@ -57,7 +75,7 @@ class SetStep(_Step):
     devices: OneOrMore[str] = Field(alias="set", min_length=1)
     to: Json
     lasts: Text | None = Field(None, alias="for")
-    until: Text | None = None
+    until: Until | None = None
     then: Json = None
     finish: bool = False  # the next step waits until the end has been carried out
 
@@ -99,13 +117,15 @@ class WaitStep(_Step):
     journalled_as = steps.Delay
 
     longest: Text | None = Field(None, alias="wait")
-    until: Text | None = None
+    until: Until | None = None
     steady_for: Text | None = Field(None, alias="for")
 
     @model_validator(mode="after")
     def _says_how_long(self) -> Self:
         if not (self.longest or self.until) or (self.steady_for and not self.until):
             raise Refused('a wait is { wait = "5m" } or { until = "EXPR" }; `for` goes only with `until`')
+        if self.steady_for and isinstance(self.until, Held) and self.until.steady_for:
+            raise Refused("`for` is given twice; the longest that it may take is `wait`")
         return self
 
 

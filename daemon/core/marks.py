@@ -73,6 +73,17 @@ class Edge(Record, frozen=True):
     words: dict[str, Json] | None = None  # what it has last read, other than numbers; and who has yet to speak
 
 
+class Hold(Record, frozen=True):
+    """Since when a `while` with `for` has been true, or one device has been as a `state` trigger asks."""
+
+    key: str
+    since: Instant
+    fired: bool = False
+    found: bool = False
+    value: Json = None
+    previous: Json = None
+
+
 class LastReading(Record, frozen=True):
     """Of a device that the config reads."""
 
@@ -130,6 +141,7 @@ Mark = (
     | Travel
     | Pulse
     | Edge
+    | Hold
     | LastReading
     | Occurred
     | Restored

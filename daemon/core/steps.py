@@ -23,6 +23,7 @@ class Set(_Step, frozen=True):
     to: Json
     lasts: str | None = None
     until: str | None = None
+    steady_for: str | None = None  # how long its `until` has to hold
     then: Json = None
     finish: bool = False
 
@@ -60,6 +61,7 @@ class Notify(_Step, frozen=True):
     remind: float | None = None
     expires: float | None = None
     until: str | None = None
+    steady_for: str | None = None
     urgent: bool = False
     duplicates_ok: bool = False
 

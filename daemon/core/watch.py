@@ -25,6 +25,7 @@ class Watch(Struct, frozen=True):
     unknown_for: float = 0
     is_counting: bool = False
     is_overdue: bool = False  # it has been unknown for longer than its grace
+    true_since: Instant = NEVER  # it has been seen to hold all that time
 
     @property
     def is_in_sight(self) -> bool:
@@ -46,7 +47,7 @@ def advance(
     """None if it is as it was last known. While `paused`, no grace is used up."""
     if look.truth is not None:
         became = None if look.truth == watch.known else Became(look.truth, witnessed(watch, look))
-        return Watch(look.truth, look), became
+        return Watch(look.truth, look, true_since=min(watch.true_since, look.at) if look.truth else NEVER), became
     unknown_for = watch.unknown_for + (look.at - watch.look.at if watch.look and watch.is_counting else 0)
     left = grace - unknown_for
     waits_until = NEVER if paused else look.at + left if left > 1e-3 else None

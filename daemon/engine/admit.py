@@ -15,6 +15,7 @@ from daemon.core.status import Status
 from daemon.core.steps import Delay, Step
 from daemon.core.trust import trust
 from daemon.engine.context import Context
+from daemon.engine.draws import SEED
 from daemon.engine.permits import Permits, is_met
 from daemon.engine.planning.draft import Draft, Forbidden
 from daemon.engine.planning.planner import Planner
@@ -191,7 +192,7 @@ class Admission:
     def _admit_rule(self, run: Run, name: str, rule: Rule, variables: dict[str, Json], dry_run: bool) -> Admitted:
         expressions = self._ctx.expressions
         self.check_unpaused(name)
-        undecided = None
+        undecided, variables = None, variables | {SEED: run.id} if rule.draws else variables
         try:
             if rule.condition and not templates.evaluate(rule.condition, expressions.scope(variables)):
                 raise Declined(f"the `if` of {name} is false")

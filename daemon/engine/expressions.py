@@ -4,67 +4,29 @@ Each one tells the queue what it has read and when its answer may change by itse
 watches an expression is woken exactly then, and never polls.
 """
 
-import operator
 from collections.abc import Callable, Mapping
-from datetime import datetime
 from typing import Any, Literal
 
 from daemon import almanac
 from daemon.config.house import House
-from daemon.core import kinds
+from daemon.core import criteria
 from daemon.core.device.belief import Belief
 from daemon.core.time import Instant
 from daemon.core.watch import Look
 from daemon.engine.clock import Clock
+from daemon.engine.draws import SEED, drawing
 from daemon.engine.queue import Queue
 from daemon.engine.readings import ANY_DEVICE, Readings
+from daemon.engine.values import Age, Moment, Word
 from devices import templates
 from devices.contract import Json, Kind, Refused, State
-from devices.sandbox import unread
-from devices.spelling import seconds
+from devices.sandbox import Absent, unread
+from devices.settings import as_list
 
 JUST_AFTER_S = 0.002
 
 Sight = Literal["usual", "current", "backlog"]
 """Which readings count: those of devices within reach; only the current ones among them; or also those of a backlog."""
-
-
-class Word(str):
-    """A state's name, equal to any spelling of it."""
-
-    kind: Kind = "sensor"
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, str):
-            return NotImplemented
-        theirs = other.lower()
-        return self.lower() in (theirs, kinds.KINDS[self.kind].words.get(theirs))
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-    __hash__ = str.__hash__
-
-
-def _comparison(compare: Callable[[float, float], bool]) -> Callable[["Age", Any], bool]:
-    def method(age: "Age", other: Any) -> bool:
-        limit = seconds(other) if isinstance(other, str) else float(other)
-        if limit >= float(age):
-            age.look_again_in(limit - float(age))
-        return compare(float(age), limit)
-
-    return method
-
-
-class Age(float):
-    """Seconds since something. It also compares with a duration, as in `changed('door') > '10m'`."""
-
-    look_again_in: Callable[[float], None]
-
-    __lt__ = _comparison(operator.lt)
-    __le__ = _comparison(operator.le)
-    __gt__ = _comparison(operator.gt)
-    __ge__ = _comparison(operator.ge)
 
 
 class Expressions:
@@ -78,13 +40,18 @@ class Expressions:
             "heard": self._heard,
             "between": self._between,
             "now": self._now,
+            "random": lambda *bounds: drawing(repr(clock.now()))(*bounds),
+            "_name_of": self._name_of,
         }
         self._house, self._clock, self._queue, self._readings = house, clock, queue, readings
         self._watching = False
         self._sight: Sight = "usual"
         self._beliefs_read: dict[str, Belief] = {}
 
-    def scope(self, variables: Mapping[str, Json] | None = None) -> dict[str, Any]:
+    def scope(self, variables: Mapping[str, Json] | None = None, part: str = "") -> dict[str, Any]:
+        """Each `part` of a run draws its own random numbers, and the same ones however often it is worked out."""
+        if variables and SEED in variables:
+            return {**self.functions, **variables, "random": drawing(f"{variables[SEED]} {part}")}
         return {**self.functions, **variables} if variables else self.functions
 
     def truth(self, expression: str, variables: Mapping[str, Json] | None = None) -> bool | None:
@@ -120,6 +87,8 @@ class Expressions:
 
     def _state(self, name: str, attr: str = "state", max_age: object = None) -> Any:
         state = self._read(name)
+        if attr == "state" and (state is None or state.get(attr) is None) and (word := self._absence(name, state)):
+            return Absent(f"there is no reading of {name}" if state is None else f"{name} has no state", word)
         if state is not None and max_age is not None and self._age(self._readings.beliefs[name].heard) > max_age:
             return unread(f"the last reading of {name} is older than {max_age}")
         return self._field(name, state, attr)
@@ -134,17 +103,46 @@ class Expressions:
         word = Word(value)
         if attr == "state" and name in self._house.devices:
             word.kind = self._house.devices[name].kind
+            if word.kind == "media_player":
+                word.playback = state.get("playback")
         return word
 
-    def _which(self, pattern: str, wanted: Json, attr: str = "state") -> Any:
+    def _absence(self, name: str, state: State | None) -> str | None:
+        """Of a device with no state. Neither word is true of it while its connection is down."""
+        if state is not None:
+            return criteria.UNKNOWN if "state" in state else None
+        return criteria.UNAVAILABLE if self._readings.is_unavailable(name) else None
+
+    def _name_of(self, name: str) -> str:
+        policy, device = self._house.policies.get(name), self._house.devices.get(name)
+        belief = self._readings.beliefs.get(name)
+        reported = getattr(device, "title", None) or (belief and belief.state and belief.state.get("friendly_name"))
+        return str((policy and policy.label) or reported or name)
+
+    def _which(self, selectors: str | list[str], wanted: Json, attr: str = "state") -> Any:
         """Unknown if none is in that state and one of them cannot be read."""
         self._read(ANY_DEVICE)
-        states = {name: self._read(name) for name in self._house.matching(pattern)}
-        known = {name: state for name, state in states.items() if state and state.get(attr) is not None}
-        found = [name for name, state in known.items() if self._field(name, state, attr) == wanted]
-        if found or (states and len(known) == len(states)):
-            return found
-        return unread(f"there is no reading of {next((name for name in states if name not in known), pattern)}")
+        house, listed, found = self._house, tuple(as_list(wanted)), list[str]()
+        names = dict.fromkeys(name for each in as_list(selectors) for name in house.matching(str(each)))
+        absences = [word for word in (criteria.UNAVAILABLE, criteria.UNKNOWN) if criteria.names(word, listed)]
+        missing, fields, verdicts = None if names else selectors, dict[Kind, str](), dict[tuple[Kind, Json], bool]()
+        for name in names:
+            state, kind = self._read(name), house.devices[name].kind if attr == "state" else "sensor"
+            field = fields.get(kind) or fields.setdefault(kind, criteria.field_for(kind, attr, listed))
+            if state is not None and (value := state.get(field if field in state else attr)) is not None:
+                if not isinstance(value, str):
+                    is_found: bool | None = criteria.fits(kind, value, listed)
+                elif (is_found := verdicts.get((kind, value))) is None:  # thousands may share a few words
+                    is_found = verdicts[kind, value] = criteria.fits(kind, value, listed)
+                if self._watching and isinstance(value, str | bool):
+                    self.words_read[f"{name}\n{attr}"] = value
+            elif absences and self._readings.is_connected(name):
+                is_found = self._absence(name, state) in absences
+            else:
+                is_found, missing = False, missing or name
+            if is_found:
+                found.append(name)
+        return found if found or missing is None else unread(f"there is no reading of {missing}")
 
     def _changed(self, name: str) -> Any:
         if self._read(name) is None:
@@ -165,12 +163,12 @@ class Expressions:
         self._look_again_in(edge - wall)
         return inside
 
-    def _now(self, offset: str = "0s") -> datetime | Any:
+    def _now(self, offset: str = "0s") -> Any:
         if self._waits_for_clock():
             return unread("the clock is not synchronised yet")
         wall = self._clock.wall()
         self._look_again_in(60 - wall % 60)
-        return self._house.almanac.local(wall + almanac.signed_seconds(offset)).replace(microsecond=0)
+        return Moment.at(wall + almanac.signed_seconds(offset), self._house.almanac, self._look_again_in)
 
     def _waits_for_clock(self) -> bool:
         if waiting := self._clock.is_waiting:

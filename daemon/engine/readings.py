@@ -61,6 +61,13 @@ class Readings:
     def within_reach(self, device: Device) -> bool:
         return device.link in self.links_up and self.beliefs[device.name].online is not False
 
+    def is_connected(self, name: str) -> bool:
+        return name in self._house.devices and self._house.devices[name].link in self.links_up
+
+    def is_unavailable(self, name: str) -> bool:
+        """By the word of its connection."""
+        return self.is_connected(name) and self.beliefs[name].online is False
+
     def wake_watchers(self) -> None:
         """Those that still watch say so again, and the rest are forgotten."""
         for name in list(self._watchers):

@@ -3,11 +3,18 @@
 from msgspec.structs import replace
 
 from daemon.core import watch
-from daemon.core.records import Evidence, Wait
+from daemon.core.records import Evidence, Intent, Run, Wait
 from daemon.core.time import NEVER, Instant
 from daemon.core.watch import Unknown, Watch
 from daemon.engine.context import Context
 from daemon.engine.queue import AGAIN
+from devices.spelling import seconds
+
+
+def steady_for(run: Run, intent: Intent) -> float:
+    """How long the `until` of a `set` or a question has to hold."""
+    length = getattr(run.steps[intent.step], "steady_for", None)
+    return seconds(length) if length else 0
 
 
 class Waits:

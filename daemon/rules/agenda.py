@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import date, datetime, time
+from fnmatch import fnmatchcase
 from hashlib import sha256
 
 from daemon.almanac import Almanac
@@ -21,9 +22,13 @@ LOOK_BACK_S = 7 * DAY
 TELL_AFTER_FAILURES = 20
 
 
+def _contains(title: str, glob: str) -> bool:
+    return fnmatchcase(title.lower(), f"*{glob.lower().replace('[', '[[]')}*")
+
+
 def fires_at(trigger: CalendarTrigger, entry: Entry, almanac: Almanac) -> float | None:
     moment = entry.end if trigger.at == "end" else entry.start
-    if moment is None or trigger.match.lower() not in entry.summary.lower():
+    if moment is None or not _contains(entry.summary, trigger.match):
         return None
     local = almanac.local(moment.timestamp()) if isinstance(moment, datetime) else datetime.combine(moment, time())
     whole_days, rest = divmod(trigger.offset, DAY) if trigger.offset % DAY == 0 else (0, trigger.offset)

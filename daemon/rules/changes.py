@@ -1,13 +1,13 @@
 """`when = { state = ... }`."""
 
-from daemon.config.house import is_glob, matches
 from daemon.config.rules import StateTrigger
-from daemon.core import kinds
+from daemon.core import criteria
 from daemon.core.device.belief import Belief, is_witnessed
 from daemon.engine.admit import AFTER_A_GAP, Occasion
 from daemon.engine.context import Context
 from daemon.rules.firing import Firing
-from devices.contract import Json, Reading, State
+from daemon.rules.holds import HoldTriggers
+from devices.contract import Json, Kind, Reading, State
 from devices.spelling import quoted
 
 FIRST_REPORT_S = 30.0
@@ -15,41 +15,47 @@ _PRESSES = ("action", "event_type")  # fields that hold the latest press, which 
 
 
 class ChangeTriggers:
-    def __init__(self, ctx: Context, firing: Firing) -> None:
-        self._ctx, self._firing = ctx, firing
-        triggers = [
+    def __init__(self, ctx: Context, firing: Firing, holds: HoldTriggers) -> None:
+        self._ctx, self._firing, self._holds = ctx, firing, holds
+        self._triggers = [
             (name, trigger)
             for name, rule in ctx.house.rules.items()
             for trigger in rule.when
             if isinstance(trigger, StateTrigger)
         ]
-        self._globs = [(name, trigger) for name, trigger in triggers if is_glob(trigger.state)]
-        self._named: dict[str, list[tuple[str, StateTrigger]]] = {}
-        for name, trigger in triggers:
-            if not is_glob(trigger.state):
-                self._named.setdefault(trigger.state, []).append((name, trigger))
         self._by_device: dict[str, list[tuple[str, StateTrigger]]] = {}
-        if triggers:
+        if self._triggers:
+            self._index()
             ctx.readings.on_reading.append(self._take)
+            ctx.readings.on_inventory.append(self._index)
+
+    def _index(self) -> None:
+        self._by_device = {}
+        for entry in self._triggers:
+            for device in dict.fromkeys(name for each in entry[1].state for name in self._ctx.house.matching(each)):
+                self._by_device.setdefault(device, []).append(entry)
 
     def _take(self, reading: Reading, before: Belief, known: State | None) -> None:
-        device = reading.device
-        if device not in self._by_device:
-            globs = [(name, trigger) for name, trigger in self._globs if matches(device, [trigger.state])]
-            self._by_device[device] = self._named.get(device, []) + globs
-        if not (triggers := self._by_device[device]) or reading.source == "echo":
+        if not (triggers := self._by_device.get(device := reading.device)) or reading.source == "echo":
             return
-        after = self._ctx.readings.beliefs[device]
+        after, kind = self._ctx.readings.beliefs[device], self._ctx.house.devices[device].kind
         state, has_happened = after.state or {}, reading.momentary or self._has_happened(reading, before)
         is_first_word = after.is_unasked or (known == {} and after.is_evidence)
-        depth, fired = self._firing.depth_after(device), {}
-        for name, trigger in triggers:
-            if name in fired or not (change := _change(reading, known or {}, state, trigger.attr)):
-                continue
-            is_found = _names_a_state(device, trigger, state) and (change[0] is not None or is_first_word)
-            if (has_happened or is_found) and self._fits(device, trigger, *change):
-                fired[name] = change
         found_so = None if reading.momentary or is_witnessed(before, after) else AFTER_A_GAP
+        depth, fired = self._firing.depth_after(device), dict[str, tuple[Json, Json]]()
+        for name, trigger in triggers:
+            field = criteria.field_for(kind, trigger.attr, trigger.to + trigger.came_from)
+            change = _change(reading, known or {}, state, field if field in state else trigger.attr)
+            if trigger.came_from and (absence := _absence_left(trigger, before, after)):
+                change, is_found = (absence, state.get(trigger.attr, state)), True
+            elif change:
+                is_found = _names_a_state(device, trigger, state) and (change[0] is not None or is_first_word)
+            if not (change and (has_happened or is_found) and _fits(kind, trigger, *change)):
+                continue
+            if trigger.steady_for:
+                self._holds.begin(name, trigger, device, change, found_so is not None)
+            else:
+                fired.setdefault(name, change)
         for name, (previous, value) in fired.items():
             variables = {"device": device, "value": value, "previous": previous, "payload": state}
             cause = f"{device} changed to {quoted(value)}"
@@ -62,13 +68,25 @@ class ChangeTriggers:
         is_due = self._ctx.clock.now() < min(before.expected_until, before.since + FIRST_REPORT_S)
         return reading.source == "live" and not (reading.asked or (is_prompted and is_first and is_due))
 
-    def _fits(self, device: str, trigger: StateTrigger, previous: Json, value: Json) -> bool:
-        kind = self._ctx.house.devices[device].kind if trigger.attr == "state" else "sensor"
 
-        def is_among(actual: Json, listed: tuple[Json, ...]) -> bool:
-            return not listed or str(actual).lower() in (str(kinds.reported(kind, it)).lower() for it in listed)
+def _fits(kind: Kind, trigger: StateTrigger, previous: Json, value: Json) -> bool:
+    """A comparison fires as the value crosses its line, and not for each change beyond it."""
+    kind = kind if trigger.attr == "state" else "sensor"
+    if trigger.came_from and not criteria.fits(kind, previous, trigger.came_from):
+        return False
+    to = tuple(it for it in trigger.to if not (criteria.is_comparison(it) and criteria.fits(kind, previous, (it,))))
+    return not trigger.to or criteria.fits(kind, value, to)
 
-        return is_among(value, trigger.to) and is_among(previous, trigger.came_from)
+
+def _absence_left(trigger: StateTrigger, before: Belief, after: Belief) -> str | None:
+    """The word for how the device was until this reading, if the trigger's `from` names it."""
+    if before.was_away and not after.was_away:
+        word = criteria.UNAVAILABLE
+    elif (before.state or {}).get(trigger.attr, "") is None and (after.state or {}).get(trigger.attr) is not None:
+        word = criteria.UNKNOWN
+    else:
+        return None
+    return word if criteria.names(word, trigger.came_from) else None
 
 
 def _change(reading: Reading, known: State, state: State, attr: str) -> tuple[Json, Json] | None:

@@ -13,6 +13,7 @@ from daemon.config.house import House
 from daemon.config.references import DEVICE_FUNCTIONS
 from daemon.config.rules import Rule, Schedule
 from daemon.engine.planning.planner import outline
+from daemon.engine.values import Moment
 from daemon.rules.schedules import timetable
 from devices import templates
 from devices.contract import Refused
@@ -70,12 +71,12 @@ def _truth(house: House, rule: Rule, expression: str, wall: float) -> tuple[bool
 
     def now(offset: str = "0s") -> datetime:
         changes.append(wall + 60 - wall % 60)
-        return house.almanac.local(wall + almanac.signed_seconds(offset))
+        return Moment.at(wall + almanac.signed_seconds(offset), house.almanac, lambda _: None)
 
     def of_a_device(*_: object, **__: object) -> Any:
         return unknown("nothing is contacted")
 
-    scope = dict.fromkeys((*DEVICE_FUNCTIONS, "which"), of_a_device)
+    scope = dict.fromkeys((*DEVICE_FUNCTIONS, "which", "random"), of_a_device)
     try:
         variables = {**scope, "between": between, "now": now, "params": params.bind(rule.params, {})}
         return bool(templates.evaluate(expression, variables)), min(changes)

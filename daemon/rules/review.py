@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from daemon.config.house import House, matches
+from daemon.config.house import House
 from daemon.config.rules import CalendarTrigger, Rule, Schedule
 from daemon.core import kinds, steps
 from daemon.core.time import NEVER
@@ -47,7 +47,7 @@ def without_timer(house: House) -> list[str]:
     return [
         name
         for name, device in house.devices.items()
-        if (house.policy(name).max_on or matches(name, patterns)) and _lacks_timer(device)
+        if (house.policy(name).max_on or house.is_among(name, patterns)) and _lacks_timer(device)
     ]
 
 

@@ -2,9 +2,10 @@
 
 import heapq
 from collections.abc import Callable, Iterator
-from datetime import datetime, timedelta, timezone
+from datetime import date, datetime, timedelta, timezone
 
-from daemon.almanac import Almanac
+from daemon.almanac import Almanac, TimeOfDay, is_dated, time_of_day
+from daemon.config import params
 from daemon.config.house import House
 from daemon.config.rules import AtTrigger, CronTrigger, Schedule
 from daemon.core.marks import Occurred
@@ -12,6 +13,8 @@ from daemon.core.time import NEVER, Instant
 from daemon.engine.admit import Admission, Occasion
 from daemon.engine.context import Context
 from daemon.rules.firing import Firing
+from devices import templates
+from devices.contract import Refused
 from devices.spelling import DAY, HOUR, spoken
 
 MAX_COUNTED = 2000  # of the occurrences missed in one outage
@@ -24,7 +27,7 @@ After = Callable[[float], float]
 
 def timetable(trigger: Schedule, almanac: Almanac) -> After:
     if isinstance(trigger, AtTrigger):
-        return lambda wall: _after_times(trigger, almanac, wall)
+        return lambda wall: _after_times(trigger, trigger.fixed, almanac, wall)
     if isinstance(trigger, CronTrigger):
         from daemon.cron import Cron
 
@@ -33,6 +36,20 @@ def timetable(trigger: Schedule, almanac: Almanac) -> After:
             return lambda wall: min(_after_face(faces, almanac, wall), _in_repeated_hour(faces, almanac, wall))
         return lambda wall: _after_face(faces, almanac, wall)
     return lambda wall: wall + trigger.every
+
+
+def timetable_at(text: str, trigger: AtTrigger, almanac: Almanac) -> After:
+    """Of a time that was read: a time of day comes every day, and one with a date once."""
+    if not is_dated(text):
+        times = [time_of_day(text)]
+        return lambda wall: _after_times(trigger, times, almanac, wall)
+    at = almanac.wall(text)
+    is_left_out = not _is_listed(almanac.local(at).date(), trigger)
+    return lambda wall: NEVER if is_left_out or at + trigger.offset <= wall else at + trigger.offset
+
+
+def _is_listed(day: date, trigger: AtTrigger) -> bool:
+    return day.weekday() in trigger.days and day.month - 1 in trigger.months
 
 
 def _is_a_pace(trigger: Schedule) -> bool:
@@ -54,11 +71,11 @@ def _in_repeated_hour(next_face: Callable[[datetime], datetime | None], almanac:
     return NEVER
 
 
-def _after_times(trigger: AtTrigger, almanac: Almanac, wall: float) -> float:
+def _after_times(trigger: AtTrigger, at: list[TimeOfDay], almanac: Almanac, wall: float) -> float:
     today, found = almanac.local(wall).date(), NEVER
     for day in (today + timedelta(days=offset) for offset in range(-2, 400)):
-        if day.weekday() in trigger.days and day.month - 1 in trigger.months:
-            times = [almanac.on(day, when) for when in trigger.at]
+        if at and _is_listed(day, trigger):
+            times = [almanac.on(day, when) + trigger.offset for when in at]
             if min(times) > found:
                 break
             found = min([found, *(time for time in times if time > wall)])
@@ -80,7 +97,7 @@ def timetables(house: House) -> Iterator[tuple[str, str, Schedule]]:
     for name, rule in house.rules.items():
         for trigger in rule.when:
             if isinstance(trigger, Schedule):
-                spelt = [sorted(value) if isinstance(value, frozenset) else value for value in vars(trigger).values()]
+                spelt = [sorted(it) if isinstance(it, frozenset) else it for it in vars(trigger).values() if it]
                 yield f"{name}\n{spelt}", name, trigger
 
 
@@ -93,10 +110,46 @@ class Schedules:
         self._marks = ctx.ledger.marks(Occurred)
         self._coming: list[tuple[float, str]] = []
         self._planned_for: object = None
-        for mark in [mark for key, mark in self._marks.items() if key not in self._tables and "\n" in key]:
-            ctx.ledger.erase(mark)
+        self._read: dict[str, str] = {}  # for each time that is read, its key with the present value
+        sources = {
+            f"{key}\n{source}": (key, source)
+            for key, (_, trigger, _) in self._tables.items()
+            if isinstance(trigger, AtTrigger)
+            for source in trigger.templates
+        }
+        for key, mark in list(self._marks.items()):
+            if (prefix := key.rpartition("\n")[0]) in sources:
+                self._read[prefix] = key
+            elif prefix and key not in self._tables:
+                ctx.ledger.erase(mark)
+        for place in sources.values():
+            ctx.queue.wake(self._follow, place)
         if self._tables:
             ctx.queue.wake(self.reconcile)
+
+    def _follow(self, place: tuple[str, str]) -> Instant:
+        """Another value is an edit of the schedule. While it is unknown, what falls due waits, as in an outage."""
+        ctx, (name, trigger, _), prefix = self._ctx, self._tables[place[0]], "\n".join(place)
+        assert isinstance(trigger, AtTrigger)
+        try:
+            with ctx.expressions:
+                scope = ctx.expressions.scope({"params": params.bind(ctx.house.rules[name].params, {})})
+                text = " ".join(templates.text(place[1], scope).split())
+            key, after = f"{prefix}\n{text}", timetable_at(text, trigger, ctx.house.almanac)
+        except Refused:
+            key = None
+        if key in self._tables:
+            return NEVER
+        if (former := self._read.get(prefix)) in self._tables:
+            self.reconcile(None)  # a phone names its next alarm at the very moment of this one
+            del self._tables[former]
+        if key:
+            if former and former != key and former in self._marks:
+                ctx.ledger.erase(self._marks[former])
+            self._read[prefix], self._tables[key] = key, (name, trigger, after)
+        self._planned_for, self._coming = None, []
+        ctx.queue.wake(self.reconcile)
+        return NEVER
 
     def coming(self) -> list[tuple[float, str]]:
         return [(wall, self._tables[key][0]) for wall, key in sorted(self._coming) if wall < NEVER]

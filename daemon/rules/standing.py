@@ -5,11 +5,12 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from daemon.config import params
-from daemon.config.house import NotYet, is_glob
+from daemon.config.house import NotYet
 from daemon.config.rules import Rule
+from daemon.config.selectors import is_selector
 from daemon.core import kinds, watch
-from daemon.core.marks import Alert
-from daemon.core.records import Action, Entry, Goal
+from daemon.core.marks import Alert, Hold
+from daemon.core.records import RISKY_PATIENCE_S, Action, Entry, Goal
 from daemon.core.steps import Notify, Set, Step
 from daemon.core.time import NEVER, Instant
 from daemon.core.watch import Unknown, Watch
@@ -37,6 +38,10 @@ class StandingRules:
         self._resting_until: dict[str, Instant] = {}
         self._changes_paid_at: dict[str, Instant] = {}  # when each rule may again change several times at once
         self._watches: dict[str, Watch] = {}
+        self._holds = ctx.ledger.marks(Hold)
+        keys = {_key(name, rule) for name, rule in ctx.house.rules.items() if rule.holds_while}
+        for hold in [hold for key, hold in self._holds.items() if key.startswith("while\n") and key not in keys]:
+            ctx.ledger.erase(hold)
         for name in (*self._standing, *(name for name, rule in ctx.house.rules.items() if rule.holds_while)):
             self.wake(name)
 
@@ -50,15 +55,25 @@ class StandingRules:
         if rule is None or rule.holds_while is None or ctx.clock.now() < resting_until:
             self._release(name, entry)
             ctx.alerts.forget(f"unknown {name}")
+            if rule and (hold := self._holds.get(_key(name, rule))):  # nobody looks meanwhile
+                ctx.ledger.erase(hold)
             return resting_until if ctx.clock.now() < resting_until else NEVER
         variables = {"params": params.bind(rule.params, {})}
         before = self._watches.get(name, Watch())
         try:
-            steps = self._wanted(rule, variables)
+            is_true, steps = self._wanted(rule, variables)
         except Refused as refusal:
             return self._unknown(name, entry, before, refusal)
         look = ctx.expressions.look(steps is not None)
         self._watches[name], _ = watch.advance(before, look)
+        witnessed = watch.witnessed(before, look)
+        if rule.held and rule.held.steady_for:
+            hold = self._hold(_key(name, rule), is_true, witnessed)
+            if hold and not entry:
+                overdue = look.at - (due := ctx.clock.time.latest(hold.since) + rule.held.steady_for)
+                if overdue < 0:
+                    return due
+                witnessed = not hold.found and before.is_in_sight and overdue <= RISKY_PATIENCE_S
         is_whole = not ctx.alerts.stands(f"unknown {name}")
         ctx.alerts.clear(f"unknown {name}", f"Rule {name} has its readings again.")
         is_as_it_was = entry and is_whole and entry.run.priority == rule.priority and _is_same(entry.run.steps, steps)
@@ -75,13 +90,20 @@ class StandingRules:
             self._firing.report_loop(name)
             self._resting_until[name] = ctx.clock.now() + LOOP_PAUSE_S
             return self._resting_until[name]
-        witnessed = watch.witnessed(before, look)
         if entry:  # it has not come true anew
             steps = tuple(step for step in steps if not isinstance(step, Notify) or step in _yet_to_tell(entry))
         successor = self._admission.stand(name, steps, variables, depth, witnessed)  # first, so that there is no gap
         self._release(name, entry)
         self._standing[name] = successor.run.number
         return NEVER
+
+    def _hold(self, key: str, is_true: bool, witnessed: bool) -> Hold | None:
+        """As for an `is` trigger, neither a restart nor an unknown reading starts the count again."""
+        if is_true and key not in self._holds:
+            self._ctx.ledger.write(Hold(key=key, since=self._ctx.clock.now(), found=not witnessed))
+        elif not is_true and key in self._holds:
+            self._ctx.ledger.erase(self._holds[key])
+        return self._holds.get(key)
 
     def _has_other_devices(self, entry: Entry) -> bool:
         """A `while` follows its devices' names, and its goals follow their addresses."""
@@ -115,13 +137,13 @@ class StandingRules:
         self._changes_paid_at[name] = paid_at + CHANGE_EVERY_S
         return None
 
-    def _wanted(self, rule: Rule, variables: dict[str, Json]) -> tuple[Step, ...] | None:
-        """The steps with their sets filled in, so that a change in any of them shows; None if it is false."""
+    def _wanted(self, rule: Rule, variables: dict[str, Json]) -> tuple[bool, tuple[Step, ...] | None]:
+        """Its truth, and any steps that apply. Their sets are filled in, so that a change in any of them shows."""
         with self._ctx.expressions:
             scope = self._ctx.expressions.scope(variables)
             if not templates.evaluate(rule.holds_while or "", scope):
-                return None
-            return (
+                return False, None
+            return True, (
                 tuple(
                     self._filled(step, scope) if isinstance(step, Set) else step
                     for step in rule.steps
@@ -133,11 +155,11 @@ class StandingRules:
     def _filled(self, step: Set, scope: dict[str, Json]) -> Set:
         names: list[str] = []
         self._ctx.readings.watch(ANY_DEVICE)
+        to, then = templates.fill([step.to, step.then], scope)
         for written in step.devices:
             filled = templates.fill(written, scope)
             for name in map(str, filled if isinstance(filled, list) else [filled]):
-                names += self._ctx.house.select(name) if is_glob(written) else [name]
-        to, then = templates.fill([step.to, step.then], scope)
+                names += self._ctx.house.select(name, to) if is_selector(written) else [name]
         return replace(step, devices=tuple(names), to=to, then=then, condition=None)
 
     def _unknown(self, name: str, entry: Entry | None, before: Watch, refusal: Refused) -> Instant:
@@ -170,6 +192,10 @@ class StandingRules:
         if entry:
             del self._standing[name]
             self._runs.release(entry)
+
+
+def _key(name: str, rule: Rule) -> str:
+    return f"while\n{name}\n{rule.holds_while}"
 
 
 def _is_same(standing: tuple[Step, ...], wanted: tuple[Step, ...] | None) -> bool:

@@ -5,7 +5,6 @@ import asyncio
 from pydantic import Field
 from starlette.responses import Response
 
-from daemon.config.house import matches
 from daemon.core.records import Entry, run_number
 from daemon.desk import LONGEST_WAIT_S, RunRequest
 from daemon.engine.admit import Busy
@@ -105,7 +104,7 @@ async def undo_run(call: Call) -> RunView:
 async def list_devices(call: Call) -> list[house.DeviceView]:
     """Each device's wanted and observed state. A client sees those that it may use."""
     app, caller = call.desk.app, call.caller
-    names = [name for name in app.ctx.house.devices if matches(name, [call.query.match])]
+    names = app.ctx.house.matching(call.query.match)
     return [house.device_view(app, caller, name) for name in app.ctx.house.visible(caller, names)]
 
 

@@ -23,7 +23,7 @@ from devices.contract import (
     State,
 )
 from devices.home_assistant.link import HomeAssistant
-from devices.home_assistant.names import DottedName
+from devices.home_assistant.names import OWN_ACTION, DottedName
 from devices.home_assistant.rest import result_of
 from devices.settings import Settings
 from devices.spelling import nearest, quoted
@@ -33,7 +33,6 @@ log = logging.getLogger(__name__)
 MAX_TEXT_BYTES = 2500  # the push services carry 4 KiB, buttons included
 
 _TAP = "mobile_app_notification_action"
-_OURS = "SETTLED_"
 _PHONE = "mobile_app_"
 _ADDRESS = re.compile(_PHONE + "[a-z0-9_]+")
 # The app obeys a message such as "clear_notification", and on Android it reads messages as HTML.
@@ -71,7 +70,7 @@ class CompanionApp:
         if note.buttons:
             extras["actions"] = [
                 {
-                    "action": _OURS + button.token,
+                    "action": OWN_ACTION + button.token,
                     "title": button.label,
                     "authenticationRequired": button.grants,
                 }
@@ -136,11 +135,11 @@ class CompanionApp:
     def _read_tap(self, raw: msgspec.Raw) -> Iterator[Reply]:
         event: Json = msgspec.json.decode(raw)
         action = event["data"].get("action")
-        if isinstance(action, str) and action.startswith(_OURS):
+        if isinstance(action, str) and action.startswith(OWN_ACTION):
             senders = [address for address, user in self._logins() if user == event["context"]["user_id"]]
             if not senders:
                 log.warning("a button was tapped by a user with no known phone; see `owners` of %s", self._name)
-            yield Reply(self._name, action.removeprefix(_OURS), senders)
+            yield Reply(self._name, action.removeprefix(OWN_ACTION), senders)
 
 
 def _missing(address: str, phones: list[str]) -> str | None:

@@ -1,7 +1,7 @@
 """One entity as a device. It keeps only what it needs to send, and to label what it reads."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
@@ -25,6 +25,7 @@ from devices.contract import (
 )
 from devices.home_assistant import changes, end_states, groups, reach, readings, traits
 from devices.home_assistant.names import OWN_MARK, OWN_NAMES
+from devices.spelling import tag
 
 if TYPE_CHECKING:
     from devices.home_assistant.link import HomeAssistant
@@ -48,7 +49,8 @@ class Entity:
 
     __slots__ = (
         "_described", "_differ", "_home", "_names", "_press", "_withheld",
-        "assumed", "domain", "entrance", "id", "kind", "name", "optimistic", "polled", "revision", "seen", "state",
+        "assumed", "device_class", "domain", "entrance", "id", "kind", "name", "optimistic", "polled", "revision",
+        "seen", "state", "title",
     )  # fmt: skip
 
     link = "home_assistant"
@@ -60,6 +62,7 @@ class Entity:
         settable = None if name.startswith(OWN_NAMES) else end_states.DOMAINS.get(self.domain)
         self.kind: Kind = settable.kind if settable else "sensor"
         self.id: str | None = None  # in the registry
+        self.title = self.device_class = ""  # known even while it is unavailable
         self.entrance = self.optimistic = self.polled = False
         self.assumed = False  # by its own word; it is optimistic if any of its parts is, too
         self.seen = False  # until it has been available, it may be a group that has not named its members
@@ -133,6 +136,12 @@ class Entity:
     def traits(self) -> traits.Traits:
         return traits.read(self.name, self._described or {})
 
+    def tags(self, to_set: bool) -> Collection[str]:
+        found, device_class = self._home.registry.places.tags(self.name, to_set), self.device_class
+        if self.domain == "cover":
+            device_class = self.cover_class or ""
+        return [*found, tag("class", device_class)] if device_class else found
+
     def prepare(self, id: str, state: State, off_after: float | None) -> Request:
         if objection := self._home.own_control("", {"entity_id": self.name}):
             raise Refused(objection)
@@ -185,6 +194,8 @@ class Entity:
         fields = readings.fields(self.domain, attributes)
         if state != before or at is None:
             fields["state"] = self._value()
+        if "state" in fields and self.domain == "media_player":
+            fields["playback"] = fields["state"]
         if self.is_group:
             differed, self._differ = self._differ, groups.members_differ(self, self._home.entities)
             if "state" in fields or self._differ != differed:
@@ -222,6 +233,10 @@ class Entity:
             self._names = _shared(self._names.union(attributes))
             if self.is_own:
                 self.kind = "sensor"  # it can only be read, and globs pass it by
+        if isinstance(title := attributes.get("friendly_name"), str):
+            self.title = title
+        if "device_class" in attributes and (self.online or attributes["device_class"]):
+            self.device_class = sys.intern(str(attributes["device_class"] or ""))
         if "assumed_state" in attributes and self.online:
             self.assumed = attributes["assumed_state"] is True
         if self._described is not None:

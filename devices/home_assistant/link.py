@@ -1,14 +1,16 @@
 """The `[home_assistant]` section: one event socket for state, and REST for calls and read-back."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+import logging
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import msgspec
 from pydantic import Field
 
-from devices import transport
+from devices import payloads, transport
 from devices.contract import (
+    BusEvent,
     Effect,
     Emit,
     Event,
@@ -18,6 +20,7 @@ from devices.contract import (
     LinkError,
     NotExecuted,
     Outcome,
+    Refused,
     State,
     Up,
 )
@@ -25,12 +28,14 @@ from devices.home_assistant import ages, changes, reach, websocket
 from devices.home_assistant.action import ServiceCall, one_shot
 from devices.home_assistant.entity import Entity
 from devices.home_assistant.mirror import Mirror
-from devices.home_assistant.names import DottedName
+from devices.home_assistant.names import OWN_ACTION, DottedName
 from devices.home_assistant.registry import Registry
 from devices.home_assistant.rest import Rest, result_of
 from devices.redaction import Redactor
 from devices.settings import Secret, Settings, WebUrl
 from devices.spelling import nearest, quoted
+
+log = logging.getLogger(__name__)
 
 START_POLL_S = 0.5
 START_S = 600.0
@@ -67,6 +72,11 @@ class HomeAssistant:
         """Have `read` turn each event of this type on Home Assistant's bus into events of ours."""
         self._listeners.append((event_type, read))
 
+    def relay(self, event_type: str) -> None:
+        """Hand on each event of this type, for the rules."""
+        if (event_type, _for_rules) not in self._listeners:
+            self.listen(event_type, _for_rules)
+
     def action(self, entity_id: str) -> Effect | None:
         """The action that sets off a scene, script or button; None for any other name."""
         settings = one_shot(entity_id)
@@ -89,7 +99,7 @@ class HomeAssistant:
                         self.unheard[event_type] = outcome.cause
                 self._live = socket, mirror
                 emit(Up())
-                await self.registry.follow(socket, mirror.reread)
+                await self.registry.follow(socket, mirror.reread, mirror.announce_soon)
                 raise await socket.reader
         finally:
             self._live = None
@@ -161,6 +171,16 @@ async def _until_running(socket: websocket.WebSocket) -> None:
             return
         await asyncio.sleep(START_POLL_S)
     raise LinkError("Home Assistant does not finish starting; look at its log")
+
+
+def _for_rules(raw: msgspec.Raw) -> Iterator[Event]:
+    try:
+        event = payloads.parse(bytes(raw))
+    except Refused as refusal:
+        log.warning("passed over an event: %s", refusal)
+        return
+    if OWN_ACTION not in str(event["data"]):  # such a token answers a question
+        yield BusEvent(event["event_type"], event["data"])
 
 
 def _emit_all(emit: Emit, read: BusReader, event: msgspec.Raw) -> None:

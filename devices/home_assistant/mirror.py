@@ -91,12 +91,12 @@ class Mirror:
         if entity and rewrapped:
             self.tell(entity, entity.change(None, {}, at=None))
         if rewrapped or name in self._unannounced or (entity and entity.id != self._registry.ids.get(name)):
-            self._announce_soon()
+            self.announce_soon()
 
     def tell(self, entity: Entity, events: list[Event]) -> None:
         if entity.name in self._unannounced:
             self._unannounced[entity.name] += events
-            self._announce_soon()
+            self.announce_soon()
         else:
             for event in events:
                 self._emit(event)
@@ -126,7 +126,7 @@ class Mirror:
             if self._unannounced.pop(name, None) is None:
                 self._emit(Presence(name, False))
             self._update_wholes(name)
-            self._announce_soon()
+            self.announce_soon()
 
     def _update_wholes(self, part: str) -> None:
         for whole in self._wholes.get(part, ()):
@@ -135,7 +135,7 @@ class Mirror:
     def _take(
         self, entity: Entity, raw: msgspec.Raw, read: Callable[[Entity, msgspec.Raw], list[Event]]
     ) -> list[Event]:
-        before = entity.seen, entity.optimistic, entity.kind
+        before = entity.seen, entity.optimistic, entity.kind, entity.device_class
         try:
             events = read(entity, raw)
         except (ValueError, RecursionError) as error:
@@ -143,8 +143,8 @@ class Mirror:
                 self._complained.add(entity.name)
                 log.warning("passed over a state of %s: %s", entity.name, error)
             events = entity.replace("unavailable", {})
-        if (entity.seen, entity.optimistic, entity.kind) != before:
-            self._announce_soon()
+        if (entity.seen, entity.optimistic, entity.kind, entity.device_class) != before:
+            self.announce_soon()
         return events
 
     def _replace(self, entity: Entity, raw: msgspec.Raw) -> list[Event]:
@@ -158,10 +158,10 @@ class Mirror:
         if difference.removed:
             values.attributes.update(dict.fromkeys(difference.removed.attributes))
         if entity.kind != "sensor" and not _DECIDE_RISK.isdisjoint(values.attributes):
-            self._announce_soon()
+            self.announce_soon()
         return entity.change(values.state, values.attributes, values.changed_at)
 
-    def _announce_soon(self) -> None:
+    def announce_soon(self) -> None:
         self._timer = self._timer or asyncio.get_running_loop().call_later(GATHER_S, self._announce)
 
     def _announce(self) -> None:

@@ -10,6 +10,7 @@ from devices.settings import AnyCase
 from devices.spelling import quoted
 
 DOTTED = re.compile(r"[a-z0-9_]+\.[a-z0-9_]+")
+OWN_ACTION = "SETTLED_"  # begins the action of a button that answers a question
 OWN_MARK = "controls_settled"  # an attribute of settled's own buttons and switches, which outlasts a renaming
 OWN_NAMES = ("button.settled_run_", "switch.settled_pause_")  # while unavailable, they show no attributes
 

@@ -66,13 +66,15 @@ class Registry:
         await self._read_manifests(socket, listed)
         self._take(dict.fromkeys(self.ids) | {entry.entity_id: entry for entry in listed if not entry.disabled_by})
 
-    async def follow(self, socket: WebSocket, on_read: Callable[[str, bool], None]) -> None:
+    async def follow(
+        self, socket: WebSocket, on_read: Callable[[str, bool], None], on_moved: Callable[[], None]
+    ) -> None:
         """Tells each name that was read afresh, and whether its wrapper changed. Returns when the connection ends."""
         socket.reader.add_done_callback(lambda _: self._wake.set())
         while await self._wake.wait() and not socket.reader.done():
             self._wake.clear()
-            if self.places.is_stale:
-                await self.places.read(socket)
+            if self.places.is_stale and await self.places.read(socket):
+                on_moved()
             self._asked, self._stale = self._stale, set()
             entries = result_of(
                 await socket.ask(
@@ -81,7 +83,10 @@ class Registry:
             )
             await self._read_manifests(socket, filter(None, entries.values()))
             before, self._asked = dict(self.wrappers), set()
+            places = [self.places.entities.get(name) for name in entries]
             self._take(entries)
+            if places != [self.places.entities.get(name) for name in entries]:
+                on_moved()
             for name in entries:
                 on_read(name, self.wrappers.get(name) != before.get(name))
 
@@ -111,8 +116,8 @@ class Registry:
                 self.polled.add(name)
             if entry.platform == "group":
                 self.groups.add(name)
-            if not entry.hidden_by and (entry.device_id or entry.area_id or entry.labels):
-                place = Place(entry.device_id, entry.area_id, entry.labels, entry.entity_category is None)
-                self.places.entities[name] = place
+            if entry.device_id or entry.area_id or entry.labels:
+                is_primary, is_hidden = entry.entity_category is None, bool(entry.hidden_by)
+                self.places.entities[name] = Place(entry.device_id, entry.area_id, entry.labels, is_primary, is_hidden)
             if shown := entry.options.switch_as_x:
                 self.wrappers[name] = Wrapper(name, shown.entity_id, bool(shown.invert))

@@ -6,6 +6,7 @@ from daemon.core.records import Goal
 from daemon.core.watch import Unknown, Watch
 from daemon.engine.context import Context
 from daemon.engine.devices.machines import goal_at
+from daemon.engine.waits import steady_for
 
 _NEVER_MOVED_BLINDLY = ("cover", "valve", "lock")
 
@@ -26,20 +27,24 @@ def is_out_of_reach(ctx: Context, name: str) -> bool:
 class Leases:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
-        self._unknown: dict[Ref, Watch] = {}
+        self._watches: dict[Ref, Watch] = {}  # of those that are unknown, or have yet to hold for long enough
 
     def is_over(self, ref: Ref) -> bool:
         ctx, goal = self._ctx, goal_at(self._ctx, ref)
         assert goal and goal.until_true
-        run, before = ctx.ledger.entries[goal.run].run, self._unknown.pop(ref, None)
+        run, before = ctx.ledger.entries[goal.run].run, self._watches.pop(ref, None)
         look = ctx.expressions.look(ctx.expressions.watch(goal.until_true, run.variables))
         is_paused = look.truth is None and is_out_of_reach(ctx, goal.device)
         after, change = watch.advance(before or Watch(), look, ctx.grace(run.rule), is_paused)
-        if not isinstance(change, Unknown) or goal.safe:
+        met_at = after.true_since + steady_for(run, goal)
+        if look.at >= met_at or look.truth is False or (look.truth is None and goal.safe):
             return bool(look.truth)
         if before is None:
             self._forget_the_ended()
-        self._unknown[ref] = after
+        self._watches[ref] = after
+        if not isinstance(change, Unknown):
+            ctx.queue.also_at(met_at)
+            return False
         if change.waits_until:
             ctx.queue.also_at(change.waits_until)
         if change.waits_until or ctx.is_starting():
@@ -50,6 +55,6 @@ class Leases:
         return not stays
 
     def _forget_the_ended(self) -> None:
-        self._unknown = {
-            ref: it for ref, it in self._unknown.items() if (goal := goal_at(self._ctx, ref)) and goal.active
+        self._watches = {
+            ref: it for ref, it in self._watches.items() if (goal := goal_at(self._ctx, ref)) and goal.active
         }

@@ -42,7 +42,7 @@ class Draft:
         self.intents: list[Intent] = []
         self._first_index = first_index
         # Only the config's own text is ever a template. A standing rule's sets arrive filled in.
-        self._scope = ctx.expressions.scope(run.variables) if run.rule else None
+        self._scope = ctx.expressions.scope(run.variables, f"step {step}") if run.rule else None
 
     def identity(self) -> Identity:
         """Of the next intent to be added."""

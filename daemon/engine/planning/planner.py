@@ -51,7 +51,7 @@ class Planner:
 
     def _reason_to_skip(self, draft: Draft, step: steps.Step) -> str | None:
         if step.condition is not None:
-            scope = self._ctx.expressions.scope(draft.run.variables)
+            scope = self._ctx.expressions.scope(draft.run.variables, f"if {draft.step}")
             try:
                 if not templates.evaluate(draft.expression(step.condition), scope):
                     return "its `if` is false"

@@ -3,8 +3,8 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from daemon.config.house import is_glob
 from daemon.config.managed import Managed
+from daemon.config.selectors import is_selector
 from daemon.core import kinds
 from daemon.core.device import axes
 from daemon.core.device.claims import UNKNOWN_PREVIOUS
@@ -46,7 +46,7 @@ def plan_set(draft: Draft, step: Set, machines: Machines, permits: Permits) -> N
         draft.mark("expired", f"set {', '.join(step.devices)} until {step.until}", "that time had passed")
         return
     planned = set()
-    for name in _devices(draft, step):
+    for name in _devices(draft, step, wish.to):
         if (managed := draft.ctx.house.managed(name)).address in planned:
             continue  # under another name
         planned.add(managed.address)
@@ -104,23 +104,23 @@ def _plan_device(draft: Draft, managed: Managed, wish: _Wish, machines: Machines
     draft.intents.append(ending)
 
 
-def _devices(draft: Draft, step: Set) -> list[str]:
-    names: dict[str, str | None] = {}  # with the glob that found each
+def _devices(draft: Draft, step: Set, to: Json) -> list[str]:
+    names: dict[str, str | None] = {}  # with the selector that found each
     for written in step.devices:
         filled = draft.fill(written)
         for pattern in map(str, filled if isinstance(filled, list) else [filled]):
             # A wildcard that came out of a payload is text, not a wish for every device.
-            if pattern != written and not is_glob(written):
+            if pattern != written and not is_selector(written):
                 names[pattern] = None
                 continue
-            if not (is_glob(pattern) and draft.ctx.house.matching(pattern)):
+            if not (is_selector(pattern) and draft.ctx.house.matching(pattern)):
                 # Before the look-up, whose refusal would tell a client what there is.
-                draft.check_allowed(pattern, pattern if is_glob(pattern) else None)
-            names |= dict.fromkeys(draft.ctx.house.select(pattern), pattern if is_glob(pattern) else None)
+                draft.check_allowed(pattern, pattern if is_selector(pattern) else None)
+            names |= dict.fromkeys(draft.ctx.house.select(pattern, to), pattern if is_selector(pattern) else None)
     if len(names) > MAX_DEVICES:
         raise Refused(f"one step can set at most {MAX_DEVICES} devices; split it")
-    for name, glob in names.items():
-        draft.check_allowed(name, glob)
+    for name, selector in names.items():
+        draft.check_allowed(name, selector)
     return [name for name in names if name not in draft.done] if draft.done else list(names)
 
 

@@ -1,0 +1,105 @@
+"""What expressions give: values that compare with the text that people write beside them."""
+
+import operator
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from daemon.almanac import Almanac, is_dated, time_of_day
+from daemon.core import criteria, kinds
+from devices.contract import Kind
+from devices.spelling import seconds
+
+Compare = Callable[[Any, Any], bool]
+
+
+class Word(str):
+    """A state's name, equal to any spelling of it."""
+
+    kind: Kind = "sensor"
+    playback: str | None = None  # of a player, which is on both while it plays and while it is paused
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, str):
+            return NotImplemented
+        theirs = other.lower()
+        if self.playback and theirs in criteria.PLAYBACK:
+            return theirs == self.playback
+        return self.lower() in (theirs, kinds.KINDS[self.kind].words.get(theirs))
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+
+def _with_length(compare: Compare) -> Compare:
+    def method(age: "Age", other: Any) -> bool:
+        limit = seconds(other) if isinstance(other, str) else float(other)
+        if limit >= float(age):
+            age.look_again_in(limit - float(age))
+        return compare(float(age), limit)
+
+    return method
+
+
+class Age(float):
+    """Seconds since something. It also compares with a duration, as in `changed('door') > '10m'`."""
+
+    look_again_in: Callable[[float], None]
+
+    __lt__ = _with_length(operator.lt)
+    __le__ = _with_length(operator.le)
+    __gt__ = _with_length(operator.gt)
+    __ge__ = _with_length(operator.ge)
+
+
+def _with_time(compare: Compare) -> Compare:
+    def method(moment: "Moment", other: Any) -> bool:
+        if not isinstance(other, str):
+            return compare(moment.timestamp(), other.timestamp() if isinstance(other, datetime) else other)
+        if (wall := moment._wall_of(other)) > moment.timestamp():
+            moment._look_again_in(wall - moment._exactly)
+        return compare(moment.timestamp(), wall)
+
+    return method
+
+
+class Moment(datetime):
+    """What `now()` gives. It also compares with a time of day, a date, or both. Templates cannot see a `_name`."""
+
+    _almanac: Almanac | None = None  # one that was derived from another has none
+    _exactly = 0.0
+
+    @classmethod
+    def at(cls, wall: float, almanac: Almanac, look_again_in: Callable[[float], None]) -> "Moment":
+        moment = cls.fromtimestamp(int(wall), almanac.zone)
+        vars(moment).update(_almanac=almanac, _exactly=wall, _look_again_in=look_again_in)
+        return moment
+
+    def _look_again_in(self, length: float) -> None:
+        pass
+
+    def _wall_of(self, text: str) -> float:
+        assert self.tzinfo
+        almanac = self._almanac or Almanac(self.tzinfo)
+        return almanac.wall(text) if is_dated(text) else almanac.on(self.date(), time_of_day(text))
+
+    def __sub__(self, other: Any) -> Any:
+        if not isinstance(other, str):
+            return super().__sub__(other)
+        age = Age(self.timestamp() - self._wall_of(other))
+        age.look_again_in = self._look_again_in
+        return age
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, str | datetime) and _with_time(operator.eq)(self, other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = datetime.__hash__
+    __lt__ = _with_time(operator.lt)
+    __le__ = _with_time(operator.le)
+    __gt__ = _with_time(operator.gt)
+    __ge__ = _with_time(operator.ge)
