@@ -18,6 +18,7 @@ from daemon.engine.controls import Controls
 from daemon.engine.devices.machines import Machines
 from daemon.engine.devices.reconciler import Devices
 from daemon.engine.expressions import Expressions
+from daemon.engine.failures import Failures
 from daemon.engine.indexing import Indexing
 from daemon.engine.links import Links
 from daemon.engine.memory import Memory
@@ -101,7 +102,9 @@ def assemble(house: House, store: Store, time: TimeSource, random: Random) -> Ap
     Waits(ctx)
     PowerCuts(ctx, devices, admission)
     notices = Notices(ctx, admission, runs)
-    questions = Questions(ctx, permits, notices)
+    controls = Controls(ctx, admission, runs)
+    Failures(ctx, admission, controls)
+    questions = Questions(ctx, permits, notices, controls)
     links.handle(Reply, lambda _, reply: questions.take_tap(reply))
 
     firing = Firing(ctx, admission)
@@ -113,7 +116,6 @@ def assemble(house: House, store: Store, time: TimeSource, random: Random) -> Ap
     standing = StandingRules(ctx, admission, runs, firing)
     schedules, calendars = Schedules(ctx, admission, firing), CalendarTriggers(ctx, firing)
 
-    controls = Controls(ctx, admission, runs)
     controls.on_pause += [standing.wake, conditions.wake, holds.wake, devices.wake, actions.wake_all]
     Indexing(ctx)
     upkeep = Upkeep(ctx, links)

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, mod
 from daemon import almanac
 from daemon.almanac import MONTHS, WEEKDAYS, TimeOfDay
 from daemon.config.params import Params
-from daemon.config.steps import Held, Steps, Text, one_of
+from daemon.config.steps import Held, Steps, Text, WrittenOnFailure, one_of
 from daemon.core import steps
 from daemon.core.records import Mode
 from daemon.core.watch import GRACE_S
@@ -144,6 +144,16 @@ class Rule(Settings):
     skip_after: Duration | None = None
     grace: Duration = GRACE_S
     written: Steps = Field(alias="steps")
+    written_on_failure: WrittenOnFailure = Field("ask", alias="on_failure")
+
+    @cached_property
+    def on_failure(self) -> steps.OnFailure:
+        written = self.written_on_failure
+        return written if isinstance(written, str) else tuple(step.frozen() for step in written)
+
+    @cached_property
+    def every_step(self) -> tuple[steps.Step, ...]:
+        return self.steps + (self.on_failure if isinstance(self.on_failure, tuple) else ())
 
     @cached_property
     def steps(self) -> tuple[steps.Step, ...]:
@@ -171,6 +181,8 @@ class Rule(Settings):
             return self
         if self.when or self.condition or self.key or self.given_mode:
             raise Refused("a `while` rule has no `when`, `if`, `key` or `mode`; put the condition in `while`")
+        if self.on_failure != "ask":
+            raise Refused("a `while` rule keeps trying for as long as it holds; remove `on_failure`")
         for step in self.steps:
             if not isinstance(step, steps.Notify | steps.Set):
                 raise Refused("a `while` rule can only `set` and `notify`; for the rest use when = { is = ... }")

@@ -1,12 +1,13 @@
 """Steps as they are written in a rule or a request. Each one knows its journalled form."""
 
+from collections.abc import Callable
 from datetime import date, time
 from functools import reduce
 from operator import or_
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 import msgspec
-from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, WrapValidator, model_validator
 
 from daemon.config.faults import keys
 from daemon.core import steps
@@ -59,6 +60,7 @@ class _Step(Settings):
     condition: Expression | None = Field(None, alias="if")
     name: str | None = Field(None, alias="as", pattern=r"^[A-Za-z]\w*$")
     confirm: Confirm | None = None
+    optional: bool = False  # the run goes on if this fails, is unanswered or cannot be done now
 
     def frozen(self) -> steps.Step:
         fields = self.model_dump(exclude_unset=True)
@@ -158,3 +160,17 @@ else:
     )  # fmt: skip
 
 Steps = Annotated[tuple[WrittenStep, ...], Field(max_length=MAX_STEPS)]
+
+
+def _word_or_steps(value: object, as_steps: Callable[[object], object]) -> object:
+    if isinstance(value, list | tuple):
+        return as_steps(value)
+    if (word := str(value).strip().lower()) not in ("ask", "undo"):
+        raise Refused('this should be "ask", "undo" or a list of steps')
+    return word
+
+
+if TYPE_CHECKING:
+    WrittenOnFailure = Literal["ask", "undo"] | Steps
+else:
+    WrittenOnFailure = Annotated[Steps, WrapValidator(_word_or_steps)]

@@ -6,8 +6,13 @@ from daemon.core.records import Action, Choice, Evidence, Goal, Intent, Permit, 
 from daemon.core.status import Status
 from daemon.core.time import Instant
 
-ANSWERS = {"permission": ("approve", "deny"), "outcome": ("happened", "not_happened", "retry")}
-GRANTING = frozenset({"approve", "retry"})
+ANSWERS = {  # a question may offer fewer
+    "permission": ("approve", "deny"),
+    "outcome": ("happened", "not_happened", "retry"),
+    "duplicate": ("keep", "undo_extra"),
+    "stopped": ("resume", "skip", "undo"),
+}
+GRANTING = frozenset({"approve", "retry", "undo_extra", "resume", "skip", "undo"})
 
 
 def answered(intent: Intent, question: Question, now: Instant, retry_window: float) -> Intent:

@@ -2,9 +2,12 @@
 
 from typing import Literal
 
-from daemon.core.records import Action, Choice, Entry, Goal, Intent, Marker, Wait
+from daemon.core.records import Action, Choice, Entry, Goal, Intent, Marker, Run, Wait
 from daemon.core.status import CARRIED_OUT, STUCK, UNFINISHED, Status
+from daemon.core.time import NEVER, Instant, Timeline
 from devices.contract import Json
+
+OPTIONAL_WAITS_S = 2.0  # for an optional step to get under way
 
 _WORST_FIRST: tuple[Status, ...] = (
     "in_doubt", "partial", "held", "undone", "failed", "denied", "superseded", "cancelled", "expired", "unverified",
@@ -33,6 +36,52 @@ def verdict(intents: list[Intent]) -> Literal["wait", "go_on", "stop"]:
             return "wait"
         stop = stop or not lets_run_go_on(intent)
     return "stop" if stop else "go_on"
+
+
+def waits_until(entry: Entry, intent: Intent, time: Timeline) -> Instant:
+    """How long an optional step holds up its run: while it is under way, or its time or a yes is awaited."""
+    if verdict([intent]) != "wait" or intent.doubt:
+        return -NEVER
+    if intent.status == "held" or not isinstance(intent, Goal | Action):
+        return NEVER
+    if isinstance(intent, Goal) and intent.start is not None:
+        return NEVER if entry.intents[intent.start].status in CARRIED_OUT and not intent.overdue else -NEVER
+    if _is_hindered(intent):
+        return -NEVER
+    if intent.status != "pending":
+        return NEVER
+    due = max(intent.at, intent.not_before or 0, *(it.closed_at or 0 for it in entry.questions))
+    return time.earliest(due) + OPTIONAL_WAITS_S
+
+
+def _is_hindered(intent: Goal | Action) -> bool:
+    if intent.status not in UNFINISHED:
+        return False
+    if not intent.attempts:
+        return bool(intent.note)  # it says what it waits for
+    if isinstance(intent, Goal):
+        return intent.overdue or intent.tries > 1
+    last = intent.attempts[-1]
+    return intent.tries > 1 and last.ended is not None and last.outcome == "in_doubt"
+
+
+def is_moot(intent: Intent) -> bool:
+    """Its `until` has come true, which ends the run even if the step is optional."""
+    return isinstance(intent, Choice) and intent.status == "cancelled"
+
+
+def failure(entry: Entry, intents: list[Intent]) -> Intent | None:
+    """What a step that has stopped its run failed at. A person's no is no failure, nor is a false `if`."""
+    refused = {question.intent for question in entry.questions if question.answer == "deny"}
+    for intent in intents:
+        is_denied = intent.status == "denied" and not (intent.index in refused or isinstance(intent, Marker))
+        if is_denied or (intent.status in ("failed", "expired") and not lets_run_go_on(intent)):
+            return intent
+    return None
+
+
+def standing(entry: Entry) -> list[Intent]:
+    return [*filter(_still_stands, entry.intents)]
 
 
 def is_permitted(goal: Goal) -> bool:
@@ -79,7 +128,9 @@ def run_status(entry: Entry) -> Status | Literal["running"]:
         intent.status
         for intent in entry.intents
         if counts(intent)
-        and not _is_passed_over(intent, resumed=intent.at < latest[intent.step] and intent.index < run.first_intent)
+        and not _is_passed_over(
+            intent, run, resumed=intent.at < latest[intent.step] and intent.index < run.first_intent
+        )
     }
     if stuck := [status for status in _WORST_FIRST if status in statuses & STUCK]:
         return stuck[0]
@@ -96,7 +147,8 @@ def _still_stands(intent: Intent) -> bool:
     return is_lasting and intent.status in CARRIED_OUT
 
 
-def _is_passed_over(intent: Intent, resumed: bool) -> bool:
+def _is_passed_over(intent: Intent, run: Run, resumed: bool) -> bool:
     if isinstance(intent, Marker) and intent.status == "cancelled":
         return True  # its `if` was false
-    return resumed and intent.status not in UNFINISHED | CARRIED_OUT
+    went_on = intent.step < run.step <= len(run.steps) and run.steps[intent.step].optional and intent.status != "undone"
+    return (resumed or went_on) and intent.status not in UNFINISHED | CARRIED_OUT

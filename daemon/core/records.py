@@ -6,8 +6,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from daemon.core.device.state import Then
+from daemon.core.facts import Facts
 from daemon.core.status import UNFINISHED, Status
-from daemon.core.steps import Step
+from daemon.core.steps import OnFailure, Step
 from daemon.core.time import Instant
 from devices.contract import Contract, Json, Note, Request, State
 
@@ -87,10 +88,12 @@ class Run(Record, frozen=True):
     released: bool = False  # its `while` held once
     again: bool = False  # its caller has just asked for the same, and may or may not mean it
     pressing: bool = False  # it is scheduled, or begins with a safe state
+    on_failure: OnFailure = "ask"
 
     stage: Literal["queued", "going", "stopped", "finished"] = "going"
     step: int = 0
     first_intent: int = 0  # of that step
+    failure: int | None = None  # the intent that it stopped at, until `on_failure` has been seen through
     halted: Literal["cancelled", "superseded"] | None = None
     halted_by: str | None = None
     undone_by: str | None = None
@@ -298,7 +301,7 @@ class Marker(_Intent, frozen=True):
 Intent = Goal | Action | Wait | Choice | Marker
 
 
-QuestionKind = Literal["permission", "outcome", "choice"]
+QuestionKind = Literal["permission", "outcome", "duplicate", "stopped", "choice"]
 
 
 class Question(Record, frozen=True):
@@ -311,6 +314,8 @@ class Question(Record, frozen=True):
     people: tuple[str, ...]
     secret: str  # the buttons' tokens derive from it
     at: Instant
+    about: Facts | None = None
+    doubts: tuple[str, ...] = ()  # the ids of other requests for its action that are in doubt, twins first
     expires: Instant | None = None
     rounds: int = 0
     asked_at: Instant | None = None

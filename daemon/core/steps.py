@@ -1,5 +1,7 @@
 """The steps of a run as they are journalled. In a rule's steps, any text may still be a template."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from devices.contract import Json
@@ -15,6 +17,7 @@ class _Step(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=str.lower
     condition: str | None = None
     name: str | None = None  # of its result, for later steps
     confirm: Confirm | None = None
+    optional: bool = False
     undoes: str | None = None  # an intent's id
 
 
@@ -67,3 +70,4 @@ class Notify(_Step, frozen=True):
 
 
 Step = Set | Do | AddEvent | RemoveEvent | Delay | Notify
+OnFailure = Literal["ask", "undo"] | tuple[Step, ...]

@@ -1,6 +1,7 @@
 """The one gate. Rules, people and agents all start their runs here, on the same terms."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from hashlib import sha256
 
 import msgspec
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 from daemon.config import params
 from daemon.config.house import named
 from daemon.config.rules import Rule
-from daemon.core.records import Caller, Entry, FoundSo, Goal, Intent, Run, Setback, Waited
+from daemon.core.records import Caller, Choice, Entry, FoundSo, Goal, Intent, Run, Setback, Wait, Waited
 from daemon.core.status import Status
 from daemon.core.steps import Delay, Step
 from daemon.core.trust import trust
@@ -137,6 +138,24 @@ class Admission:
     def undo(self, caller: Caller, steps: tuple[Step, ...], original: Run) -> Admitted:
         return self._admit(replace(self._new_run(caller, steps, f"undoing {original.id}"), undoes=original.id), False)
 
+    def after_failure(self, failed: Run, steps: tuple[Step, ...], failure: dict[str, Json]) -> None:
+        """A rule's `on_failure` steps. They are as late as the failure, and wait behind no other run."""
+        clock, began = self._ctx.clock, self._ctx.ledger.entries[failed.number].intents[failed.first_intent]
+        run = replace(
+            self._new_run(failed.by, steps, f"the failure of {failed.id}"),
+            rule=failed.rule,
+            variables=(failed.variables or {}) | {"failure": failure},
+            priority=failed.priority,
+            skip_after=failed.skip_after,
+            setbacks=failed.setbacks,
+            depth=failed.depth,
+        )
+        if not isinstance(began, Wait | Choice):
+            run = run.after(Waited("step", clock.now() - clock.time.latest(began.at)))
+        with suppress(Refused):  # then the faulty step fails in its turn
+            run, _ = self._plan(run)
+        self._ctx.ledger.write(run)
+
     def pass_over(self, name: str, occasion: Occasion, status: Status, why: str) -> None:
         """Record that a rule was due and did not run."""
         run = replace(
@@ -220,6 +239,7 @@ class Admission:
             mode=rule.mode,
             priority=rule.priority,
             skip_after=rule.skip_after,
+            on_failure=rule.on_failure,
             keys=keys,
         )
         if rule.mode == "ignore" and (busy := self._runs.lineup.under_way(name)):
@@ -276,7 +296,8 @@ class Admission:
             cause = ledger.failure.cause if ledger.failure else "it is too far behind"
             raise Busy(f"the journal cannot take this ({cause}); only safe states are carried out for now")
         for intent in intents:
-            if isinstance(intent, Goal) and run.by.role != "rule" and self._ctx.paused_until(intent.device):
+            is_needed = run.by.role != "rule" and not run.steps[intent.step].optional
+            if isinstance(intent, Goal) and is_needed and self._ctx.paused_until(intent.device):
                 raise Conflict(f"{intent.device} is paused; `settled unpause {intent.device}` ends that")
             if not is_met(intent.permit) and self._permits.held_for[run.by] >= MAX_HELD:
                 raise Busy(f"{MAX_HELD} requests of {run.by} are waiting for a person already; answer those first")
@@ -286,6 +307,8 @@ def _may_yet_work(run: Run, index: int, planned: list[Intent], refusal: Refused)
     """A rule's later step may hang on what the earlier ones bring about."""
     is_too_early_to_tell = any(step.name or isinstance(step, Delay) for step in run.steps[:index])
     # A faulty message must not keep the valve before it from closing.
+    if run.steps[index].optional:
+        return True
     return index > 0 and (is_too_early_to_tell or isinstance(refusal, Unknown) or _only_safe_states(planned[:1]))
 
 

@@ -1,13 +1,19 @@
-"""Which question an intent raises, how it is worded, and the buttons that answer it."""
+"""Which question an intent raises, what it is about, and the buttons that answer it."""
 
 import hmac
 
+from msgspec.structs import replace
+
+from daemon.core import progress
 from daemon.core.answers import ANSWERS, GRANTING
-from daemon.core.records import Action, Choice, Entry, Intent, Question, QuestionKind
+from daemon.core.facts import Facts, Stopped
+from daemon.core.records import Choice, Entry, Intent, Question, QuestionKind, Run
+from daemon.engine import undoing
 from daemon.engine.context import Context
 from daemon.engine.permits import Permits
-from daemon.engine.wording import describe
+from daemon.engine.question_text import question_text
 from devices.contract import Button, Note
+from devices.spelling import DAY
 
 LABELS = {
     "approve": "Approve",
@@ -15,6 +21,11 @@ LABELS = {
     "happened": "It happened",
     "not_happened": "It did not",
     "retry": "Try again",
+    "keep": "Keep",
+    "undo_extra": "Undo the extra",
+    "resume": "Try that step again",
+    "skip": "Go on without it",
+    "undo": "Undo the run",
 }
 
 
@@ -26,35 +37,42 @@ def kind_raised_by(intent: Intent) -> QuestionKind | None:
     return "choice" if isinstance(intent, Choice) and intent.is_open else None
 
 
+def kind_raised_by_run(run: Run, intent: Intent) -> QuestionKind | None:
+    return "stopped" if run.failure == intent.index and run.on_failure == "ask" else None
+
+
 def pose(ctx: Context, permits: Permits, entry: Entry, intent: Intent, kind: QuestionKind) -> Question:
-    now, what, who = ctx.clock.now(), describe(ctx, intent), str(entry.run.by)
-    expires = None
+    now = ctx.clock.now()
     if isinstance(intent, Choice) and kind == "choice":
-        text, answers, people, expires = intent.text, intent.choices, intent.people, intent.expires
+        answers, people, expires = intent.choices, intent.people, intent.expires
     else:
-        answers, people = ANSWERS[kind], permits.answerers(entry.run, intent)
-        if kind == "permission" and intent.permit:
-            expires = now + intent.permit.window
-            asks = "asks for" if isinstance(intent, Action) and intent.via == "actions" else "asks to"
-            text = (
-                f"{who[0].upper()}{who[1:]} {asks} {what}. "
-                f"That needs a yes because {intent.permit.reason}. Answer by {ctx.spoken_time(expires)}."
-            )
-        else:
-            asked_at = ctx.spoken_time(intent.at)
-            text = f"Did this happen? {what}, asked for by {who} at {asked_at}. It is in doubt: {intent.doubt}."
-    return Question(
+        answers, people = _answers(ctx, entry, kind), permits.answerers(entry.run, intent)
+        window = intent.permit.window if kind == "permission" and intent.permit else DAY
+        expires = now + window if kind in ("permission", "stopped") else None
+    question = Question(
         id=f"{entry.run.id}-q{len(entry.questions) + 1}",
         run=intent.run,
         intent=intent.index,
         kind=kind,
-        text=text,
+        text="",
         answers=answers,
         people=people,
         secret=f"{ctx.random.getrandbits(128):032x}",
         at=now,
+        about=facts(entry, intent, kind),
         expires=expires,
     )
+    return replace(question, text=question_text(ctx, entry, question))
+
+
+def facts(entry: Entry, intent: Intent, kind: QuestionKind) -> Facts | None:
+    return Stopped(tuple(it.index for it in progress.standing(entry))) if kind == "stopped" else None
+
+
+def _answers(ctx: Context, entry: Entry, kind: QuestionKind) -> tuple[str, ...]:
+    """Those that can be carried out."""
+    ruled_out = "undo" if kind == "stopped" and not undoing.reversals(ctx, entry) else None
+    return tuple(answer for answer in ANSWERS[kind] if answer != ruled_out)
 
 
 def token(question: Question, person: str, answer: str) -> str:

@@ -2,18 +2,19 @@
 
 from collections.abc import Callable
 
-import msgspec
 from msgspec.structs import replace
 
 from daemon.config.house import NoSuch
-from daemon.core import progress, steps
+from daemon.core import progress
 from daemon.core.answers import closed
 from daemon.core.marks import Pause
-from daemon.core.records import Action, Caller, Entry, FoundSo, Goal, Intent, run_number
+from daemon.core.records import Action, Caller, Entry, FoundSo, Goal, Intent, Run, run_number
 from daemon.core.status import CARRIED_OUT, UNFINISHED
+from daemon.engine import undoing
 from daemon.engine.admit import Admission, Admitted, Conflict
 from daemon.engine.context import Context
-from daemon.engine.planning.draft import Forbidden
+from daemon.engine.planning.draft import Draft, Forbidden
+from daemon.engine.planning.planner import outline
 from daemon.engine.runs import Runs
 from devices.contract import Refused
 from devices.spelling import quoted
@@ -58,25 +59,31 @@ class Controls:
             self._runs.halt(entry, "cancelled", "a failure of the journal", spare=_outlasts_a_no)
             self._ctx.ledger.write(replace(entry.run, keys=entry.run.keys if keep_keys else ()))
 
-    def resume(self, caller: Caller, id: str) -> Entry:
-        """Go on at the step where the run stopped. Finished steps never run again."""
+    def resume(self, caller: Caller, id: str, skip: bool = False) -> Entry:
+        """Go on at the step where the run stopped or, with `skip`, after it. Finished steps never run again."""
         entry = self.find(caller, id)
         run = entry.run
         is_over = run.step >= len(run.steps) or run.undone_by or run.released
         if run.stage != "stopped" or is_over or run.by.role == "settled":
             raise Conflict(f"run {run.id} has no step to resume at: it is {progress.run_status(entry)}")
-        self._check_settled(entry)
         intents = progress.current(entry, run.first_intent)
+        self._check_settled(intents)
         if run.rule:
             self._admission.check_allowed(caller, run.rule)
             self._admission.check_unpaused(run.rule)
         was_overruled = run.halted_by not in (None, str(caller)) or any(it.status == "denied" for it in intents)
         if was_overruled and not caller.is_person:
             raise Forbidden(f"run {run.id} was denied, or stopped by somebody else, so only a person can resume it")
-        first = run.first_intent if intents and progress.verdict(intents) == "go_on" else len(entry.intents)
+        is_through = intents and progress.verdict(intents) == "go_on"
+        first, marks = run.first_intent if is_through else len(entry.intents), []
+        if skip and not is_through:
+            self._check_skippable(caller, run)
+            draft = Draft(self._ctx, run, run.step, first)
+            draft.mark("cancelled", outline(run.steps[run.step]), f"skipped by {caller}")
+            marks = draft.intents
         found = tuple(setback for setback in run.setbacks if isinstance(setback, FoundSo))
-        fresh = replace(run, halted=None, halted_by=None, setbacks=found)
-        self._ctx.ledger.write(replace(fresh, stage="going", first_intent=first, open=True))
+        fresh = replace(run, halted=None, halted_by=None, failure=None, setbacks=found)
+        self._ctx.ledger.write(replace(fresh, stage="going", first_intent=first, open=True), *marks)
         return self._ctx.ledger.entries[run.number]
 
     def undo(self, caller: Caller, id: str) -> Admitted:
@@ -84,15 +91,15 @@ class Controls:
         entry = self.find(caller, id)
         if entry.run.undone_by:
             return Admitted(self.find(caller, entry.run.undone_by), is_new=False)
-        self._check_settled(entry)
-        reversals = tuple(filter(None, map(self._reversal, reversed(entry.intents))))
-        if not reversals:
+        self._check_settled(entry.intents)
+        if not (reversals := undoing.reversals(self._ctx, entry)):
             raise Conflict(
                 f"nothing in run {entry.run.id} can be undone: that takes an earlier state, or an action's `undo`"
             )
         admitted = self._admission.undo(caller, reversals, entry.run)
-        entry = self.cancel(caller, id)
-        self._ctx.ledger.write(replace(entry.run, undone_by=admitted.entry.run.id))
+        if entry.run.stage in ("queued", "going") or any(intent.is_open for intent in entry.intents):
+            entry = self.cancel(caller, id)
+        self._ctx.ledger.write(replace(entry.run, undone_by=admitted.entry.run.id, failure=None))
         return admitted
 
     def pause(self, caller: Caller, name: str, length: float | None) -> None:
@@ -122,29 +129,21 @@ class Controls:
         for listener in self.on_pause:
             listener(name)
 
-    def _check_settled(self, entry: Entry) -> None:
-        for intent in entry.intents:
+    def _check_skippable(self, caller: Caller, run: Run) -> None:
+        """A rule's step may be there to hold back the later ones."""
+        if run.rule and not caller.is_person:
+            raise Forbidden(f"only a person can skip a step of rule {run.rule}")
+        if run.condition:
+            raise Conflict(f"the `if` of {run.rule} has not held, and that cannot be skipped; resume it instead")
+        step = run.steps[run.step]
+        people = step.confirm.by if step.confirm else ()
+        if people and caller.role != "owner" and caller.name not in people:
+            raise Forbidden(f"this step needs a yes from {' or '.join(people)}, so nobody else can skip it")
+
+    def _check_settled(self, intents: list[Intent]) -> None:
+        for intent in intents:
             if intent.status in ("sent", "in_doubt", "partial") and (isinstance(intent, Action) or intent.doubt):
                 raise Conflict(f"nobody knows yet whether {intent.id} happened; wait, or answer its question")
-
-    def _reversal(self, intent: Intent) -> steps.Step | None:
-        if intent.status not in CARRIED_OUT:
-            return None
-        if isinstance(intent, Goal) and intent.before not in (None, intent.state):
-            managed = self._ctx.house.at(intent.address)
-            return steps.Set(
-                devices=(managed.device.name if managed else intent.device,), to=intent.before, undoes=intent.id
-            )
-        if isinstance(intent, Action) and intent.via == "calendars" and intent.params:
-            if isinstance(earlier := self._ctx.ledger.intent(intent.params.get("replaces", "")), Action):
-                return replace(msgspec.convert(earlier.params, steps.AddEvent), replaces=intent.id, undoes=intent.id)
-            return steps.RemoveEvent(calendar=intent.target, undoes=intent.id)
-        if isinstance(intent, Action) and intent.undo:
-            known = (intent.params or {}) | ({"reference": intent.reference} if intent.reference else {})
-            declared = self._ctx.house.action(intent.undo).policy.params
-            values = {name: value for name, value in known.items() if name in declared}
-            return steps.Do(action=intent.undo, params=values, undoes=intent.id)
-        return None
 
 
 def _outlasts_a_no(goal: Goal) -> bool:

@@ -87,7 +87,7 @@ class Permits:
         """As the config is now."""
         step, rule = run.steps[intent.step], self._ctx.house.rules.get(run.rule or "")
         bare = replace(step, confirm=None)
-        step = next((it for it in rule.steps if replace(it, confirm=None) == bare), step) if rule else step
+        step = next((it for it in rule.every_step if replace(it, confirm=None) == bare), step) if rule else step
         asked = self._step_setting(run, step, intent) if isinstance(intent, Goal | Action) else step.confirm
         return self._named_in(self._terms(run, intent, asked))
 
@@ -150,7 +150,7 @@ class Permits:
         if step.confirm.needed:
             return step.confirm if intent.risk or not (isinstance(intent, Goal) and intent.is_owed) else None
         rule = self._ctx.house.rules.get(run.rule or "")
-        return step.confirm if rule and (run.standing or step in rule.steps) else None
+        return step.confirm if rule and (run.standing or step in rule.every_step) else None
 
     def _twin_in_doubt(self, run: Run, intent: Goal | Action) -> str | None:
         has_begun = intent.cleared or intent.may_have_happened

@@ -11,7 +11,7 @@ from daemon.core.time import NEVER, Instant
 from daemon.engine import asking
 from daemon.engine.admit import Conflict
 from daemon.engine.context import Context
-from daemon.engine.controls import NotFound
+from daemon.engine.controls import Controls, NotFound
 from daemon.engine.notices import Notices
 from daemon.engine.permits import Permits, default_window
 from daemon.engine.planning.draft import Forbidden
@@ -24,22 +24,26 @@ log = logging.getLogger(__name__)
 
 
 class Questions:
-    def __init__(self, ctx: Context, permits: Permits, notices: Notices) -> None:
+    def __init__(self, ctx: Context, permits: Permits, notices: Notices, controls: Controls) -> None:
         self.open: dict[tuple[int, int], Question] = {}  # by the place of their intent
-        self._ctx, self._permits, self._notices = ctx, permits, notices
+        self._ctx, self._permits, self._notices, self._controls = ctx, permits, notices, controls
         self._rounds = Rounds(ctx, notices, lambda it: ctx.queue.wake(self.reconcile, (it.run, it.intent)))
         self._told_too_late: dict[str, None] = {}
         for entry in ctx.ledger.entries.values():
             self.open |= {(it.run, it.intent): it for it in entry.questions if it.closed is None}
         ctx.ledger.follow((Action, Choice, Wait), self._intent_written)
         ctx.ledger.follow((Goal,), self._intent_written, STUCK)
+        ctx.ledger.listen(Run, self._run_written)
+        for entry in ctx.ledger.entries.values():
+            self._run_written(entry.run)
 
     def reconcile(self, place: tuple[int, int]) -> Instant:
         ctx, question = self._ctx, self.open.get(place)
         if (intent := ctx.ledger.live(*place)) is None:
             return NEVER
-        entry, kind = ctx.ledger.entries[intent.run], asking.kind_raised_by(intent)
-        moot_if = intent.until_true if isinstance(intent, Choice) and kind else None
+        entry = ctx.ledger.entries[intent.run]
+        kind = asking.kind_raised_by(intent) or asking.kind_raised_by_run(entry.run, intent)
+        moot_if = intent.until_true if isinstance(intent, Choice) and intent.is_open else None
         if moot_if and ctx.expressions.watch(moot_if, entry.run.variables):
             ctx.ledger.write(answers.closed(intent, "cancelled", f"it came true that {moot_if}"))
             return AGAIN
@@ -94,8 +98,7 @@ class Questions:
             raise Refused(f"{quoted(answer)} does not answer this question; say {' or '.join(question.answers)}")
         question = replace(question, closed="answered", answer=chosen, answered_by=caller.name)
         intent = ctx.ledger.live(question.run, question.intent) or intent
-        window = default_window(intent) if isinstance(intent, Goal | Action) else 0
-        ctx.ledger.write(answers.answered(intent, question, ctx.clock.now(), window))
+        self._act_on(caller, question, intent)
         return self._close(question, intent)
 
     def take_tap(self, reply: Reply) -> None:
@@ -119,6 +122,16 @@ class Questions:
                 self._told_too_late[f"{question.id} {name}"] = None
                 self._notices.send(f"late tap on {question.id}", {name: Note(f"Too late. {conflict}")})
 
+    def _act_on(self, caller: Caller, question: Question, intent: Intent) -> None:
+        """If this is refused, the question stays open."""
+        if question.kind != "stopped":
+            window = default_window(intent) if isinstance(intent, Goal | Action) else 0
+            self._ctx.ledger.write(answers.answered(intent, question, self._ctx.clock.now(), window))
+        elif question.answer == "undo":
+            self._controls.undo(caller, question.id)
+        else:
+            self._controls.resume(caller, question.id, skip=question.answer == "skip")
+
     def _readdressed(self, question: Question, run: Run, intent: Intent) -> Question:
         """It stays with those whom the config still names. If none is left, others are asked."""
         house = self._ctx.house
@@ -140,10 +153,15 @@ class Questions:
         )
 
     def _expire_if_due(self, question: Question, intent: Intent) -> bool:
-        if is_due := self._ctx.clock.now() >= self._expiry(question) and intent.is_open:
-            self._ctx.ledger.write(answers.closed(intent, "expired", "nobody answered in time"))
-            self._close(replace(question, closed="expired"), intent)
-        return is_due
+        ledger = self._ctx.ledger
+        if self._ctx.clock.now() < self._expiry(question) or not (intent.is_open or question.kind == "stopped"):
+            return False
+        if question.kind == "stopped":
+            ledger.write(replace(ledger.entries[question.run].run, failure=None))
+        else:
+            ledger.write(answers.closed(intent, "expired", "nobody answered in time"))
+        self._close(replace(question, closed="expired"), intent)
+        return True
 
     def _close(self, question: Question, intent: Intent) -> Question:
         question = self._keep(replace(question, closed_at=self._ctx.clock.now()))
@@ -158,6 +176,13 @@ class Questions:
             self.open[place] = question
         self._ctx.ledger.write(question)
         return question
+
+    def _run_written(self, run: Run) -> None:
+        if run.failure is not None:
+            self._ctx.queue.wake(self.reconcile, (run.number, run.failure))
+        for question in self._ctx.ledger.entries[run.number].questions:
+            if question.kind == "stopped" and question.closed is None:
+                self._ctx.queue.wake(self.reconcile, (run.number, question.intent))
 
     def _intent_written(self, intent: Intent) -> None:
         if (intent.run, intent.index) in self.open or asking.kind_raised_by(intent):

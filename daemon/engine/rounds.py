@@ -38,6 +38,8 @@ class Rounds:
             return -NEVER
         if isinstance(intent, Choice) and intent.remind:
             pause = intent.remind
+        elif question.kind == "stopped":  # it blocks nothing, so one reminder is enough
+            pause = _lifetime(question) * 0.6
         else:
             first = max(min(_lifetime(question) / 2, FIRST_REMINDER_S), SOONEST_REMINDER_S)
             pause = min(first * 8 ** min(question.rounds - 1, 5), DAY)
@@ -78,10 +80,11 @@ class Rounds:
         self._notices.withdraw(question.notice)
         self._recently_sent = [at for at in self._recently_sent if at > now - MINUTE]
         notice = None
-        if question.kind == "outcome" and len(self._recently_sent) >= FLOOD:
+        is_routine = question.kind in ("permission", "choice")
+        if not is_routine and len(self._recently_sent) >= FLOOD:
             ctx.alerts.tell("questions", "More things are in doubt than fit here; `settled questions` lists them.")
         else:
-            self._recently_sent += [now] * (question.kind == "outcome")
+            self._recently_sent += [now] * (not is_routine)
             urgent = intent.urgent if isinstance(intent, Choice) else _lifetime(question) <= FIRST_REMINDER_S
             notes = {person: asking.note_for(question, person, urgent) for person in question.people}
             if notice := self._notices.send(f"question {question.id}", notes, _lifetime(question), question.rounds):

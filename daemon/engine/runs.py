@@ -1,6 +1,7 @@
 """Takes each run from step to step."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Literal, get_args
 
 from msgspec.structs import replace
@@ -38,14 +39,22 @@ class Runs:
         ledger = self._ctx.ledger
         if (entry := ledger.entries.get(number)) is None:
             return NEVER
-        run = entry.run
+        run, wake = entry.run, NEVER
         if run.stage == "queued" and self.lineup.next_up(run.rule or "") == number:
             run = self._out_of_the_queue(run)
         while run.stage == "going":
+            if run.condition and not progress.current(entry, run.first_intent):
+                run = self._past_its_if(run)
             intents = progress.current(entry, run.first_intent) or self._begin_step(entry, run)
-            if not intents or (verdict := progress.verdict(intents)) == "wait":
+            if not intents:
                 break
-            run = self._after_step(entry, run, intents) if verdict == "go_on" else replace(run, stage="stopped")
+            verdict = progress.verdict(intents)
+            if run.steps[run.step].optional and not (run.condition or any(map(progress.is_moot, intents))):
+                until = max(progress.waits_until(entry, it, self._ctx.clock.time) for it in intents)
+                verdict, wake = ("wait", until) if self._ctx.clock.now() < until else ("go_on", NEVER)
+            if verdict == "wait":
+                break
+            run = self._after_step(entry, run, intents) if verdict == "go_on" else _stopped(entry, run, intents)
         if run.stage not in ("queued", "going") and run.open and not _has_open_work(entry, run):
             run = replace(run, open=False, variables=run.variables if run.stage == "stopped" else None)
         if run is not entry.run:
@@ -57,7 +66,7 @@ class Runs:
             self.lineup.note(run)
             if following := self.lineup.next_up(run.rule):
                 self._ctx.queue.wake(self.reconcile, following)
-        return NEVER
+        return wake
 
     def halt(
         self,
@@ -68,7 +77,7 @@ class Runs:
     ) -> None:
         """No further step starts. What has been sent stays sent, and ends stay owed."""
         note = f"{as_} by {by}"
-        self._ctx.ledger.write(replace(entry.run, stage="stopped", halted=as_, halted_by=by, open=True))
+        self._ctx.ledger.write(replace(entry.run, stage="stopped", halted=as_, halted_by=by, failure=None, open=True))
         for intent in list(entry.intents):
             if isinstance(intent, Goal):
                 if intent.active and not (intent.is_owed or intent.withdrawn or spare(intent)):
@@ -107,8 +116,15 @@ class Runs:
         return replace(run, stage="going").after(Waited("queue", ctx.clock.now() - ctx.clock.time.latest(run.at)))
 
     def _intent_written(self, intent: Intent) -> None:
-        if intent.status != "sent" or progress.is_stuck(intent):
+        if intent.status != "sent" or intent.tries > 1 or progress.is_stuck(intent):
             self._ctx.queue.wake(self.reconcile, intent.run)
+
+    def _past_its_if(self, run: Run) -> Run:
+        """The rule's `if` had to wait for its readings. Until it has held, no step may be passed over."""
+        with suppress(Refused), self._ctx.expressions:  # then `_begin_step` says why
+            if run.step > 0 or templates.evaluate(run.condition or "", self._ctx.expressions.scope(run.variables)):
+                return replace(run, condition=None)
+        return run
 
     def _begin_step(self, entry: Entry, run: Run) -> list[Intent]:
         ctx = self._ctx
@@ -123,12 +139,14 @@ class Runs:
                     draft.mark("denied", f"run {run.rule}", "its `if` is false")
                 intents = draft.intents or self._planner.plan(planned, run.step, len(entry.intents), done)
         except Refused as refusal:
-            if ctx.is_too_early(refusal):
+            is_optional = run.steps[run.step].optional and not run.condition
+            if ctx.is_too_early(refusal) and (not is_optional or ctx.is_starting()):
                 self._await_news(run, refusal)
                 return []
             draft.mark("failed", outline(run.steps[run.step]), str(refusal))
             intents = draft.intents
-            ctx.alerts.tell(f"failed {run.by}", f"A run of {run.by} stopped ({run.id}): {refusal}")
+            what = "went on without a step" if is_optional else "stopped"
+            ctx.alerts.tell(f"failed {run.by}", f"A run of {run.by} {what} ({run.id}): {refusal}")
         self._planless_since.pop(run.number, None)
         ctx.ledger.write(*intents)
         return [intent for intent in intents if progress.counts(intent)]
@@ -153,7 +171,8 @@ class Runs:
             is_shown = last.status == "done" or isinstance(last, Goal)
             if original and (original.status == "unverified" or (original.status == "done" and is_shown)):
                 self._ctx.ledger.write(replace(original, status="undone", note=f"undone by {last.id}"))
-        if step.name and not isinstance(last, Marker):
+        is_unfulfilled = step.optional and last.status not in CARRIED_OUT and not isinstance(last, Choice)
+        if step.name and not (isinstance(last, Marker) or is_unfulfilled):
             run = replace(run, variables=(run.variables or {}) | {step.name: progress.result(last)})
         if run.step + 1 < len(run.steps):
             run = self._with_delay(run, intents)
@@ -163,6 +182,8 @@ class Runs:
     def _with_delay(self, run: Run, intents: list[Intent]) -> Run:
         """What this step has taken beyond what it asks for makes the later ones late. A yes starts afresh."""
         clock, last = self._ctx.clock, intents[-1]
+        if isinstance(last, Choice) and last.answer is None:
+            return run
         if isinstance(last, Choice) or any(it.permit and it.permit.granted_by for it in intents):
             return replace(
                 run, setbacks=tuple(it for it in run.setbacks if not (isinstance(it, Waited) and it.where == "step"))
@@ -175,9 +196,17 @@ class Runs:
         return run.after(Waited(where, late)) if late > PROMPT_S else run
 
 
+def _stopped(entry: Entry, run: Run, intents: list[Intent]) -> Run:
+    """By default, a failure is followed up only if it leaves something half done."""
+    failure = None if run.undoes or run.condition else progress.failure(entry, intents)
+    is_followed_up = failure and (run.on_failure != "ask" or progress.standing(entry))
+    return replace(run, stage="stopped", failure=failure.index if failure and is_followed_up else None)
+
+
 def _has_open_work(entry: Entry, run: Run) -> bool:
     return (
         run.standing
+        or run.failure is not None
         or any(intent.is_open or intent.status in UNFINISHED for intent in entry.intents)
         or any(question.closed is None for question in entry.questions)
     )

@@ -118,12 +118,13 @@ class Endpoint:
     body: type[BaseModel] | None = None
     keyed: bool = False  # it takes an Idempotency-Key
     statuses: tuple[int, ...] = (200,)
+    needs_body: bool = True
 
     async def serve(self, desk: Desk, gate: Gate, request: Request) -> Response:
         try:
             caller = gate.caller(request)
             query = self.query and checked(self.query, dict(request.query_params))
-            body = self.body and checked(self.body, _json_object(await read_body(request)))
+            body = self.body and checked(self.body, _json_object(await read_body(request), self.needs_body))
             result = await self.handler(Call(desk, caller, request, query, body))
         except Refused as refusal:
             status, what = problem(refusal)
@@ -148,7 +149,7 @@ def routes(endpoints: list[Endpoint], desk: Desk, gate: Gate) -> list[Route]:
     return [route(path, methods) for path, methods in by_path.items()]
 
 
-def _json_object(raw: bytes) -> object:
-    if not isinstance(body := payloads.parse(raw), dict):
+def _json_object(raw: bytes, is_needed: bool) -> object:
+    if not isinstance(body := payloads.parse(raw) if raw or is_needed else {}, dict):
         raise Refused("the body must be a JSON object")
     return body

@@ -65,7 +65,10 @@ def document(endpoints: Sequence[Endpoint]) -> Json:
     for endpoint, result in zip(endpoints, results, strict=True):
         operation = _operation(endpoint, result)
         if endpoint.body:
-            operation["requestBody"] = {"required": True, "content": _as_json(bodies[endpoint.body, "validation"])}
+            operation["requestBody"] = {
+                "required": endpoint.needs_body,
+                "content": _as_json(bodies[endpoint.body, "validation"]),
+            }
         paths.setdefault(endpoint.path.replace(":path}", "}"), {})[endpoint.method.lower()] = operation
     paths["/health"] = _open("health", "200 once ready, unless the journal fails.", _as_json(health), 200, 503)
     paths["/metrics"] = _open("metrics", "For Prometheus.", {"text/plain": {"schema": {"type": "string"}}}, 200)
