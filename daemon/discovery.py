@@ -135,7 +135,7 @@ def _may_protect(rule: Rule) -> bool:
         return True
     return any(
         _may_make_safe(step.to) if isinstance(step, steps.Set) else isinstance(step, steps.Notify) and step.urgent
-        for step in rule.steps
+        for step in rule.every_step
     )
 
 

@@ -66,14 +66,15 @@ def do(
 def answer(
     context: typer.Context,
     id: Annotated[str, typer.Argument(metavar="ID", callback=checked_id, help="A question's id, or its run's.")],
-    answer: Annotated[str, typer.Argument(help="approve or deny; happened, not_happened or retry; or a choice.")],
+    answer: Annotated[str, typer.Argument(help="One of those that `settled questions` lists for it.")],
+    reference: Annotated[str | None, typer.Option(help="With `happened`: the order's number, or the like.")] = None,
     dry_run: DryRun = False,
 ) -> None:
     """Answer a question."""
     if dry_run:
         text.say(f"This would answer {answer}: {_answerable(place(context), id, answer)['text']}")
         return
-    question = place(context).call("POST", f"/v1/questions/{id}/answer", {"answer": answer})
+    question = place(context).call("POST", f"/v1/questions/{id}/answer", {"answer": answer, "reference": reference})
     text.say(f"Answered {question['answer']}: {question['text']}")
 
 
@@ -90,10 +91,17 @@ def cancel(
 
 
 @commands.command()
-def resume(context: typer.Context, id: RunId, wait: Wait = 30, dry_run: DryRun = False) -> None:
+def resume(
+    context: typer.Context,
+    id: RunId,
+    skip: Annotated[bool, typer.Option("--skip", help="Go on without that step.")] = False,
+    wait: Wait = 30,
+    dry_run: DryRun = False,
+) -> None:
     """Go on at the step where a run stopped."""
-    if not _would(place(context), id, "resume", dry_run):
-        following.follow(place(context), place(context).call("POST", f"/v1/runs/{id}/resume"), wait, False)
+    daemon = place(context)
+    if not _would(daemon, id, "resume", dry_run):
+        following.follow(daemon, daemon.call("POST", f"/v1/runs/{id}/resume", {"skip": skip}), wait, False)
 
 
 @commands.command()

@@ -20,7 +20,9 @@ def unclassed(house: House) -> list[str]:
 
 def unseen(house: House) -> list[str]:
     """Those of Home Assistant that the rules set, and whose class only it could tell."""
-    names = {name for rule in house.rules.values() for it in rule.steps if isinstance(it, Set) for name in it.devices}
+    names = {
+        name for rule in house.rules.values() for it in rule.every_step if isinstance(it, Set) for name in it.devices
+    }
     return [
         name
         for name in sorted(names - house.devices.keys())

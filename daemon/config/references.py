@@ -130,11 +130,11 @@ class References:
                     kinds.wanted(managed.device.kind, word)
 
     def _rule(self, name: str, rule: Rule) -> None:
-        variables = [*TRIGGER_VARIABLES, *(step.name for step in rule.steps if step.name)]
+        variables = [*TRIGGER_VARIABLES, *(step.name for step in rule.every_step if step.name)]
         with self._faults.at("rules", name):
             self._expressions((rule.condition, rule.holds_while), variables)
             self._template(rule.key, variables)
-            params.check_uses(rule.params, [rule.condition, rule.holds_while, rule.key, rule.steps])
+            params.check_uses(rule.params, [rule.condition, rule.holds_while, rule.key, rule.every_step])
             if rule.when or rule.holds_while:
                 params.check_names(rule.params, {})
             if re.search(r"\brandom\s*\(", repr((rule.when, rule.held, rule.held and rule.steps))):
@@ -158,6 +158,9 @@ class References:
         for index, step in enumerate(rule.steps):
             with self._faults.at("rules", name, "steps", index):
                 self._step(step, rule, variables)
+        for index, step in enumerate(rule.every_step[len(rule.steps) :]):
+            with self._faults.at("rules", name, "on_failure", index):
+                self._step(step, rule, [*variables, "failure"])
 
     def _state_trigger(self, trigger: StateTrigger) -> None:
         names = [name for pattern in trigger.state for name in self._devices(pattern)]
@@ -171,10 +174,15 @@ class References:
 
     def _step(self, step: steps.Step, rule: Rule, variables: list[str]) -> None:
         until = getattr(step, "until", None)
+        variables = [*variables, "result"] if until and isinstance(step, steps.Do) else variables
         self._expressions([step.condition, None if until is None or is_moment(until) else until], variables)
         self._template(msgspec.to_builtins(step), variables)
         self._confirm(step.confirm)
-        if until and is_moment(until) and (isinstance(step, steps.Notify) or getattr(step, "steady_for", None)):
+        if (
+            until
+            and is_moment(until)
+            and (isinstance(step, steps.Notify | steps.Do) or getattr(step, "steady_for", None))
+        ):
             raise Refused("this `until` has to be an expression, not a time")
         if until and is_moment(until) and not is_template(until):
             self._house.almanac.coming(until, time.time())
@@ -213,6 +221,8 @@ class References:
     def _do(self, step: steps.Do) -> None:
         if action := self._house.actions.get(step.action):
             params.check_names(action.policy.params, step.params)
+            if step.until and action.policy.contract != "read":
+                raise Refused(f'only an action with contract = "read" can be repeated, and {step.action} is not one')
             for name, value in step.params.items():
                 if not any(_templates_in(value)):
                     action.policy.params[name].check(name, value)

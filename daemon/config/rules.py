@@ -166,7 +166,7 @@ class Rule(Settings):
     @cached_property
     def draws(self) -> bool:
         """Whether it may call `random`."""
-        return "random" in repr((self.condition, self.steps))
+        return "random" in repr((self.condition, self.every_step))
 
     @cached_property
     def mode(self) -> Mode:

@@ -87,6 +87,15 @@ class DoStep(_Step):
 
     action: str = Field(alias="do")
     params: dict[str, Json] = Field({}, alias="with")
+    until: Expression | None = None
+    longest: Text | None = Field(None, alias="wait")
+    every: Duration | None = Field(None, gt=0)
+
+    @model_validator(mode="after")
+    def _says_until_when(self) -> Self:
+        if (self.longest or self.every) and not self.until:
+            raise Refused("`wait` and `every` repeat a read, and go with `until`; to pause, add a step of its own")
+        return self
 
 
 class EventStep(_Step):

@@ -42,7 +42,11 @@ def waits_until(entry: Entry, intent: Intent, time: Timeline) -> Instant:
     """How long an optional step holds up its run: while it is under way, or its time or a yes is awaited."""
     if verdict([intent]) != "wait" or intent.doubt:
         return -NEVER
-    if intent.status == "held" or not isinstance(intent, Goal | Action):
+    if (
+        intent.status == "held"
+        or not isinstance(intent, Goal | Action)
+        or (isinstance(intent, Action) and intent.until_true)
+    ):
         return NEVER
     if isinstance(intent, Goal) and intent.start is not None:
         return NEVER if entry.intents[intent.start].status in CARRIED_OUT and not intent.overdue else -NEVER
@@ -109,7 +113,7 @@ def result(intent: Intent) -> Json:
     """What `as` names."""
     match intent:
         case Action(result=None):
-            return {"id": intent.id, "reference": intent.reference}
+            return {"id": intent.id} | ({"reference": intent.reference} if intent.reference else {})
         case Action():
             return intent.result
         case Choice():

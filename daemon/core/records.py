@@ -258,6 +258,7 @@ class Action(_Intent, frozen=True):
     before: dict[str, State] | None = None  # those states ahead of the send
     guard: str | None = None
     undo: str | None = None
+    until_true: str | None = None  # a read is repeated until its result satisfies this
     duplicates_ok: bool = False
     letter: Letter | None = None
     handed_on: bool = False  # a later intent carries the message by another route

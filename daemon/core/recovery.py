@@ -204,7 +204,8 @@ def _has_looked_enough(action: Action, time: Timeline, visible_at: Instant) -> b
 def _retry_at(action: Action, time: Timeline) -> Instant:
     last = action.attempts[-1]
     if last.outcome == "not_executed":
-        pause = backoff(action.tries, FIRST_PAUSE_S, LONGEST_RECONNECT_S)
+        is_paced = action.until_true and last.retry_after
+        pause = FIRST_PAUSE_S if is_paced else backoff(action.tries, FIRST_PAUSE_S, LONGEST_RECONNECT_S)
     else:
         pause = backoff(_sends(action), FIRST_PAUSE_S, LONGEST_PAUSE_S)
     return time.latest(_end(last)) + max(pause, last.retry_after or 0)

@@ -34,6 +34,9 @@ class Set(_Step, frozen=True):
 class Do(_Step, frozen=True):
     action: str
     params: dict[str, Json] = {}
+    until: str | None = None  # a read is repeated until its result satisfies this
+    longest: str | None = None
+    every: float | None = None
 
 
 class AddEvent(_Step, frozen=True):

@@ -10,6 +10,7 @@ from daemon.core.device.handling import CARRIED_GUARD, UNREAD_ENTRANCE
 from daemon.core.records import Action, Evidence, Run
 from daemon.core.recovery import Ask, Clear, Conclude, LookUp, Send, Sleep
 from daemon.core.status import CARRIED_OUT
+from daemon.core.steps import Do
 from daemon.core.time import NEVER, Instant
 from daemon.engine.attempt import SEND_WITHIN_S, Flight, Sender, attempted, with_outcome
 from daemon.engine.context import Context
@@ -22,6 +23,7 @@ from daemon.engine.planning.draft import Draft
 from daemon.engine.queue import AGAIN
 from daemon.engine.reach import Footprint
 from daemon.engine.witnesses import Witnesses
+from devices import templates
 from devices.contract import Executed, Found, InDoubt, NotExecuted, Outcome, Refused
 
 log = logging.getLogger(__name__)
@@ -219,6 +221,8 @@ class Actions:
         if not isinstance(action, Action) or not action.is_open:
             return
         outcome = self._ctx.house.redactor.outcome(outcome)
+        if action.until_true and isinstance(outcome, Executed):
+            outcome = self._if_satisfying(action, outcome)
         action = replace(action, attempts=with_outcome(action.attempts, outcome, self._ctx.clock.now()))
         if isinstance(outcome, Executed):
             action = replace(action, reference=outcome.reference, result=outcome.result)
@@ -231,6 +235,20 @@ class Actions:
                 self._ctx.alerts.mended(part)
             elif isinstance(outcome, NotExecuted) and outcome.lasting:
                 self._ctx.alerts.broken(part, outcome.cause)
+
+    def _if_satisfying(self, action: Action, read: Executed) -> Outcome:
+        """A read changes nothing, so one with the wrong result counts as turned away for now."""
+        run = self._ctx.ledger.entries[action.run].run
+        step = run.steps[action.step]
+        assert isinstance(step, Do)
+        variables = (run.variables or {}) | dict.fromkeys(("result", step.name or "result"), read.result)
+        why = f"{action.until_true} was false"
+        try:
+            if templates.evaluate(action.until_true or "", self._ctx.expressions.scope(variables)):
+                return read
+        except Refused as refusal:
+            why = str(refusal)
+        return NotExecuted(f"it was read, but {why}", retry_after=step.every)
 
     def _conclude(self, action: Action, conclusion: Conclude) -> Instant:
         ctx = self._ctx
@@ -265,7 +283,7 @@ class Actions:
 
     def _warn_if_slow(self, action: Action, why: str) -> Instant:
         ctx = self._ctx
-        if action.doubt or ctx.ledger.entries[action.run].run.is_notice:
+        if action.doubt or action.until_true or ctx.ledger.entries[action.run].run.is_notice:
             return NEVER
         since = action.attempts[0].at if action.attempts else action.not_before or action.at
         slow_at = ctx.clock.time.latest(since) + (action.visible_within or 0) + SLOW_AFTER_S

@@ -78,7 +78,7 @@ class Questions:
     def may_answer(self, caller: Caller, question: Question) -> bool:
         return caller.role == "owner" or (caller.role == "person" and caller.name in question.people)
 
-    def answer(self, caller: Caller, id: str, answer: str) -> Question:
+    def answer(self, caller: Caller, id: str, answer: str, reference: str | None = None) -> Question:
         if not caller.is_person:
             raise Forbidden("only a person can answer a question")
         ctx, question = self._ctx, self.find(id)
@@ -98,6 +98,10 @@ class Questions:
             raise Refused(f"{quoted(answer)} does not answer this question; say {' or '.join(question.answers)}")
         question = replace(question, closed="answered", answer=chosen, answered_by=caller.name)
         intent = ctx.ledger.live(question.run, question.intent) or intent
+        if reference is not None:
+            if not (chosen == "happened" and question.kind == "outcome" and isinstance(intent, Action)):
+                raise Refused("a reference goes only with the answer `happened`, about an action; leave it out")
+            intent = replace(intent, reference=reference)
         self._act_on(caller, question, intent)
         return self._close(question, intent)
 

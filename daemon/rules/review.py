@@ -42,7 +42,7 @@ def review(house: House, wall: float) -> Review:
 
 def without_timer(house: House) -> list[str]:
     """Devices that are switched on for a time, and that nothing but the daemon would switch off."""
-    sets = [step for rule in house.rules.values() for step in rule.steps if isinstance(step, steps.Set)]
+    sets = [step for rule in house.rules.values() for step in rule.every_step if isinstance(step, steps.Set)]
     patterns = {name for step in sets if step.lasts or step.until for name in step.devices}
     return [
         name

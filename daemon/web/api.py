@@ -1,10 +1,12 @@
 """The calls under /v1."""
 
 import asyncio
+from typing import Annotated
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, StringConstraints
 from starlette.responses import Response
 
+from daemon.config.steps import as_text
 from daemon.core.records import Entry, run_number
 from daemon.desk import LONGEST_WAIT_S, RunRequest
 from daemon.engine.admit import Busy
@@ -20,6 +22,10 @@ from devices.settings import Duration, Settings
 from devices.spelling import quoted
 
 _reporting = asyncio.Lock()  # one report at a time
+
+Reference = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=512), BeforeValidator(as_text)
+]
 
 
 class Waiting(Settings):
@@ -49,8 +55,13 @@ class Period(Settings):
     until: Duration = Field("0s", validate_default=True, description="How long ago it ends")
 
 
+class Resuming(Settings):
+    skip: bool = Field(False, description="Go on without the step at which it stopped")
+
+
 class Answer(Settings):
     answer: str
+    reference: Reference | None = Field(None, description="With `happened`: the provider's name for the effect")
 
 
 class Unpausing(Settings):
@@ -93,7 +104,8 @@ async def cancel_run(call: Call) -> RunView:
 
 async def resume_run(call: Call) -> RunView:
     """Go on at the step where a run stopped."""
-    return run_view(call.desk.ctx, await call.desk.change(lambda: call.desk.app.controls.resume(call.caller, call.id)))
+    entry = await call.desk.change(lambda: call.desk.app.controls.resume(call.caller, call.id, call.body.skip))
+    return run_view(call.desk.ctx, entry)
 
 
 async def undo_run(call: Call) -> RunView:
@@ -122,7 +134,8 @@ async def list_questions(call: Call) -> list[QuestionView]:
 
 async def answer_question(call: Call) -> QuestionView:
     """Answer as the person whose token this is. The first answer wins."""
-    question = await call.desk.change(lambda: call.desk.app.questions.answer(call.caller, call.id, call.body.answer))
+    questions, said = call.desk.app.questions, call.body
+    question = await call.desk.change(lambda: questions.answer(call.caller, call.id, said.answer, said.reference))
     return question_view(call.desk.ctx, question)
 
 
@@ -178,7 +191,7 @@ ENDPOINTS = [
     Endpoint("GET", "/v1/runs/{id}", get_run, RunView, Waiting),
     Endpoint("GET", "/v1/runs/{id}/explain", explain_run, Story),
     Endpoint("POST", "/v1/runs/{id}/cancel", cancel_run, RunView, Cancelling),
-    Endpoint("POST", "/v1/runs/{id}/resume", resume_run, RunView),
+    Endpoint("POST", "/v1/runs/{id}/resume", resume_run, RunView, body=Resuming, needs_body=False),
     Endpoint("POST", "/v1/runs/{id}/undo", undo_run, RunView),
     Endpoint("GET", "/v1/devices", list_devices, list[house.DeviceView], DeviceFilter),
     Endpoint("GET", "/v1/devices/{id:path}", get_device, house.DeviceView),

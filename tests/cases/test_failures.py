@@ -197,6 +197,7 @@ def test_a_client_cannot_skip_a_step_of_a_rule(sim):
     ("on_failure", "fault"),
     [
         ("retry", '"ask", "undo" or a list'),
+        ([{"do": "ordr"}], r"on_failure\[0\].*ordr"),
         ([{"sett": "fan"}], "did you mean"),
     ],
 )

@@ -28,6 +28,8 @@ def plan_do(draft: Draft, step: Do) -> None:
     action = draft.ctx.house.action(step.action)
     policy, identity = action.policy, draft.identity()
     try:
+        if step.until and policy.contract != "read":
+            raise Refused('only an action with contract = "read" can be repeated; remove `until`')
         values = params.bind(policy.params, draft.fill(step.params))
         variables: dict[str, Json] = {"id": identity["id"], "params": values}
         if isinstance(original := step.undoes and draft.ctx.ledger.intent(step.undoes), Action):
@@ -58,6 +60,7 @@ def plan_do(draft: Draft, step: Do) -> None:
             proof=policy.lookup.found,
             guard=policy.guard,
             undo=policy.undo,
+            until_true=step.until and draft.expression(step.until),
             not_before=draft.now + policy.delay if policy.delay else None,
         ),
     )
@@ -68,7 +71,8 @@ def plan_do(draft: Draft, step: Do) -> None:
         draft.too_late(text)
         return
     usual_deadline = draft.deadline(BRIEF_WAITS_S if planned.request.brief else ACTION_WAITS_S)
-    expires = (usual_deadline if policy.expires is None else draft.now + policy.expires) + policy.delay
+    lifetime = policy.expires if step.longest is None else draft.length(step.longest)
+    expires = (usual_deadline if lifetime is None else draft.now + lifetime) + policy.delay
     draft.intents.append(replace(planned, expires=expires))
 
 
