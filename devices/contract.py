@@ -45,6 +45,7 @@ class Request(Struct, frozen=True, omit_defaults=True):
     risk: str | None = None  # why a person must agree, where only the driver can tell
     brief: bool = False  # moves something in the house, so it is only worth doing now
     can_look: bool = False
+    urgent: bool = False  # a message that waits for no other
 
 
 class Reach(Struct, frozen=True):
@@ -304,6 +305,10 @@ class Note(Struct, frozen=True, omit_defaults=True):
     loudness: Loudness = "usual"
     buttons: tuple[Button, ...] = ()
     thread: str | None = None
+
+    @property
+    def is_urgent(self) -> bool:
+        return self.loudness == "urgent"
 
 
 class Channel(Receiver, Protocol):

@@ -1,6 +1,8 @@
 """Slack: one-way messages, read back from the conversation's history."""
 
+import math
 import re
+from collections import defaultdict
 from html import escape
 from typing import Any
 
@@ -24,11 +26,14 @@ from devices.contract import (
     Request,
 )
 from devices.notes import fit
+from devices.ration import SMALL_BURST, Ration
 from devices.settings import Secret, Settings, WebUrl
 from devices.spelling import quoted
 
 MAX_TEXT_CHARS = 4000  # Slack splits a longer message in two
 HISTORY_MESSAGES = 200
+PUBLIC_API = "https://slack.com/api"
+POST_EVERY_S = 1.0  # Slack's limit for each conversation, beyond "short bursts"
 
 _CONVERSATION = re.compile(r"[CDG][A-Z0-9]{2,30}")
 _USER_OR_NAME = re.compile(r"[UW][A-Z0-9]{2,30}|#[-\w]{1,80}")
@@ -50,7 +55,7 @@ _ADVICE = {
 
 class SlackSettings(Settings):
     token: Secret
-    url: WebUrl = "https://slack.com/api"
+    url: WebUrl = PUBLIC_API
 
 
 class Slack:
@@ -59,6 +64,8 @@ class Slack:
 
     def __init__(self, name: str, settings: SlackSettings, hub: Hub) -> None:
         self._settings = settings
+        burst = SMALL_BURST if settings.url.rstrip("/") == PUBLIC_API else math.inf
+        self._rations = defaultdict[str, Ration](lambda: Ration(POST_EVERY_S, burst))  # by address
 
     def check_address(self, address: str) -> None:
         if not (_CONVERSATION.fullmatch(address) or _USER_OR_NAME.fullmatch(address)):
@@ -75,12 +82,20 @@ class Slack:
             "unfurl_media": False,
             "metadata": {"event_type": "settled_note", "event_payload": {"id": id}},
         }
-        return Request(address, message, can_look=True)
+        return Request(address, message, can_look=True, urgent=note.is_urgent)
 
     async def send(self, request: Request) -> Outcome:
+        return await self._rations[request.address].send(request, self._post)
+
+    async def _post(self, request: Request) -> Outcome:
+        ration = self._rations[request.address]
+        ration.spend()
         match await self._call("POST", "chat.postMessage", json=request.data):
             case {"channel": str(conversation), "ts": str(stamp)}:
                 return Executed(receipt=True, reference=f"{conversation}/{stamp}")
+            case NotExecuted(retry_after=float(pause)) as limited:
+                ration.refused(pause)
+                return limited
             case NotExecuted() | InDoubt() as failed:
                 return failed
         return _NOT_SLACK

@@ -4,6 +4,7 @@ The bot's token is part of every URL, so no URL may reach a log or an error.
 """
 
 import asyncio
+import math
 import re
 from typing import Annotated
 
@@ -32,6 +33,7 @@ from devices.contract import (
     Up,
 )
 from devices.notes import fit
+from devices.ration import SMALL_BURST, Ration
 from devices.settings import Secret, Settings, WebUrl
 from devices.spelling import quoted
 
@@ -39,6 +41,8 @@ MAX_TEXT_UNITS = 4096  # of UTF-16
 MAX_OPEN_THREADS = 1000
 MAX_COURTESIES = 100
 POLL_S = 50
+PUBLIC_API = "https://api.telegram.org"
+CHAT_EVERY_S, GROUP_EVERY_S = 1.0, 3.0  # Telegram's limits, beyond "short bursts"
 
 _REFUSALS = transport.REFUSALS | {409}
 _NOT_TELEGRAM = InDoubt("the reply is not Telegram's; check the channel's url")
@@ -57,7 +61,7 @@ def _bot_token(token: SecretStr) -> SecretStr:
 
 class TelegramSettings(Settings):
     token: Annotated[Secret, AfterValidator(_bot_token)]
-    url: WebUrl = "https://api.telegram.org"
+    url: WebUrl = PUBLIC_API
 
 
 class _Answer(msgspec.Struct):
@@ -76,6 +80,7 @@ class Telegram:
         self._settings = settings
         self._addresses: set[str] = set()
         self._with_buttons: dict[tuple[str, str], int] = {}  # message ids by address and thread
+        self._rations: dict[str, Ration] = {}  # by address
         self._courtesies: set[asyncio.Task[object]] = set()
         hub.connect(f"channels.{name}", self)
 
@@ -96,13 +101,24 @@ class Telegram:
         if note.buttons:
             rows = [[{"text": button.label, "callback_data": button.token}] for button in note.buttons]
             message["reply_markup"] = {"inline_keyboard": rows}
-        return Request(address, {"message": message, "thread": note.thread})
+        return Request(address, {"message": message, "thread": note.thread}, urgent=note.is_urgent)
 
     async def send(self, request: Request) -> Outcome:
+        if (address := request.address) not in self._rations:
+            burst = SMALL_BURST if self._settings.url.rstrip("/") == PUBLIC_API else math.inf
+            self._rations[address] = Ration(GROUP_EVERY_S if address.startswith("-") else CHAT_EVERY_S, burst)
+        return await self._rations[address].send(request, self._post)
+
+    async def _post(self, request: Request) -> Outcome:
+        ration = self._rations[request.address]
+        ration.spend()
         match await self._call("sendMessage", request.data["message"]):
             case _Answer(result={"message_id": int(message_id)}):
                 self._replace_buttons(request, message_id)
                 return Executed(receipt=True, reference=str(message_id))
+            case NotExecuted(retry_after=float(pause)) as limited:
+                ration.refused(pause)
+                return limited
             case NotExecuted() | InDoubt() as failed:
                 return failed
         return _NOT_TELEGRAM

@@ -12,6 +12,7 @@ from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import cache
+from typing import TypeGuard
 
 import httpx
 
@@ -96,6 +97,10 @@ def failure(
     if status in refusals:
         return NotExecuted(cause, lasting=status not in passing, retry_after=retry_after(response.headers))
     return None if response.is_success else InDoubt(cause)
+
+
+def is_limited(response: httpx.Response | Failure) -> TypeGuard[httpx.Response]:
+    return isinstance(response, httpx.Response) and response.status_code == httpx.codes.TOO_MANY_REQUESTS
 
 
 def status_line(status: int) -> str:

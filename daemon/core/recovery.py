@@ -21,6 +21,7 @@ BLIND_LOOKS = 8  # failures of a look-up in a row, before a person is asked inst
 KEY_MARGIN = 0.01  # of the window, so that a request in flight cannot outlive the key
 MOST_SENDS = {"one_shot": 4, "keyed": 20, "idempotent": 20, "read": 20}
 MOST_DUPLICATES = 3
+URGENT_TRIES = 6  # at each length of pause, so that an urgent message gets the first request that is granted
 INTERRUPTED = "settled stopped before it had a reply"
 
 
@@ -205,7 +206,8 @@ def _retry_at(action: Action, time: Timeline) -> Instant:
     last = action.attempts[-1]
     if last.outcome == "not_executed":
         is_paced = action.until_true and last.retry_after
-        pause = FIRST_PAUSE_S if is_paced else backoff(action.tries, FIRST_PAUSE_S, LONGEST_RECONNECT_S)
+        tries = action.tries // URGENT_TRIES if action.request.urgent else action.tries
+        pause = FIRST_PAUSE_S if is_paced else backoff(tries, FIRST_PAUSE_S, LONGEST_RECONNECT_S)
     else:
         pause = backoff(_sends(action), FIRST_PAUSE_S, LONGEST_PAUSE_S)
     return time.latest(_end(last)) + max(pause, last.retry_after or 0)

@@ -18,7 +18,7 @@ class Lookups:
     def __init__(self, ctx: Context) -> None:
         self.under_way: dict[str, None] = {}
         self._ctx = ctx
-        self._turns: dict[tuple[str, str], asyncio.Semaphore] = {}
+        self._turns: dict[tuple[str, str, bool], asyncio.Semaphore] = {}
 
     def begin(self, action: Action) -> None:
         """The finding is written to the action, which wakes whoever asked."""
@@ -52,7 +52,8 @@ class Lookups:
 
     async def _look(self, action: Action) -> None:
         ctx = self._ctx
-        async with self._turns.setdefault((action.via, action.target), asyncio.Semaphore(AT_ONCE)):
+        lane = action.via, action.target, action.request.urgent
+        async with self._turns.setdefault(lane, asyncio.Semaphore(AT_ONCE)):
             began = ctx.clock.now()
             try:
                 async with asyncio.timeout(LOOK_WITHIN_S):

@@ -63,8 +63,8 @@ def upgraded(runs: Sequence[OpenRun], marks: Mapping[MarkKey, Stored]) -> Change
         for stored in run.intents:
             if stored["intent"] == "goal":
                 by_device.setdefault(stored["device"], []).append(_Goal(dict(stored), run))
-            elif (letter := stored.get("letter")) and letter["note"].get("urgent"):
-                changes.intents.append(stored | {"letter": letter | {"note": letter["note"] | {"loudness": "urgent"}}})
+            elif stored.get("letter") and stored["letter"]["note"].get("urgent"):
+                changes.intents.append(_urgent(stored))
     strays = {key: mark["states"] for (kind, key), mark in marks.items() if kind == "Unaccounted"}
     for name in by_device.keys() | strays.keys():
         goals = by_device.get(name, [])
@@ -78,6 +78,11 @@ def upgraded(runs: Sequence[OpenRun], marks: Mapping[MarkKey, Stored]) -> Change
             changes.marks["Alert", f"device {device.key}"] = alert | {"key": f"device {device.key}"}
     _last_readings(marks, changes)
     return changes
+
+
+def _urgent(message: Stored) -> Stored:
+    letter = message["letter"] | {"note": message["letter"]["note"] | {"loudness": "urgent"}}
+    return message | {"letter": letter, "request": message["request"] | {"urgent": True}}
 
 
 def _setbacks(run: Stored) -> list[Setback]:

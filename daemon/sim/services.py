@@ -100,7 +100,7 @@ class Channel:
         pass
 
     def prepare(self, id: str, address: str, note: Note) -> Request:
-        return Request(address, {"id": id, "note": msgspec.to_builtins(note)})
+        return Request(address, {"id": id, "note": msgspec.to_builtins(note)}, urgent=note.is_urgent)
 
     async def send(self, request: Request) -> Outcome:
         if broken := self._phones.broken.get(self._name):

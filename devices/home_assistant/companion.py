@@ -2,6 +2,7 @@
 
 import logging
 import re
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -25,12 +26,14 @@ from devices.contract import (
 from devices.home_assistant.link import HomeAssistant
 from devices.home_assistant.names import OWN_ACTION, DottedName
 from devices.home_assistant.rest import result_of
+from devices.ration import Ration
 from devices.settings import Settings
-from devices.spelling import nearest, quoted
+from devices.spelling import DAY, nearest, quoted
 
 log = logging.getLogger(__name__)
 
 MAX_TEXT_BYTES = 2500  # the push services carry 4 KiB, buttons included
+PUSHES_A_DAY = 500  # for each phone, from midnight UTC. The rest are dropped without a word
 
 _TAP = "mobile_app_notification_action"
 _PHONE = "mobile_app_"
@@ -53,6 +56,7 @@ class CompanionApp:
     def __init__(self, name: str, settings: CompanionSettings, hub: Hub) -> None:
         self._name, self._owners = name, settings.owners
         self._addresses: set[str] = set()
+        self._rations: dict[str, tuple[float, Ration]] = {}  # by address, with the day that each is for
         self._home: HomeAssistant = hub.section("home_assistant")
         self._home.listen(_TAP, self._read_tap)
 
@@ -79,15 +83,24 @@ class CompanionApp:
         if note.loudness == "silent":
             # Android ties the sound to a channel, and never raises a channel's importance again.
             extras |= {"channel": "settled (silent)", "importance": "low", "push": {"interruption-level": "passive"}}
-        elif note.loudness == "urgent" or note.buttons:
+        elif note.is_urgent or note.buttons:
             # Not iOS's "critical": a critical notification cannot be replaced once it is answered.
             extras |= {"ttl": 0, "priority": "high", "push": {"interruption-level": "time-sensitive"}}
         text = _NOT_PLAIN.sub(_INVISIBLE, note.text)
         if len(raw := text.encode(errors="replace")) > MAX_TEXT_BYTES:
             text = raw[:MAX_TEXT_BYTES].decode(errors="ignore") + "… (cut short)"
-        return Request(address, {"message": text, "data": extras})
+        return Request(address, {"message": text, "data": extras}, urgent=note.is_urgent)
 
     async def send(self, request: Request) -> Outcome:
+        today = time.time() // DAY
+        day, ration = self._rations.get(request.address, (None, None))
+        if ration is None or day != today:
+            ration = Ration(DAY / PUSHES_A_DAY)
+            ration.allow_today(PUSHES_A_DAY, PUSHES_A_DAY)
+            self._rations[request.address] = today, ration
+        return await ration.send(request, self._push)
+
+    async def _push(self, request: Request) -> Outcome:
         """Home Assistant answers 200 even if the push failed, so there is never a receipt."""
         outcome = await self._home.call(f"notify.{request.address}", request.data)
         if isinstance(outcome, NotExecuted) and outcome.lasting:

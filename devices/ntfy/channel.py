@@ -45,7 +45,8 @@ class Ntfy:
     def __init__(self, name: str, settings: NtfySettings, hub: Hub) -> None:
         self.name = name
         self._settings = settings
-        self._server, self._button_login = Server(settings.url, settings.login()), settings.button_login()
+        self._server = Server(settings.url, settings.login(), settings.known_burst())
+        self._button_login = settings.button_login()
         self._addresses: set[str] = set()
         self._private = False  # the server was seen to keep strangers out of every topic
         self._keeps_messages = True
@@ -70,9 +71,12 @@ class Ntfy:
             "sequence_id": _as_name(note.thread or id),
             "actions": [{"label": _label(button.label), "body": button.token} for button in note.buttons],
         }
-        return Request(address, message, can_look=True)
+        return Request(address, message, can_look=True, urgent=note.is_urgent)
 
     async def send(self, request: Request) -> Outcome:
+        return await self._server.ration.send(request, self._publish)
+
+    async def _publish(self, request: Request) -> Outcome:
         if request.data["actions"] and not self._private:
             try:
                 await self._check_private()
@@ -95,6 +99,9 @@ class Ntfy:
     async def look(self, request: Request, reference: str | None) -> Finding:
         if not self._keeps_messages:
             return CannotTell("this ntfy server keeps no messages", lasting=True)
+        if self._server.ration.is_short() and (reference or not request.urgent):
+            # A receipt will do, which halves what a message costs.
+            return CannotTell("the server's rate limit has no request to spare", lasting=bool(reference))
         copies = await self._server.poll(request.address, since="all", tags=request.data["tags"][0])
         if isinstance(copies, Failure):
             return transport.cannot_tell(copies)
@@ -103,6 +110,9 @@ class Ntfy:
         return CannotTell("it is not in ntfy's cache, which a restart can empty")
 
     async def probe(self) -> None:
+        await self._server.read_limits()
+        if self._server.ration.is_short():
+            return  # messages are going out, and show as much
         for address in sorted(self._addresses):
             await self._server.check_writable(address, self._settings.login(), "the channel's login")
         await self._check_private()
@@ -141,9 +151,9 @@ class Ntfy:
 
     async def _check_private(self) -> None:
         """Whoever reads a topic can answer its questions. A login proves nothing: ntfy is open by default."""
-        self._private = False
         for address in sorted(self._addresses):
             if guessable(address) and await self._server.may_read(address, {}):
+                self._private = False
                 raise LinkError(
                     f"anyone can read the topic {address!r} and answer its questions; "
                     "deny anonymous access to it, or choose a random name",
@@ -151,6 +161,7 @@ class Ntfy:
                 )
             button_reads = self._button_login and await self._server.may_read(address, self._button_login)
             if button_reads and not await self._server.may_read(address, {}):
+                self._private = False
                 raise LinkError(
                     "reply_token can read people's topics, and every phone would see it; "
                     "use the token of a separate user who may only write to the reply topics",

@@ -1,6 +1,7 @@
 """The calls to an ntfy server, and what its answers mean."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import httpx
@@ -9,14 +10,17 @@ import msgspec
 from devices import transport
 from devices.contract import InDoubt, Json, LinkError
 from devices.ntfy.settings import Headers
-from devices.spelling import quoted
+from devices.ration import Ration
+from devices.spelling import DAY, MINUTE, quoted
 from devices.transport import Failure
 
 MAX_EVENT_BYTES = 64 * 1024
+REPLENISH_S = 5.0  # ntfy's default
 SILENCE_S = 150.0  # the server sends a keepalive every 45s
 
 _REFUSALS = transport.REFUSALS | {413}
 _BAD_PRIORITY = 40007
+_OWN_LIMITS = range(42902, 43000)  # of subscriptions, the day's messages and so on: not of requests
 _NOT_NTFY = InDoubt("the reply is not ntfy's; check the channel's url")
 _ADVICE = {401: "; the token or password is wrong or revoked", 403: "; grant it with `ntfy access`"}
 
@@ -35,20 +39,32 @@ class _Error(msgspec.Struct):
 
 
 class Server:
-    def __init__(self, url: str, login: Headers) -> None:
+    def __init__(self, url: str, login: Headers, burst: float) -> None:
+        self.ration = Ration(REPLENISH_S, burst)
         self._url, self._login = url, login
 
+    async def read_limits(self) -> None:
+        """This request is not rationed. ntfy does not tell its burst."""
+        response = await transport.exchange(self._request("GET", "v1/account", self._login))
+        with suppress(ValueError):
+            match response.json() if isinstance(response, httpx.Response) else None:
+                case {"limits": {"messages": int(daily)}, "stats": {"messages_remaining": int(left)}} if daily > 0:
+                    self.ration.allow_today(left, daily)
+                    # Unless a daily limit is set, this is how many requests are replenished in a day.
+                    self.ration.every_s = DAY / daily if DAY / daily <= MINUTE else REPLENISH_S
+
     async def publish(self, message: Json) -> Event | Failure:
-        events = await _events(self._request("POST", "", self._login, json=message))
+        events = _events(await self._exchange("POST", "", self._login, json=message))
         if isinstance(events, Failure):
             return events
         return events[0] if len(events) == 1 else _NOT_NTFY
 
     async def poll(self, topics: str, **query: str) -> list[Event] | Failure:
-        return await _events(self._request("GET", f"{topics}/json", self._login, params={"poll": 1, **query}))
+        return _events(await self._exchange("GET", f"{topics}/json", self._login, params={"poll": 1, **query}))
 
     async def follow(self, topics: str, since: str, hand_over: Callable[[list[Event]], None]) -> NoReturn:
         request = self._request("GET", f"{topics}/json", self._login, params={"since": since})
+        self.ration.spend()
         try:
             async with transport.stream(request, SILENCE_S) as response:
                 if failed := transport.failure(response):
@@ -69,19 +85,26 @@ class Server:
     async def check_writable(self, topic: str, login: Headers, who: str) -> None:
         """The server checks access before it rejects the priority, so nothing is published."""
         # Not "Priority", which is also a header of HTTP's own that proxies set.
-        response = await transport.exchange(self._request("POST", topic, login | {"X-Priority": "probe"}))
+        response = await self._exchange("POST", topic, login | {"X-Priority": "probe"})
         if isinstance(response, httpx.Response) and _error(response).code == _BAD_PRIORITY:
             return
         failed = _failure(response) or _NOT_NTFY
         raise link_error(f"{who} cannot publish", failed)
 
     async def may_read(self, topic: str, login: Headers) -> bool:
-        response = await transport.exchange(self._request("GET", f"{topic}/auth", login))
+        response = await self._exchange("GET", f"{topic}/auth", login)
         if isinstance(response, httpx.Response) and response.status_code in (401, 403):
             return False
         if failed := _failure(response):
             raise link_error("cannot check who may read the topics", failed)
         return True
+
+    async def _exchange(self, method: str, path: str, headers: Headers, **content: Any) -> httpx.Response | Failure:
+        self.ration.spend()
+        response = await transport.exchange(self._request(method, path, headers, **content))
+        if transport.is_limited(response) and _error(response).code not in _OWN_LIMITS:
+            self.ration.refused(transport.retry_after(response.headers))
+        return response
 
     def _request(self, method: str, path: str, headers: Headers, **content: Any) -> httpx.Request:
         return httpx.Request(method, f"{self._url}/{path}", headers=headers, **content)
@@ -91,8 +114,7 @@ def link_error(task: str, failed: Failure) -> LinkError:
     return transport.link_error(msgspec.structs.replace(failed, cause=f"{task}: {failed.cause}"))
 
 
-async def _events(request: httpx.Request) -> list[Event] | Failure:
-    response = await transport.exchange(request)
+def _events(response: httpx.Response | Failure) -> list[Event] | Failure:
     if isinstance(response, Failure):
         return response
     try:

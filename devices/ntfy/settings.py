@@ -1,12 +1,13 @@
 """An ntfy channel's logins, and the names of its topics."""
 
 import hmac
+import math
 import re
 import secrets
 from hashlib import sha256
 from typing import Self
 
-from pydantic import SecretStr, field_validator, model_validator
+from pydantic import PositiveInt, SecretStr, field_validator, model_validator
 
 from devices.contract import Refused
 from devices.settings import Secret, Settings, WebUrl
@@ -14,6 +15,7 @@ from devices.spelling import quoted
 from devices.transport import basic_login
 
 REPLY_PREFIX = "settled-reply-"
+PUBLIC_SERVER, PUBLIC_BURST = "https://ntfy.sh", 60
 MIN_RANDOM_CHARS = 11
 MIN_DISTINCT_CHARS = 6
 
@@ -31,6 +33,7 @@ class NtfySettings(Settings):
     password: Secret | None = None
     reply_topic: str | None = None
     reply_token: Secret | None = None
+    burst: PositiveInt | None = None
 
     @field_validator("url", "phone_url")
     @classmethod
@@ -46,6 +49,9 @@ class NtfySettings(Settings):
         if self.reply_topic is not None:
             self.check_topic(self.reply_topic)
         return self
+
+    def known_burst(self) -> float:
+        return self.burst or (PUBLIC_BURST if self.url.lower() == PUBLIC_SERVER else math.inf)
 
     def login(self) -> Headers:
         if self.username and self.password:

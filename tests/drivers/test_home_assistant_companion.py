@@ -1,5 +1,7 @@
 """The companion app, against a real Home Assistant and a stand-in push relay."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from devices.contract import (
@@ -10,6 +12,8 @@ from devices.contract import (
     Refused,
     Reply,
 )
+from devices.home_assistant import companion
+from devices.spelling import DAY
 from tests.support.home_assistant_house import House, home_fixture, house_fixture, journalled  # noqa: F401
 
 pytestmark = pytest.mark.xdist_group("home_assistant")
@@ -46,6 +50,29 @@ async def test_a_question_reaches_the_phone_and_each_tap_names_whose_it_is(home,
         Reply("app", "t.yes", [other.address]),
         Reply("app", "t.no", [phone.address]),
     ]
+
+
+async def test_a_silent_note_replaces_its_question_quietly_on_android_and_ios(home, phone):
+    hub = House(home)
+    app = hub.build("channels", "home_assistant", "app")
+    async with hub.connected():
+        await app.send(app.prepare("2", phone.address, Note("Approved", "silent", thread="q1")))
+    data = phone.notifications[-1]["data"]
+    assert (data["tag"], data["importance"], data["push"]) == ("q1", "low", {"interruption-level": "passive"})
+    assert data["channel"] != "General"
+
+
+async def test_the_last_pushes_of_a_day_are_kept_for_urgent_ones(home, phone, monkeypatch):
+    hub, before, clock = House(home), len(phone.notifications), SimpleNamespace(time=lambda: DAY - 1)
+    monkeypatch.setattr(companion, "PUSHES_A_DAY", 10)
+    monkeypatch.setattr(companion, "time", clock)
+    app = hub.build("channels", "home_assistant", "app")
+    async with hub.connected():
+        for note in [Note("chatter")] * 12 + [Note("Leak!", "urgent")]:
+            await app.send(app.prepare("1", phone.address, note))
+        clock.time = lambda: DAY
+        await app.send(app.prepare("1", phone.address, Note("A new day")))
+    assert [pushed["message"] for pushed in phone.notifications[before:]] == ["chatter"] * 9 + ["Leak!", "A new day"]
 
 
 async def test_owners_overrides_whose_phone_it_is(home, phone, guest_token):

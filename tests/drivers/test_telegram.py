@@ -149,8 +149,9 @@ async def test_a_later_note_clears_only_its_own_threads_buttons(api, channel):
     await tell(channel, QUESTION)
     await tell(channel, QUESTION, GROUP)
     await tell(channel, Note("Other?", buttons=QUESTION.buttons, thread="q2"))
-    await tell(channel, Note("Approved", thread="q1"))
+    await tell(channel, Note("Approved", "silent", thread="q1"))
     await eventually(lambda: not api.messages[0].buttons)
+    assert [message.is_silent for message in api.messages] == [False, False, False, True]
     assert [bool(message.buttons) for message in api.messages] == [False, True, True, False]
 
 

@@ -2,6 +2,8 @@
 
 import json
 import subprocess
+import threading
+from contextlib import contextmanager, suppress
 
 import httpx
 
@@ -43,6 +45,20 @@ class Phone:
         """All that the server holds for the topic, oldest first."""
         lines = httpx.get(self._url, headers=self._login, trust_env=False).raise_for_status().content
         return [json.loads(line) for line in lines.splitlines()]
+
+    @contextmanager
+    def listening(self):
+        """A list that grows as messages come. Unlike polling, this takes just one of the server's rationed requests."""
+        heard, url = [], self._url.removesuffix("?poll=1")
+        with httpx.stream("GET", url, headers=self._login, trust_env=False, timeout=None) as stream:
+
+            def listen():
+                with suppress(httpx.HTTPError):
+                    for event in map(json.loads, stream.iter_lines()):
+                        heard.extend([event["message"]] if event["event"] == "message" else [])
+
+            threading.Thread(target=listen, daemon=True).start()
+            yield heard
 
     def notifications(self):
         """What is on the screen: a message replaces the earlier ones of its sequence."""

@@ -19,6 +19,7 @@ class Sent:
     chat: int
     text: str
     buttons: dict  # label: callback data, as they stand now
+    is_silent: bool
 
 
 class TelegramApi(StandIn):
@@ -85,7 +86,9 @@ class TelegramApi(StandIn):
             return error(409, "Conflict: terminated by other getUpdates request")
         return self.updates[:limit]
 
-    def _send_message(self, chat_id, text, reply_markup=None, parse_mode=None, link_preview_options=None):
+    def _send_message(
+        self, chat_id, text, reply_markup=None, parse_mode=None, link_preview_options=None, disable_notification=False
+    ):
         buttons = _buttons(reply_markup)
         if parse_mode:
             return error(400, "Bad Request: can't parse entities")
@@ -93,7 +96,7 @@ class TelegramApi(StandIn):
             return error(400, "Bad Request: message is too long")
         if any(len(data.encode()) > 64 for data in buttons.values()):
             return error(400, "Bad Request: BUTTON_DATA_INVALID")
-        self.messages.append(Sent(next(self._ids), chat_id, text, buttons))
+        self.messages.append(Sent(next(self._ids), chat_id, text, buttons, disable_notification))
         return {"message_id": self.messages[-1].id, "chat": _chat(chat_id), "text": text}
 
     def _edit_markup(self, chat_id, message_id, reply_markup=None):
