@@ -52,6 +52,14 @@ def is_dated(text: str) -> bool:
     return _YEAR.match(text) is not None
 
 
+def check_time(text: str) -> None:
+    """Refuse what is neither a time of day nor a date."""
+    if is_dated(text):
+        Almanac(UTC).moment(text)
+    else:
+        time_of_day(text)
+
+
 def numbered(value: object, names: tuple[str, ...]) -> frozenset[int]:
     """The positions in `names` that "mon-fri", "sat, sun" or a list of such stands for."""
     text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)

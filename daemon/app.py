@@ -30,6 +30,7 @@ from daemon.engine.questions import Questions
 from daemon.engine.queue import Queue
 from daemon.engine.readings import Readings
 from daemon.engine.runs import Runs
+from daemon.engine.subruns import Subruns
 from daemon.engine.upkeep import Upkeep
 from daemon.engine.waits import Waits
 from daemon.journal.ledger import Ledger, Store
@@ -100,6 +101,7 @@ def assemble(house: House, store: Store, time: TimeSource, random: Random) -> Ap
     devices = Devices(ctx, machines, sender, permits, admission)
     actions = Actions(ctx, sender, permits)
     Waits(ctx)
+    Subruns(ctx, admission, runs)
     PowerCuts(ctx, devices, admission)
     notices = Notices(ctx, admission, runs)
     controls = Controls(ctx, admission, runs)

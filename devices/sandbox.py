@@ -21,7 +21,7 @@ _FILTERS = (
     "abs capitalize count d default dictsort first items last length list lower map max min reject "
     "rejectattr reverse select selectattr sort string sum title tojson trim truncate unique upper urlencode"
 )
-_TEXT_METHODS = frozenset(
+TEXT_METHODS = frozenset(
     {"split", "rsplit", "strip", "lstrip", "rstrip", "lower", "upper", "title", "capitalize", "startswith",
      "endswith", "removeprefix", "removesuffix", "isdigit", "partition", "splitlines"}
 )  # fmt: skip
@@ -164,7 +164,7 @@ class Sandbox(SandboxedEnvironment):
         # A payload's `items` or `values` field comes before the dict method of that name.
         if isinstance(obj, dict) and attribute in obj:
             return obj[attribute]
-        if isinstance(obj, str) and attribute in _TEXT_METHODS:
+        if isinstance(obj, str) and attribute in TEXT_METHODS:
             return getattr(obj, attribute)
         if isinstance(obj, dict) and attribute == "get":
             return obj.get

@@ -65,12 +65,15 @@ def tag(kind: str, name: str) -> str:
     return f"{kind.lower()}:{'_'.join(name.casefold().split())}"
 
 
+def closest(name: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
+    by_spelling = {candidate.lower(): candidate for candidate in known}
+    return next((by_spelling[it] for it in get_close_matches(name[:200].lower(), by_spelling, 1, likeness)), None)
+
+
 def nearest(name: str, known: Iterable[str]) -> str:
     """The end of a sentence about an unknown name: the closest known one, or a few of them."""
-    by_spelling = {candidate.lower(): candidate for candidate in known}
-    if close := get_close_matches(name[:200].lower(), by_spelling, n=1):
-        return f"did you mean {by_spelling[close[0]]!r}?"
-    names = sorted(by_spelling.values())
+    if close := closest(name, names := sorted(set(known))):
+        return f"did you mean {close!r}?"
     if not names:
         return "there are none"
     return "choose from " + ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")

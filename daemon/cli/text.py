@@ -12,6 +12,11 @@ from daemon.printable import printable
 if TYPE_CHECKING:
     from daemon.setup.findings import Finding
 
+STATE_WIDTH = 60
+_FIRST_FIELDS = (
+    "state", "temperature", "current_temperature", "position", "brightness", "percentage", "volume", "humidity",
+    "color_temp", "color",
+)  # fmt: skip
 _COLOURS = {
     **dict.fromkeys(("done", "ok", "connected"), "green"),
     **dict.fromkeys(("held", "in_doubt", "partial", "unverified", "degraded", "starting", "warning"), "yellow"),
@@ -50,8 +55,13 @@ def clock(iso: str | None) -> str:
 def state(value: dict[str, Any] | None) -> str:
     if not value:
         return "-"
-    fields = [str(item) if name == "state" else f"{name} {item}" for name, item in value.items() if item is not None]
-    return ", ".join(fields)[:48]
+    shown = {name: value[name] for name in _FIRST_FIELDS if value.get(name) is not None}
+    if "friendly_name" not in value:  # an entity's other attributes mostly describe it
+        shown |= {name: item for name, item in value.items() if not isinstance(item, list | dict | None)}
+    fields = [str(item) if name == "state" else f"{name} {item}" for name, item in shown.items()]
+    while len(fields) > 1 and len(", ".join(fields)) > STATE_WIDTH:
+        fields.pop()
+    return ", ".join(fields)[:STATE_WIDTH] or "-"
 
 
 def show_run(run: dict[str, Any]) -> None:

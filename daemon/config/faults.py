@@ -1,7 +1,7 @@
 """Every fault in a config or a request, each with its place and the next step."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 
 from devices.contract import Refused
 from devices.settings import Confidential
-from devices.spelling import nearest, quoted
+from devices.spelling import quoted
 
 M = TypeVar("M", bound=BaseModel)
 Place = tuple[str | int, ...]
@@ -36,14 +36,20 @@ def spell(place: Place) -> str:
     return text.removeprefix(".")
 
 
+def located(place: Place, origins: Mapping[Any, Path]) -> str:
+    """With its file, if that is an included one."""
+    return f"{origins[place[:2]]}: {spell(place)}" if place[:2] in origins else spell(place)
+
+
 class Faults:
     def __init__(self, folder: Path = Path()) -> None:
         self.found: list[str] = []
         self.confidential = Confidential()
+        self.origins: Mapping[tuple[str, str], Path] = {}
         self._context = {"folder": folder, "confidential": self.confidential}
 
     def add(self, place: Place, message: object) -> None:
-        self.found.append(f"{spell(place)}: {message}" if place else str(message))
+        self.found.append(f"{located(place, self.origins)}: {message}" if place else str(message))
 
     @contextmanager
     def at(self, *place: str | int) -> Iterator[None]:
@@ -69,7 +75,9 @@ def keys(model: type[BaseModel]) -> list[str]:
 
 def _message(error: ErrorDetails, known: list[str]) -> str:
     if error["type"] == "extra_forbidden":
-        return f"unknown key; {nearest(str(error['loc'][-1]), known)}"
+        from daemon.config.hints import for_unknown_key
+
+        return f"unknown key; {for_unknown_key(str(error['loc'][-1]), known)}"
     message = error["msg"].removeprefix("Value error, ").replace(" after validation", "")
     message = re.sub(r"^(Input|Tuple|String|Value) should", "this should", message)
     return _PLAINER.get(error["type"], message)

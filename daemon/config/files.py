@@ -56,9 +56,26 @@ def read(path: Path) -> dict[str, Any]:
     except UnicodeError:
         raise ConfigError(f"{path} is not UTF-8 text; save it again with the encoding UTF-8") from None
     except tomllib.TOMLDecodeError as error:
-        raise NotToml(f'{path} is not valid TOML: {error}; text goes in straight quotes, as in "10m"', text) from None
+        raise NotToml(f"{path} is not valid TOML: {error}; {_likely_cause(text, str(error))}", text) from None
     except RecursionError:
         raise ConfigError(f"{path} is nested too deeply; flatten it") from None
+
+
+def _likely_cause(text: str, error: str) -> str:
+    """Text that was pasted from a web page may hold characters that look right."""
+    import unicodedata
+
+    where = re.search(r"line (\d+), column (\d+)", error)
+    found = text.split("\n")[int(where[1]) - 1][int(where[2]) - 1 :][:1] if where else ""
+    if found and not found.isascii() and unicodedata.category(found) in ("Zs", "Cf"):
+        return (
+            f"there is an invisible {unicodedata.name(found).lower()} (U+{ord(found):04X}) there; type that part again"
+        )
+    if "Cannot declare" in error or "Cannot overwrite" in error:
+        return "that name is given twice"
+    if "initial character for a key" in error and "{" in text:
+        return "a table in { } stays on one line, with no comma at its end"
+    return 'text goes in straight quotes, as in "10m"'
 
 
 def read_home(path: Path) -> dict[str, Any]:

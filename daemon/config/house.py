@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from daemon.almanac import Almanac
-from daemon.config import presses, selectors
+from daemon.config import params, presses, selectors
 from daemon.config.files import OWN_STATE
 from daemon.config.managed import Managed, handling, stricter
 from daemon.config.models import ActionPolicy, Agent, Client, DevicePolicy, Home, Http, Person
@@ -60,6 +60,15 @@ class Configured(Struct, frozen=True):
     effect: Effect
     policy: ActionPolicy
     driver: str
+    takes_anything: bool = False  # a script's variables and a service's fields are not declared
+    is_service: bool = False  # by its own name; only what it reaches makes it risky
+
+    @property
+    def is_irreversible(self) -> bool:
+        return self.policy.contract in ("one_shot", "keyed") and not self.is_service
+
+    def bind(self, given: dict[str, Json]) -> dict[str, Json]:
+        return given if self.takes_anything else params.bind(self.policy.params, given)
 
 
 def matches(name: str, patterns: Iterable[str], tags_of: Callable[[str], Collection[str]] = lambda _: ()) -> bool:
@@ -92,6 +101,7 @@ class House:
         self.toggles: list[Toggle] = []  # those of the devices
         self.specs: dict[str, Table] = {}  # the driver's part of each [devices.NAME]
         self.policies: dict[str, DevicePolicy] = {}  # by name or selector
+        self.origins: dict[tuple[str, str], Path] = {}  # the file of each included table
         self.sections: dict[str, Any] = {}
         self.links: dict[str, Link] = {}
         self.age_matters: dict[str, float] = {}  # devices whose silence some rule judges, and how soon
@@ -290,6 +300,15 @@ class House:
             raise self._unknown("device like", pattern, self.devices)
         return names
 
+    def runnable(self, name: str) -> Rule:
+        if (rule := named("rule", name, self.rules)).holds_while:
+            raise Refused(f"{name} holds while its condition does; it cannot be run, only paused")
+        return rule
+
+    def is_rule(self, name: str) -> bool:
+        """In `do`, where an action of that name comes first."""
+        return name in self.rules and name not in self.actions
+
     def action(self, name: str) -> Configured:
         action = self._action(name)
         request = fixed_request(action.effect) if self.toggles else None
@@ -308,13 +327,21 @@ class House:
         return next((door for door in self.toggles if device and presses.is_press(door, device)), None)
 
     def _action(self, name: str) -> Configured:
-        """A configured action, or one that a section offers ready-made, such as a scene."""
+        """A configured action, or one that Home Assistant offers ready-made: a scene, script, button or service."""
         if name in self.actions:
             return self.actions[name]
-        for section_name, section in self.sections.items():
-            if hasattr(section, "action") and name in self.devices and (effect := section.action(name)):
-                return Configured(effect, ActionPolicy(confirm=self.managed(name).policy.confirm), section_name)
-        raise self._unknown("action", name, self.actions)
+        home = self.sections.get("home_assistant")
+        if home and name in self.devices and (effect := home.action(name)):
+            policy = ActionPolicy(confirm=self.managed(name).policy.confirm)
+            return Configured(effect, policy, home.name, takes_anything=name.startswith("script."))
+        if home and name not in self.devices and (service := home.service(name)):
+            return Configured(service[0], ActionPolicy(contract=service[1]), home.name, True, is_service=True)
+        raise self._unknown("action", name, [*self.actions, *(home.offered() if home and "." in name else ())])
+
+    def check_listed(self, service: str) -> None:
+        """Before that, nobody can tell what a call would reach."""
+        if self.inventories["home_assistant"] is None:
+            raise self._unknown("action", service, ())
 
     def receiver(self, role: str, name: str, driver_name: str) -> Receiver | None:
         """None if the config has dropped it, or now gives that name to another driver."""

@@ -10,6 +10,8 @@ from daemon.config import files, params
 from daemon.config.faults import Faults, M, Place, keys
 from daemon.config.files import ConfigError
 from daemon.config.house import Configured, House
+from daemon.config.includes import GROUPS as _GROUPS
+from daemon.config.includes import merged
 from daemon.config.models import ActionPolicy, Agent, Client, DevicePolicy, Home, Http, Person, split_action
 from daemon.config.references import References
 from daemon.config.rules import EventTrigger, MqttTrigger, Rule
@@ -18,7 +20,6 @@ from devices.registry import DRIVERS, driver
 from devices.settings import Table
 from devices.spelling import nearest, quoted
 
-_GROUPS = ("channels", "people", "clients", "devices", "actions", "calendars", "rules")
 _DISCOVERING = ("home_assistant", "zigbee2mqtt")
 _POLICY_KEYS = keys(DevicePolicy)
 
@@ -28,8 +29,12 @@ def load(path: Path) -> House:
 
 
 def build(tables: Table, path: Path) -> House:
+    tables, origins = merged(tables, path)
     loader = _Loader(tables, path)
+    loader.faults.origins = origins
+    loader.faults.confidential.paths.update(origins.values())
     house = loader.build()
+    house.origins = origins
     References(house, loader.faults, loader.declared).check()
     if loader.faults.found:
         raise ConfigError(*dict.fromkeys(loader.faults.found))
@@ -54,7 +59,7 @@ class _Loader:
         known = ["home", "http", "agent", *DRIVERS["sections"], *_GROUPS]
         for name in tables:
             if name not in known:
-                self.faults.add((name,), f"unknown section; {nearest(name, known)}")
+                self.faults.add((name,), f"unknown section; {nearest(name, [*known, 'include'])}")
             elif name in DRIVERS["sections"]:
                 self._with_section(name)
         if "http" in tables:

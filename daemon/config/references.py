@@ -195,7 +195,7 @@ class References:
             case steps.Set():
                 self._set(step, rule)
             case steps.Do():
-                self._do(step)
+                self._do(step, rule)
             case steps.Notify():
                 self._exist("people", step.people)
             case steps.AddEvent():
@@ -215,19 +215,39 @@ class References:
             for name in [] if is_sorted_out else self._devices(pattern):
                 device = self._house.devices[name]
                 for state in states:
-                    if not any(_templates_in(state)) and not (device.kind == "sensor" and is_selector(pattern)):
+                    if not any(templates_in(state)) and not (device.kind == "sensor" and is_selector(pattern)):
                         device.prepare("0", kinds.wanted(device.kind, state), None)
 
-    def _do(self, step: steps.Do) -> None:
+    def _do(self, step: steps.Do, rule: Rule) -> None:
         if action := self._house.actions.get(step.action):
             params.check_names(action.policy.params, step.params)
             if step.until and action.policy.contract != "read":
                 raise Refused(f'only an action with contract = "read" can be repeated, and {step.action} is not one')
             for name, value in step.params.items():
-                if not any(_templates_in(value)):
+                if not any(templates_in(value)):
                     action.policy.params[name].check(name, value)
+        elif step.action in self._house.rules:
+            self._subrun(step, rule)
         elif not (self._house.inventories and "." in step.action):
-            self._exist("actions", [step.action])
+            if step.action not in (known := self._declared["actions"] | self._declared["rules"]):
+                raise NoSuch("action or rule", step.action, known)
+        elif home := self._house.sections.get("home_assistant"):
+            home.expect_call(step.action)
+
+    def _subrun(self, step: steps.Do, caller: Rule) -> None:
+        house, rule = self._house, self._house.runnable(step.action)
+        params.check_names(rule.params, step.params)
+        for name, value in step.params.items():
+            if not any(templates_in(value)):
+                rule.params[name].check(name, value)
+        if step.until or (step.confirm and not step.confirm.needed):
+            raise Refused(f"{step.action} is a rule, so it takes no `until`, and only its own steps can waive a yes")
+        reached = [step.action]
+        for name in reached:
+            if house.rules[name] is caller:
+                raise Refused(f"{step.action} leads back to this rule, so it would never end")
+            called = [it.action for it in house.rules[name].every_step if isinstance(it, steps.Do)]
+            reached += [it for it in dict.fromkeys(called) if house.is_rule(it) and it not in reached]
 
     def _confirm(self, confirm: ConfirmTable | steps.Confirm | None) -> None:
         self._exist("people", confirm.by if confirm else ())
@@ -262,7 +282,7 @@ class References:
             self._template("{{ " + templates.check_expression(expression) + " }}", variables)
 
     def _template(self, value: Json, variables: list[str]) -> None:
-        for source in _templates_in(value):
+        for source in templates_in(value):
             if (source, tuple(variables)) in self._read:
                 continue
             tree = templates.parse(templates.check(source))
@@ -290,9 +310,9 @@ class References:
             self._read.add((source, tuple(variables)))
 
 
-def _templates_in(value: Json) -> Iterator[str]:
+def templates_in(value: Json) -> Iterator[str]:
     if is_template(value):
         yield value
     elif isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _templates_in(item)
+            yield from templates_in(item)

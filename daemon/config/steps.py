@@ -13,7 +13,6 @@ from daemon.config.faults import keys
 from daemon.core import steps
 from devices.contract import Json, Refused
 from devices.settings import Duration, Expression, OneOrMore, Settings
-from devices.spelling import nearest
 
 MAX_STEPS = 100
 MAX_CHOICES = 3  # phones show no more buttons
@@ -119,7 +118,7 @@ class NotifyStep(_Step):
     choices: tuple[Annotated[str, Field(min_length=1, max_length=40)], ...] = Field((), max_length=MAX_CHOICES)
     remind: Duration | None = Field(None, ge=1)
     expires: Duration | None = None
-    until: Expression | None = None
+    until: Until | None = None
     urgent: bool = False
     duplicates_ok: bool = False
 
@@ -152,7 +151,9 @@ def one_of(what: str, by_key: dict[str, type[Settings]]) -> Any:
         if by_key.keys().isdisjoint(table):
             known = {key for model in by_key.values() for key in keys(model)}
             stray = next((key for key in table if key not in known), "")
-            raise Refused(f"this is no kind of {what}; {nearest(stray, by_key)}")
+            from daemon.config.hints import for_unknown_key
+
+            raise Refused(f"this is no kind of {what}; {for_unknown_key(stray, list(by_key))}")
         return table
 
     arms = [Annotated[model, Tag(model.__name__)] for model in dict.fromkeys(by_key.values())]

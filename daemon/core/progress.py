@@ -42,6 +42,8 @@ def waits_until(entry: Entry, intent: Intent, time: Timeline) -> Instant:
     """How long an optional step holds up its run: while it is under way, or its time or a yes is awaited."""
     if verdict([intent]) != "wait" or intent.doubt:
         return -NEVER
+    if isinstance(intent, Wait) and intent.status == "pending" and is_stuck(intent):
+        return -NEVER
     if (
         intent.status == "held"
         or not isinstance(intent, Goal | Action)
@@ -100,6 +102,8 @@ def is_stuck(intent: Intent) -> bool:
     """It waits for a person, or an absent device, channel or calendar, so other runs should not queue behind it."""
     if intent.status in STUCK:
         return True
+    if isinstance(intent, Wait):
+        return intent.is_open and intent.subrun is not None and intent.subrun.is_stuck
     if isinstance(intent, Action):
         return intent.via != "actions" and is_turned_away(intent)
     return intent.status in UNFINISHED and (isinstance(intent, Choice) or (isinstance(intent, Goal) and intent.overdue))

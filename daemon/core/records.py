@@ -272,7 +272,17 @@ class Action(_Intent, frozen=True):
         return self.request.can_look or self.proof is not None
 
 
+class Subrun(Record, frozen=True):
+    """A rule that a step runs, and waits for."""
+
+    rule: str
+    params: dict[str, Json]
+    number: int | None = None  # once it has begun
+    is_stuck: bool = False
+
+
 class Wait(_Intent, frozen=True):
+    subrun: Subrun | None = None
     until: Instant | None = None
     until_true: str | None = None
     steady_for: float = 0

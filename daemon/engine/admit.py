@@ -9,7 +9,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from daemon.config import params
-from daemon.config.house import named
 from daemon.config.rules import Rule
 from daemon.core.records import Caller, Choice, Entry, FoundSo, Goal, Intent, Run, Setback, Wait, Waited
 from daemon.core.status import Status
@@ -97,10 +96,22 @@ class Admission:
         run = self._keyed(replace(self._new_run(caller, (), REQUESTED), again=again), key, [name, given])
         if repeat := self._repeat_of(run):
             return repeat
-        rule = named("rule", name, self._ctx.house.rules)
-        if rule.holds_while:
-            raise Refused(f"{name} holds while its condition does; it cannot be run, only paused")
+        rule = self._ctx.house.runnable(name)
         return self._admit_rule(run, name, rule, {"params": params.bind(rule.params, given)}, dry_run)
+
+    def on_behalf_of(self, caller: Run, name: str, given: dict[str, Json]) -> Admitted:
+        """A rule in `do`. It is trusted no further than its caller, and leave to run that covers it."""
+        self.check_allowed(caller.by, caller.rule or name)
+        rule, by = self._ctx.house.runnable(name), Caller(role="rule", name=caller.rule) if caller.rule else caller.by
+        run = replace(
+            self._new_run(by, (), f"a step of {caller.id}"),
+            setbacks=caller.setbacks,
+            scheduled=caller.scheduled,
+            skip_after=caller.skip_after,
+            again=caller.again,
+            depth=caller.depth,
+        )
+        return self._admit_rule(run, name, rule, {"params": params.bind(rule.params, given)}, False)
 
     def check_allowed(self, caller: Caller, rule: str) -> None:
         if not self._ctx.house.visible(caller, [rule]):
@@ -238,7 +249,7 @@ class Admission:
             condition=undecided,
             mode=rule.mode,
             priority=rule.priority,
-            skip_after=rule.skip_after,
+            skip_after=run.skip_after if rule.skip_after is None else rule.skip_after,
             on_failure=rule.on_failure,
             keys=keys,
         )

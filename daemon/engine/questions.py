@@ -4,7 +4,7 @@ import logging
 
 from msgspec.structs import replace
 
-from daemon.core import answers
+from daemon.core import answers, watch
 from daemon.core.records import Action, Caller, Choice, Goal, Intent, Question, Run, Wait, run_number
 from daemon.core.status import STUCK
 from daemon.core.time import NEVER, Instant
@@ -17,6 +17,7 @@ from daemon.engine.permits import Permits, default_window
 from daemon.engine.planning.draft import Forbidden
 from daemon.engine.queue import AGAIN
 from daemon.engine.rounds import Rounds
+from daemon.engine.waits import steady_for
 from devices.contract import Note, Refused, Reply
 from devices.spelling import quoted
 
@@ -29,6 +30,7 @@ class Questions:
         self._ctx, self._permits, self._notices, self._controls = ctx, permits, notices, controls
         self._rounds = Rounds(ctx, notices, lambda it: ctx.queue.wake(self.reconcile, (it.run, it.intent)))
         self._told_too_late: dict[str, None] = {}
+        self._counting: dict[str, watch.Watch] = {}  # each `until` that has yet to hold for long enough
         for entry in ctx.ledger.entries.values():
             self.open |= {(it.run, it.intent): it for it in entry.questions if it.closed is None}
         ctx.ledger.follow((Action, Choice, Wait), self._intent_written)
@@ -44,7 +46,7 @@ class Questions:
         entry = ctx.ledger.entries[intent.run]
         kind = asking.kind_raised_by(intent) or asking.kind_raised_by_run(entry.run, intent)
         moot_if = intent.until_true if isinstance(intent, Choice) and intent.is_open else None
-        if moot_if and ctx.expressions.watch(moot_if, entry.run.variables):
+        if moot_if and self._has_held(moot_if, entry.run, intent):
             ctx.ledger.write(answers.closed(intent, "cancelled", f"it came true that {moot_if}"))
             return AGAIN
         if question is None:
@@ -63,6 +65,16 @@ class Questions:
         if (advanced := self._rounds.advanced(question, intent)) is not question:
             self._keep(advanced)
         return min(self._expiry(question), self._rounds.next_at(advanced, intent))
+
+    def _has_held(self, expression: str, run: Run, intent: Intent) -> bool:
+        ctx = self._ctx
+        look = ctx.expressions.look(ctx.expressions.watch(expression, run.variables))
+        after, _ = watch.advance(self._counting.pop(intent.id, watch.Watch()), look)
+        if look.truth and look.at < (met_at := after.true_since + steady_for(run, intent)):
+            self._counting[intent.id] = after
+            ctx.queue.also_at(met_at)
+            return False
+        return bool(look.truth)
 
     def find(self, id: str) -> Question:
         """By its own id, or by its run's if that has just one open."""

@@ -125,7 +125,7 @@ class Footprint:
         policy, hazards = self._configured.policy, list(self.hazards())
         own, standing = policy.confirm, [hazard for hazard in hazards if not hazard.is_waived]
         if not standing:
-            has_own_risk = self.reach.risk or policy.contract in ("one_shot", "keyed")
+            has_own_risk = self.reach.risk or self._configured.is_irreversible
             return own or (hazards[0].confirm if hazards and not has_own_risk else None)
         if own and not own.needed and self.reach.chosen is None:
             return own

@@ -175,11 +175,11 @@ class Runs:
         if step.name and not (isinstance(last, Marker) or is_unfulfilled):
             run = replace(run, variables=(run.variables or {}) | {step.name: progress.result(last)})
         if run.step + 1 < len(run.steps):
-            run = self._with_delay(run, intents)
+            run = self.with_delay(run, intents)
         stage: Literal["going", "finished"] = "going" if run.step + 1 < len(run.steps) else "finished"
         return replace(run, step=run.step + 1, first_intent=len(entry.intents), stage=stage)
 
-    def _with_delay(self, run: Run, intents: list[Intent]) -> Run:
+    def with_delay(self, run: Run, intents: list[Intent]) -> Run:
         """What this step has taken beyond what it asks for makes the later ones late. A yes starts afresh."""
         clock, last = self._ctx.clock, intents[-1]
         if isinstance(last, Choice) and last.answer is None:

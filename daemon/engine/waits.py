@@ -29,7 +29,7 @@ class Waits:
         if not isinstance(wait, Wait) or not wait.is_open:
             self._watches.pop(place, None)
             return NEVER
-        if wait.status == "held":
+        if wait.status == "held" or wait.subrun:
             return NEVER
         now, time, run = ctx.clock.now(), ctx.clock.time, ctx.ledger.entries[wait.run].run
         if ctx.clock.may_yet_learn(wait.at):

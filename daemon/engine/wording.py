@@ -17,6 +17,8 @@ def describe(ctx: Context, intent: Intent) -> str:
                 return f"{text} until {intent.until_true or ctx.spoken_time(intent.until or 0)}"
             return text
         case Wait():
+            if intent.subrun:
+                return f"run {intent.subrun.rule}"
             if intent.until_true:
                 return f"wait until {intent.until_true}"
             return f"wait {spoken((intent.until or 0) - intent.at)}"

@@ -6,6 +6,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from daemon.config.house import House
+from daemon.config.references import is_moment
 from daemon.config.rules import CalendarTrigger, Rule, Schedule
 from daemon.core import kinds, steps
 from daemon.core.time import NEVER
@@ -70,21 +71,24 @@ def _held_state(house: House, name: str) -> str | None:
 
 
 def _is_held(house: House, name: str) -> bool:
-    policy = house.action(name).policy
-    return policy.confirm.needed if policy.confirm else policy.contract in ("one_shot", "keyed")
+    action = house.action(name)
+    return action.policy.confirm.needed if action.policy.confirm else action.is_irreversible
 
 
 def _mistakes(house: House, rule: Rule) -> Iterator[str]:
     is_scheduled = any(isinstance(trigger, Schedule | CalendarTrigger) for trigger in rule.when)
     running: steps.Set | None = None
     for step in rule.steps:
-        if isinstance(step, steps.Do) and is_scheduled and step.confirm is None:
+        if isinstance(step, steps.Do) and is_scheduled and step.confirm is None and not house.is_rule(step.action):
             try:
                 is_unstated = house.action(step.action).policy.confirm is None and _is_held(house, step.action)
             except Refused:
                 is_unstated = house.policy(step.action).confirm is None
             if is_unstated:
                 yield f"{step.action} will ask a person each time; state `confirm = true`, or `false` to waive it"
+        if isinstance(step, steps.Set) and step.lasts and step.until and not (step.steady_for or is_moment(step.until)):
+            held = f'until = {{ is = "...", for = "{step.lasts}" }}'
+            yield f"`for` beside `until` is the longest that {step.devices[0]} stays so; to have it hold, write {held}"
         if isinstance(step, steps.Set) and step.lasts:
             if running:
                 first, second = running.devices[0], step.devices[0]

@@ -24,7 +24,7 @@ def is_aim(key: str) -> bool:
 def aimed_at(service: str, data: State, entities: Entities, registry: Registry) -> list[str]:
     """The entities that it names or selects, with the members of groups among them."""
     domain = service.partition(".")[0]
-    words = {key: list(_words(value)) for key, value in data.items() if is_aim(key)}
+    words = {key: list(words_in(value)) for key, value in data.items() if is_aim(key)}
     named = [word.lower() for key, found in words.items() if key not in reach.SELECTORS for word in found]
     selectors = {(key, word) for key in reach.SELECTORS for word in words.get(key, ())}
     selected = list(entities) if "all" in named else registry.places.selected_by(selectors) if selectors else []
@@ -61,5 +61,5 @@ def own_control(service: str, data: State, entities: Entities, registry: Registr
     return None
 
 
-def _words(value: Json) -> Iterator[str]:
+def words_in(value: Json) -> Iterator[str]:
     return (str(word).strip() for word in (value if isinstance(value, list | dict) else str(value).split(",")))

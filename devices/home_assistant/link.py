@@ -11,6 +11,7 @@ from pydantic import Field
 from devices import payloads, transport
 from devices.contract import (
     BusEvent,
+    Contract,
     Effect,
     Emit,
     Event,
@@ -25,12 +26,13 @@ from devices.contract import (
     Up,
 )
 from devices.home_assistant import ages, changes, reach, websocket
-from devices.home_assistant.action import ServiceCall, one_shot
+from devices.home_assistant.action import NamedCall, ServiceCall, ServiceSettings, one_shot, sets_off
 from devices.home_assistant.entity import Entity
 from devices.home_assistant.mirror import Mirror
-from devices.home_assistant.names import OWN_ACTION, DottedName
+from devices.home_assistant.names import DOTTED, OWN_ACTION, DottedName
 from devices.home_assistant.registry import Registry
 from devices.home_assistant.rest import Rest, result_of
+from devices.home_assistant.services import Service
 from devices.redaction import Redactor
 from devices.settings import Secret, Settings, WebUrl
 from devices.spelling import nearest, quoted
@@ -82,6 +84,24 @@ class HomeAssistant:
         settings = one_shot(entity_id)
         return ServiceCall(entity_id, settings, self.hub) if settings else None
 
+    def service(self, name: str) -> tuple[Effect, Contract] | None:
+        """The action that calls a service by its own name. Until they are listed, any likely name may be one."""
+        if (listed := self.registry.services.listed) is not None:
+            found = listed.get(name)
+        else:
+            found = Service() if DOTTED.fullmatch(name) and not sets_off(name) else None
+        if found is None:
+            return None
+        call = NamedCall(name, ServiceSettings(service=name, response=found.responds), self.hub)
+        return call, "read" if found.only_reads else "one_shot"
+
+    def expect_call(self, name: str) -> None:
+        self.registry.services.is_needed |= DOTTED.fullmatch(name) is not None and not sets_off(name)
+
+    def offered(self) -> list[str]:
+        """All that `do` can name here."""
+        return [*(self.registry.services.listed or ()), *filter(sets_off, self.entities)]
+
     async def run(self, emit: Emit, cursor: Json) -> None:
         mirror = Mirror(self.name, self.entities, self.registry, partial(Entity, home=self), emit)
         try:
@@ -112,6 +132,15 @@ class HomeAssistant:
                 domain = name.partition(".")[0]
                 alike = [entity.name for entity in self.entities.values() if entity.domain == domain]
                 return f"Home Assistant has no entity {quoted(name)}; {nearest(name, alike or self.entities)}"
+        return None
+
+    def misplaced(self, data: State) -> str | None:
+        """The same for the areas, floors, labels and devices that a call is aimed at."""
+        for key in reach.SELECTORS if self.has_inventory else ():
+            known = self.registry.places.ids(key) if key in data else []
+            for word in changes.words_in(data.get(key, [])):
+                if word not in known:
+                    return f"Home Assistant has no {key} {quoted(word)}; {nearest(word, known)}"
         return None
 
     def own_control(self, service: str, data: State) -> str | None:

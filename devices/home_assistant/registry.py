@@ -8,6 +8,7 @@ import msgspec
 from devices.contract import Executed
 from devices.home_assistant.places import Place, Places
 from devices.home_assistant.rest import result_of
+from devices.home_assistant.services import Services
 from devices.home_assistant.websocket import WebSocket
 from devices.home_assistant.wrappers import Wrapper
 
@@ -43,7 +44,7 @@ class Registry:
         self.ids: dict[str, str] = {}
         self.polled: set[str] = set()
         self.groups: set[str] = set()
-        self.places = Places()
+        self.places, self.services = Places(), Services()
         self.wrappers: dict[str, Wrapper] = {}
         self._polls_cloud: dict[str, bool] = {}  # by integration
         self._stale: set[str] = set()
@@ -62,6 +63,7 @@ class Registry:
         result_of(await socket.ask("subscribe_events", self._note, event_type="entity_registry_updated"))
         await self.places.subscribe(socket, self._wake)
         await self.places.read(socket)
+        await self.services.subscribe(socket, self._wake)
         listed = result_of(await socket.ask("config/entity_registry/list", shape=list[_Entry]))
         await self._read_manifests(socket, listed)
         self._take(dict.fromkeys(self.ids) | {entry.entity_id: entry for entry in listed if not entry.disabled_by})
@@ -89,6 +91,8 @@ class Registry:
                 on_moved()
             for name in entries:
                 on_read(name, self.wrappers.get(name) != before.get(name))
+            if self.services.is_stale:
+                await self.services.read(socket)
 
     def _note(self, event: msgspec.Raw) -> None:
         data = msgspec.json.decode(event)["data"]

@@ -158,7 +158,7 @@ def test_a_while_waits_its_for_across_a_restart(sim):
     assert times(sim, fan) == ["04 09:20 ON", "04 09:40 OFF"]
 
 
-@pytest.mark.parametrize("kind", ["set", "wait"])
+@pytest.mark.parametrize("kind", ["set", "wait", "question"])
 def test_an_until_with_for_has_to_hold(sim, kind):
     fan, (damp,) = sim.gadget("fan"), sensors(sim, damp=80)
     until, off = {"until": {"is": "state('damp') < 60", "for": "5m"}}, {"set": "fan", "to": "off"}

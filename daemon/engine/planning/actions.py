@@ -5,7 +5,6 @@ from datetime import date, datetime, timedelta
 import msgspec
 from msgspec.structs import replace
 
-from daemon.config import params
 from daemon.config.house import named
 from daemon.core.records import Action, Choice, Letter, Route
 from daemon.core.status import CARRIED_OUT
@@ -26,11 +25,13 @@ def plan_do(draft: Draft, step: Do) -> None:
     draft.check_allowed(step.action)
     _check_service(draft, step.action)
     action = draft.ctx.house.action(step.action)
+    if action.is_service:
+        draft.ctx.house.check_listed(step.action)
     policy, identity = action.policy, draft.identity()
     try:
         if step.until and policy.contract != "read":
             raise Refused('only an action with contract = "read" can be repeated; remove `until`')
-        values = params.bind(policy.params, draft.fill(step.params))
+        values = action.bind(draft.fill(step.params))
         variables: dict[str, Json] = {"id": identity["id"], "params": values}
         if isinstance(original := step.undoes and draft.ctx.ledger.intent(step.undoes), Action):
             facts = {"id": original.id, "params": original.params, "result": original.result}
@@ -41,8 +42,7 @@ def plan_do(draft: Draft, step: Do) -> None:
         raise about(f"cannot do {step.action}", refusal) from None
 
     details = ", ".join(f"{name} {_shown(value)}" for name, value in values.items())
-    text = f"{step.action} with {details}" if details else step.action
-    is_risky = policy.contract in ("one_shot", "keyed")
+    text = f"{step.action} with {details}" if details and not action.is_service else step.action  # its summary has them
     footprint = Footprint(
         draft.ctx.house,
         Action(
@@ -54,7 +54,7 @@ def plan_do(draft: Draft, step: Do) -> None:
             params=values,
             request=request,
             contract=policy.contract,
-            risk=request.risk or (IRREVERSIBLE if is_risky else None),
+            risk=request.risk or (IRREVERSIBLE if action.is_irreversible else None),
             key_window=policy.key_window if policy.contract == "keyed" else 0,
             visible_within=policy.lookup.visible_within,
             proof=policy.lookup.found,

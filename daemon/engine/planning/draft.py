@@ -8,6 +8,7 @@ from daemon.core.status import Status
 from daemon.core.time import Instant
 from daemon.core.trust import Effect, allows, trust
 from daemon.engine.context import Context
+from daemon.engine.expressions import JUST_AFTER_S
 from devices import templates
 from devices.contract import Json, Refused
 from devices.spelling import quoted, seconds
@@ -109,7 +110,9 @@ class Draft:
         if clock.is_waiting:
             raise templates.Unread("the clock is not synchronised yet; say how long with `for`, or wait a little")
         wall = clock.wall()
-        return self.now + (self.ctx.house.almanac.coming(self.text(source), wall - self.lateness) - wall), None
+        if (coming := self.ctx.house.almanac.coming(self.text(source), wall - self.lateness)) <= wall:
+            return self.now + (coming - wall), None
+        return clock.at_wall(coming) + JUST_AFTER_S, None  # a hair before 23:00 would read as 22:59
 
     def check_allowed(self, name: str, asked_as: str | None = None) -> None:
         """Leave to ask for a rule covers its steps."""

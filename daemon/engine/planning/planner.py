@@ -2,14 +2,16 @@
 
 from msgspec.structs import replace
 
+from daemon.config import params
 from daemon.core import kinds, steps
-from daemon.core.records import Action, Choice, Goal, Intent, Run, Wait
+from daemon.core.records import Action, Choice, Goal, Intent, Run, Subrun, Wait
 from daemon.engine.context import Context
 from daemon.engine.devices.machines import Machines
 from daemon.engine.permits import Permits
 from daemon.engine.planning import actions, sets
 from daemon.engine.planning.draft import Draft
 from devices import templates
+from devices.contract import Refused
 
 UNKNOWN_CONDITION = "its `if` is unknown"
 
@@ -33,6 +35,8 @@ class Planner:
 
     def _plan_other(self, draft: Draft, step: steps.Step) -> None:
         match step:
+            case steps.Do() if self._ctx.house.is_rule(step.action):
+                _plan_subrun(draft, step)
             case steps.Do():
                 actions.plan_do(draft, step)
             case steps.AddEvent():
@@ -64,6 +68,14 @@ class Planner:
             if reading is not None and not kinds.agrees(original.state, reading):
                 return f"{original.device} has been changed since"
         return None
+
+
+def _plan_subrun(draft: Draft, step: steps.Do) -> None:
+    draft.check_allowed(step.action)
+    if step.until:
+        raise Refused(f"{step.action} is a rule, which cannot be repeated; remove `until`")
+    given = params.bind(draft.ctx.house.runnable(step.action).params, draft.fill(step.params))
+    draft.intents.append(Wait(**draft.identity(), subrun=Subrun(rule=step.action, params=given)))
 
 
 def _plan_wait(draft: Draft, step: steps.Delay) -> None:

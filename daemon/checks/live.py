@@ -1,0 +1,183 @@
+"""Holds the house, as it is now, to what the config takes for granted. What is not connected is not judged."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, cast
+
+from msgspec import Struct
+
+from daemon.checks import values
+from daemon.checks.claims import claims
+from daemon.checks.facts import Allows, Claim, Does, Hears, Reads, Sets, Wrong, no_such
+from daemon.config import selectors
+from daemon.config.faults import Place, located
+from daemon.config.house import House, NoSuch, NotYet, matches
+from daemon.config.references import templates_in
+from daemon.core import kinds
+from devices.contract import Json, Kind, Refused, State
+from devices.spelling import closest, quoted
+
+if TYPE_CHECKING:
+    from devices.home_assistant.action import ServiceCall
+
+StateOf = Callable[[str], State | None]
+
+
+class Mistake(Struct, frozen=True):
+    place: Place
+    wrong: Wrong
+
+    @property
+    def rule(self) -> str | None:
+        return str(self.place[1]) if self.place[0] == "rules" else None
+
+    def line(self, house: House) -> str:
+        return f"{located(self.place, house.origins)}: {self.wrong.text}"
+
+
+def mistakes(house: House, state_of: StateOf, made: Iterable[tuple[Place, Claim]] | None = None) -> list[Mistake]:
+    """`made` is the house's `claims`, for a caller that asks often."""
+    judge = _Judge(house, state_of)
+    found = (Mistake(place, it) for place, claim in (claims(house) if made is None else made) for it in judge(claim))
+    return list(dict.fromkeys(found))
+
+
+class _Judge:
+    def __init__(self, house: House, state_of: StateOf) -> None:
+        self._house, self._state_of = house, state_of
+        self._home = house.sections.get("home_assistant")
+        self._is_whole = None not in house.inventories.values()
+
+    def __call__(self, claim: Claim) -> Iterator[Wrong]:
+        match claim:
+            case Wrong():
+                yield claim
+            case Reads():
+                yield from self._reads(claim)
+            case Sets():
+                yield from self._sets(claim)
+            case Does():
+                yield from self._does(claim)
+            case Hears(event) if self._home and event in self._home.unheard:
+                yield Wrong(f"only an administrator's token hears {event}; change `token` under [home_assistant]")
+            case Allows(entry) if self._is_whole and not self._house.matching(entry):
+                house = self._house
+                names = [*house.actions, *house.rules, *house.calendars, *house.people]
+                if not (house.effect(entry) or any(matches(name, [entry]) for name in names)):
+                    yield no_such("there is nothing like", entry, [*names, *house.devices], is_certain=False)
+
+    def _reads(self, claim: Reads) -> Iterator[Wrong]:
+        names = [name for each in claim.selectors for name in self._house.matching(each) or self._unseen(each)]
+        if not names and self._is_whole and len(claim.selectors) == 1:
+            yield self._missing(claim.selectors[0])
+        objections = []
+        for name in names:
+            state = self._state_of(name) or {}
+            if not (wrong := values.objection(claim, name, self._kind(name), state, self._domain(name), self._zones)):
+                return  # one that can pass the test is enough
+            objections.append(wrong)
+        yield from sorted(objections, key=lambda it: it.is_certain)[:1]
+
+    def _sets(self, claim: Sets) -> Iterator[Wrong]:
+        house, to = self._house, claim.states[0]
+        if not (house.matching(claim.selector) or self._unseen(claim.selector)):
+            yield from [self._missing(claim.selector)] if self._is_whole else ()
+            return
+        try:
+            names = house.select(claim.selector, None if any(templates_in(to)) else to)
+        except Refused:
+            yield Wrong(f"nothing in {quoted(claim.selector)} can be set to that")
+            return
+        for name in names:
+            try:
+                for state in claim.states:
+                    self._try(name, state)
+            except Refused as refusal:
+                yield Wrong(f"cannot set {name}: {refusal}")
+                return
+
+    def _try(self, name: str, to: Json) -> None:
+        """Of a field whose value is a template, only the name can be judged."""
+        kind = self._kind(name)
+        if isinstance(to, dict):
+            settable = ("state", *kinds.KINDS[kind].fields)
+            to = {key: it for key, it in to.items() if not (any(templates_in(it)) and key.lower() in settable)}
+        if kind == "sensor" or not (to == {} or (isinstance(to, str) and any(templates_in(to)))):
+            state = kinds.wanted(kind, to)
+            if name in self._house.devices and (self._state_of(name) or not self._domain(name)):
+                self._house.devices[name].prepare("0", state, None)
+
+    def _does(self, claim: Does) -> Iterator[Wrong]:
+        if self._house.is_rule(claim.action) or not (self._home and self._home.has_inventory):
+            return
+        try:
+            action = self._house.action(claim.action)
+        except NoSuch as unknown:
+            yield no_such("there is no action, scene, script or service", claim.action, unknown.known)
+        except NotYet:
+            pass
+        else:
+            if action.driver == self._home.name:
+                call = cast("ServiceCall", action.effect)
+                yield from self._call(call.service, claim.given if action.is_service else call.written)
+
+    def _call(self, service: str, given: State) -> Iterator[Wrong]:
+        from devices.home_assistant import changes, reach
+        from devices.home_assistant.action import flattened
+
+        assert self._home
+        data, listed = flattened(given), self._home.registry.services.listed
+        plain = {key: it for key, it in data.items() if not any(templates_in(it))}
+        if text := self._home.misspelt(reach.targets(plain)) or self._home.misplaced(plain):
+            yield Wrong(text)
+        domain, named = service.partition(".")[0], list(reach.targets(plain))
+        if (
+            named
+            and reach.keeps_to_its_domain(service)
+            and domain != "tts"
+            and not any(it.startswith((f"{domain}.", "group.")) for it in named)
+        ):
+            yield Wrong(f"{service} does nothing to {named[0]}, which is no {domain}")
+        if listed is not None and service not in listed:
+            yield no_such("Home Assistant has no service", service, listed)
+        elif listed and (fields := listed[service].fields):
+            for key in (key for key in data if key not in fields and not changes.is_aim(key)):
+                yield no_such(f"{service} describes no field", key, fields, is_certain=False)
+
+    def _missing(self, selector: str) -> Wrong:
+        devices = self._house.devices
+        if not selectors.is_selector(selector):
+            domain = selector.partition(".")[0] + "."
+            alike = [name for name in devices if name.startswith(domain)]
+            return no_such("there is no device", selector, alike if closest(selector, alike) else devices)
+        for tag in sorted(selectors.parse(selector).tags - self._tags):
+            kind, _, name = tag.partition(":")
+            known = [it.partition(":")[2] for it in self._tags if it.startswith(f"{kind}:")]
+            return no_such(f"no device has the {kind}", name, known)
+        close = closest(selector, devices)
+        return Wrong(f"{quoted(selector)} matches no device" + (f"; the nearest is {close!r}" if close else ""), close)
+
+    def _unseen(self, name: str) -> list[str]:
+        """An entity's id says what it is, even while Home Assistant cannot be asked."""
+        is_awaited = self._home and not self._home.has_inventory
+        return [name] if is_awaited and "." in name and not selectors.is_selector(name) else []
+
+    def _domain(self, name: str) -> str | None:
+        device = self._house.devices.get(name)
+        return name.partition(".")[0] if device is None or device.link == "home_assistant" else None
+
+    def _kind(self, name: str) -> Kind:
+        if name in self._house.devices:
+            return self._house.devices[name].kind
+        from devices.home_assistant.end_states import DOMAINS
+
+        domain = name.partition(".")[0]
+        return "select" if domain == "group" else DOMAINS[domain].kind if domain in DOMAINS else "sensor"
+
+    @cached_property
+    def _tags(self) -> set[str]:
+        return {tag for name in self._house.devices for tag in self._house.tags(name)}
+
+    @cached_property
+    def _zones(self) -> list[str]:
+        return [getattr(self._house.devices[name], "title", name) for name in self._house.matching("zone.*")]
