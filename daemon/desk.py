@@ -11,7 +11,7 @@ from daemon.app import App
 from daemon.config.faults import Faults, M
 from daemon.config.steps import Steps
 from daemon.core import progress
-from daemon.core.records import Caller, Entry, Intent, Question, Run
+from daemon.core.records import Caller, Entry, Goal, Intent, Question, Run
 from daemon.engine.admit import Admitted, Busy
 from devices.contract import Json, Refused
 from devices.settings import Settings
@@ -62,6 +62,8 @@ class Desk:
             else:
                 steps = tuple(step.frozen() for step in request.steps)
                 admitted = admission.request(caller, steps, key, dry_run, request.again)
+        if self.app.questions.open and caller.is_person and admitted.is_new and not dry_run:
+            self._withdraw_opposites(caller, admitted.entry)
         try:
             await self.recorded()
         except Busy:
@@ -126,6 +128,16 @@ class Desk:
     def open_questions(self, caller: Caller) -> list[Question]:
         entries, questions = self.ctx.ledger.entries, self.app.questions.open.values()
         return [it for it in questions if caller.role != "client" or entries[it.run].run.by == caller]
+
+    def _withdraw_opposites(self, person: Caller, entry: Entry) -> None:
+        """Whoever locks the door has answered a person's earlier request to unlock it."""
+        ledger = self.ctx.ledger
+        made_safe = {it.address for it in entry.intents if isinstance(it, Goal) and it.safe and it.is_bare}
+        for goal in [ledger.live(*place) for place in self.app.questions.open]:
+            if isinstance(goal, Goal) and goal.address in made_safe and goal.status == "held" and not goal.safe:
+                run = ledger.entries[goal.run].run
+                if goal.role == "set" and run.by.is_person and len(run.steps) == 1 and run.number != entry.run.number:
+                    self.app.controls.cancel(person, run.id)
 
     def _changed(self, record: Run | Intent | Question) -> None:
         if self._touched is None and not self._watchers:

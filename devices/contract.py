@@ -241,7 +241,7 @@ class Hub(Protocol):
 
 
 class Device(Protocol):
-    """One that has areas, labels or a class also has `tags(to_set)`, and one with a friendly name a `title`."""
+    """One that has areas, labels or a class also has `tags(to_set)`, and for people a `title` and an `area`."""
 
     name: str
     kind: Kind

@@ -53,7 +53,6 @@ def _undone(status: Outcome, undo: Entry) -> Outcome | None:
     """None if nothing was taken back."""
     if progress.run_status(undo) in ("running", *UNFINISHED):
         return "undoing"
-    taken_back = {it.step for it in undo.intents if it.status in CARRIED_OUT and not isinstance(it, Marker)}
-    if not taken_back:
+    if not any(it.status in CARRIED_OUT for it in undo.intents):
         return None
-    return "undone" if status == "undone" and len(taken_back) == len(undo.run.steps) else "partly_undone"
+    return "undone" if status == "undone" else "partly_undone"

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from daemon.core.net import leaves_a_change
 from daemon.core.records import Action, Choice, Entry, Goal, Intent, Marker, Run, Wait
 from daemon.core.status import CARRIED_OUT, STUCK, UNFINISHED, Status
 from daemon.core.time import NEVER, Instant, Timeline
@@ -144,7 +145,7 @@ def run_status(entry: Entry) -> Status | Literal["running"]:
         return stuck[0]
     if run.stage in ("queued", "going") or not statuses.isdisjoint(UNFINISHED):
         return "running"
-    if "undone" in statuses and any(map(_still_stands, entry.intents)):
+    if "undone" in statuses and (any(map(_still_stands, entry.intents)) or leaves_a_change(entry)):
         return "partial"
     return next((status for status in _WORST_FIRST if status in statuses or status == run.halted), "done")
 

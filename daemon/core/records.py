@@ -63,6 +63,14 @@ class Unmeasured(Struct, frozen=True, tag="unmeasured"):
 Setback = FoundSo | Waited | Unmeasured
 
 
+class Handled(Struct, frozen=True):
+    """Somebody has stepped in."""
+
+    verb: Literal["cancel", "resume", "skip", "undo"]
+    by: Caller
+    at: Instant
+
+
 class Run(Record, frozen=True):
     number: int
     id: str
@@ -97,6 +105,7 @@ class Run(Record, frozen=True):
     halted: Literal["cancelled", "superseded"] | None = None
     halted_by: str | None = None
     undone_by: str | None = None
+    handled: tuple[Handled, ...] = ()  # the latest few
     open: bool = True  # it is loaded at start-up and never pruned
 
     def after(self, setback: Setback) -> "Run":

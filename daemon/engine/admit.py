@@ -16,6 +16,7 @@ from daemon.core.steps import Delay, Step
 from daemon.core.trust import trust
 from daemon.engine.context import Context
 from daemon.engine.draws import SEED
+from daemon.engine.effects import overrides_a_pause
 from daemon.engine.permits import Permits, is_met
 from daemon.engine.planning.draft import Draft, Forbidden
 from daemon.engine.planning.planner import Planner
@@ -308,7 +309,8 @@ class Admission:
             raise Busy(f"the journal cannot take this ({cause}); only safe states are carried out for now")
         for intent in intents:
             is_needed = run.by.role != "rule" and not run.steps[intent.step].optional
-            if isinstance(intent, Goal) and is_needed and self._ctx.paused_until(intent.device):
+            is_paused = isinstance(intent, Goal) and is_needed and self._ctx.paused_until(intent.device)
+            if is_paused and isinstance(intent, Goal) and not overrides_a_pause(run, intent):
                 raise Conflict(f"{intent.device} is paused; `settled unpause {intent.device}` ends that")
             if not is_met(intent.permit) and self._permits.held_for[run.by] >= MAX_HELD:
                 raise Busy(f"{MAX_HELD} requests of {run.by} are waiting for a person already; answer those first")

@@ -1,6 +1,7 @@
 """What a caller can do about a run that exists, and about pauses."""
 
 from collections.abc import Callable
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -8,7 +9,7 @@ from daemon.config.house import NoSuch
 from daemon.core import progress
 from daemon.core.answers import closed
 from daemon.core.marks import Pause
-from daemon.core.records import Action, Caller, Entry, FoundSo, Goal, Intent, Run, run_number
+from daemon.core.records import Action, Caller, Entry, FoundSo, Goal, Handled, Intent, Run, run_number
 from daemon.core.status import CARRIED_OUT, UNFINISHED
 from daemon.engine import undoing
 from daemon.engine.admit import Admission, Admitted, Conflict
@@ -18,6 +19,8 @@ from daemon.engine.planning.planner import outline
 from daemon.engine.runs import Runs
 from devices.contract import Refused
 from devices.spelling import quoted
+
+HANDLINGS_KEPT = 20
 
 
 class NotFound(Refused):
@@ -47,6 +50,7 @@ class Controls:
                 any(intent.is_open and not _is_owed(intent) for intent in entry.intents)
                 or entry.run.stage != "finished"
             ):
+                self._ctx.ledger.write(self._handled(entry.run, "cancel", caller))
                 self._runs.halt(entry, "cancelled", str(caller))
             for intent in list(entry.intents):
                 if drop_ends and _is_owed(intent) and intent.status in UNFINISHED:
@@ -82,7 +86,13 @@ class Controls:
             draft.mark("cancelled", outline(run.steps[run.step]), f"skipped by {caller}")
             marks = draft.intents
         found = tuple(setback for setback in run.setbacks if isinstance(setback, FoundSo))
-        fresh = replace(run, halted=None, halted_by=None, failure=None, setbacks=found)
+        fresh = replace(
+            self._handled(run, "skip" if marks else "resume", caller),
+            halted=None,
+            halted_by=None,
+            failure=None,
+            setbacks=found,
+        )
         self._ctx.ledger.write(replace(fresh, stage="going", first_intent=first, open=True), *marks)
         return self._ctx.ledger.entries[run.number]
 
@@ -99,7 +109,9 @@ class Controls:
         admitted = self._admission.undo(caller, reversals, entry.run)
         if entry.run.stage in ("queued", "going") or any(intent.is_open for intent in entry.intents):
             entry = self.cancel(caller, id)
-        self._ctx.ledger.write(replace(entry.run, undone_by=admitted.entry.run.id, failure=None))
+        self._ctx.ledger.write(
+            replace(self._handled(entry.run, "undo", caller), undone_by=admitted.entry.run.id, failure=None)
+        )
         return admitted
 
     def pause(self, caller: Caller, name: str, length: float | None) -> None:
@@ -117,6 +129,9 @@ class Controls:
         if pause:
             self._ctx.ledger.erase(pause)
             self._pause_changed(name)
+
+    def _handled(self, run: Run, verb: Literal["cancel", "resume", "skip", "undo"], by: Caller) -> Run:
+        return replace(run, handled=(*run.handled, Handled(verb, by, self._ctx.clock.now()))[-HANDLINGS_KEPT:])
 
     def _check_pausable(self, caller: Caller, name: str, exists: bool = False) -> None:
         house = self._ctx.house

@@ -3,6 +3,7 @@
 from daemon.config import presses
 from daemon.config.managed import Managed
 from daemon.core import kinds
+from daemon.core.records import Goal, Run
 from devices.contract import State
 
 
@@ -18,6 +19,11 @@ def is_sent_once(managed: Managed, state: State, risk: str | None) -> bool:
     device, confirm = managed.device, managed.policy.confirm
     is_confirmed = confirm is not None and confirm.needed and not managed.how.is_safe(state)
     return bool(risk) or device.entrance or device.kind == "alarm" or is_confirmed
+
+
+def overrides_a_pause(run: Run, goal: Goal) -> bool:
+    """Whoever has paused an open valve can still close it."""
+    return goal.safe and goal.is_bare and run.by.is_person and run.rule is None
 
 
 def guard_for(managed: Managed, state: State) -> str | None:

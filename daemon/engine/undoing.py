@@ -4,24 +4,25 @@ import msgspec
 from msgspec.structs import replace
 
 from daemon.core import steps
+from daemon.core.net import net_changes
 from daemon.core.records import Action, Entry, Goal, Intent
 from daemon.core.status import CARRIED_OUT
 from daemon.engine.context import Context
+from devices.contract import State
 
 
 def reversals(ctx: Context, entry: Entry) -> tuple[steps.Step, ...]:
-    """Last first."""
-    return tuple(filter(None, (_reversal(ctx, intent) for intent in reversed(entry.intents))))
+    """Last first. Of a device, only the net change is taken back."""
+    net = net_changes(entry)
+    return tuple(filter(None, (_reversal(ctx, it, net.get(it.index)) for it in reversed(entry.intents))))
 
 
-def _reversal(ctx: Context, intent: Intent) -> steps.Step | None:
+def _reversal(ctx: Context, intent: Intent, before: State | None) -> steps.Step | None:
     if intent.status not in CARRIED_OUT:
         return None
-    if isinstance(intent, Goal) and intent.before not in (None, intent.state):
+    if isinstance(intent, Goal) and before:
         managed = ctx.house.at(intent.address)
-        return steps.Set(
-            devices=(managed.device.name if managed else intent.device,), to=intent.before, undoes=intent.id
-        )
+        return steps.Set(devices=(managed.device.name if managed else intent.device,), to=before, undoes=intent.id)
     if isinstance(intent, Action) and intent.via == "calendars" and intent.params:
         if isinstance(earlier := ctx.ledger.intent(intent.params.get("replaces", "")), Action):
             return replace(msgspec.convert(earlier.params, steps.AddEvent), replaces=intent.id, undoes=intent.id)

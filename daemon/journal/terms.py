@@ -44,6 +44,7 @@ def terms(entry: Entry) -> set[str]:
         elif isinstance(intent, Marker) and run.steps and isinstance(step := run.steps[intent.step], Set):
             found.update(f"device:{name}" for name in step.devices)
     found.update(f"person:{question.answered_by}" for question in entry.questions if question.answered_by)
+    found.update(f"person:{it.by.name}" for it in run.handled if it.by.is_person)
     return found
 
 

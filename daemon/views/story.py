@@ -27,6 +27,7 @@ _LOOKS = {
     "several": "A look-up found it more than once",
 }
 _OUTCOMES = {"executed": "It was accepted", "not_executed": "It was not executed", "in_doubt": "That left it in doubt"}
+_HANDLED = {"cancel": "Cancelled", "resume": "Resumed", "skip": "Resumed without a step", "undo": "Undo asked for"}
 
 Happening = tuple[Instant, str]
 
@@ -61,6 +62,7 @@ def timeline(ctx: Context, entry: Entry, intents: Iterable[Intent]) -> list[Line
     for intent in intents:
         ids[intent.index] = intent.id
         events += [(at, intent.id, text) for at, text in _life_of(ctx, run, intent)]
+    events += [(it.at, None, f"{_HANDLED[it.verb]} by {it.by}.") for it in run.handled]
     for question in entry.questions:
         if question.intent in ids:
             events += [(at, ids[question.intent], text) for at, text in _asked(question)]

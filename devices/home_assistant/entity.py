@@ -136,6 +136,10 @@ class Entity:
     def traits(self) -> traits.Traits:
         return traits.read(self.name, self._described or {})
 
+    @property
+    def area(self) -> str:
+        return self._home.registry.places.area(self.name)
+
     def tags(self, to_set: bool) -> Collection[str]:
         found, device_class = self._home.registry.places.tags(self.name, to_set), self.device_class
         if self.domain == "cover":

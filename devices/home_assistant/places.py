@@ -43,6 +43,7 @@ class Places:
         self.is_stale = True
         self._devices: dict[str, _Device] = {}
         self._areas: dict[str, _Area] = {}
+        self._area_names: dict[str, str] = {}
         self._tags: dict[Selector, tuple[str, ...]] = {}  # of each area, floor and label: its name, and its id
 
     async def subscribe(self, socket: WebSocket, wake: asyncio.Event) -> None:
@@ -63,7 +64,7 @@ class Places:
         for kind in ("floor", "label"):
             if isinstance(listed := await socket.ask(f"config/{kind}_registry/list"), Executed):
                 names |= {(f"{kind}_id", it[f"{kind}_id"]): it["name"] for it in listed.result}
-        self._tags = _tags(names)
+        self._tags, self._area_names = _tags(names), {it.area_id: it.name for it in areas}
         return before != (self._devices, self._areas, self._tags)
 
     def ids(self, key: str) -> list[str]:
@@ -73,6 +74,12 @@ class Places:
     def tags(self, name: str, to_set: bool) -> list[str]:
         place = self.entities.get(name)
         return [it for each in self._selectors(place, to_set) for it in self._tags.get(each, ())] if place else []
+
+    def area(self, name: str) -> str:
+        """As it is written in Home Assistant."""
+        place = self.entities.get(name)
+        selectors = self._selectors(place, to_set=False) if place else ()
+        return next((self._area_names.get(id, "") for key, id in selectors if key == "area_id"), "")
 
     def selected_by(self, selectors: set[Selector]) -> list[str]:
         return [name for name, place in self.entities.items() if not selectors.isdisjoint(self._selectors(place))]

@@ -37,7 +37,7 @@ def test_runs_that_stay_open_are_undone_pruned_or_lost_from_the_index(sim):
     sim.configure('home.keep_history = "1d"').start()
     dice, runs = Random(1), []
     for turn in range(60):
-        runs.append(sim.ask({"set": "lamp", "to": 10 + turn}, wait=3))
+        runs.append(sim.ask({"set": "lamp", "to": 10 + turn * 7 % 80}, wait=3))
         match dice.randrange(8):
             case 0:
                 sim.ask({"set": "pump", "to": "on", "for": "2m"})
@@ -45,7 +45,7 @@ def test_runs_that_stay_open_are_undone_pruned_or_lost_from_the_index(sim):
                 sim.ask({"set": "door", "to": "unlocked"})
                 sim.answer(dice.choice(["approve", "deny"]))
             case 2:
-                sim.control("undo", runs[dice.randrange(len(runs))])
+                sim.control("undo", runs.pop(dice.randrange(len(runs))))
             case 3:
                 sim.down(1, settle=1)
         if turn % 20 == 19:

@@ -13,7 +13,7 @@ from daemon.engine.context import Context
 from daemon.engine.devices.end_order import EndOrder
 from daemon.engine.devices.leases import Leases
 from daemon.engine.devices.machines import goal_at, ref_of
-from daemon.engine.effects import guard_for, is_sent_once
+from daemon.engine.effects import guard_for, is_sent_once, overrides_a_pause
 from daemon.engine.expressions import Sight
 from daemon.engine.permits import Permits, is_met
 from daemon.engine.reach import risk_now
@@ -50,7 +50,8 @@ class Gate:
         if ctx.ledger.failure and (want.once or not (is_end or is_safe)):
             return NO_JOURNAL
         is_pressing = is_end or (is_safe and (want.priority > 0 or want.by == "word"))
-        if not is_pressing and (until := ctx.paused_until(managed.device.name)):
+        until = None if is_pressing else ctx.paused_until(managed.device.name)
+        if until and not (goal and overrides_a_pause(ctx.ledger.entries[goal.run].run, goal)):
             ctx.queue.also_at(until)
             return PAUSED
         if objection := self.failing_guard(managed, goal, want.value):
