@@ -15,4 +15,6 @@ def value_of(text: str, declared_type: str | None = None) -> Json:
         value = payloads.parse(source.encode(errors="replace"))
     except Refused:  # too large or too deep to be taken for JSON
         value = text
+    if declared_type == "list" and text.lstrip().startswith("{"):  # objects, with commas between them
+        return value_of(f"[{text}]")
     return re.split(r"\s*,\s*", text.strip()) if declared_type == "list" and not isinstance(value, list) else value

@@ -39,7 +39,7 @@ def _action(action: ActionView) -> Tool:
         _CONTRACTS[action.contract],
         action.needs_person and "Waits for a person's yes",
         action.limit and f"At most {action.limit}",
-        action.contract != "read" and ("A person can undo it" if action.undo else "Cannot be undone"),
+        action.contract != "read" and ("undo_run can undo it" if action.undo else "Cannot be undone"),
         ("A lost reply is looked up" if action.can_look else "Only its reply can confirm it") + "; see get_run",
         "Error failed: it did not happen",
     )
@@ -60,7 +60,7 @@ def _rule(rule: RuleView) -> Tool:
 
     description = _sentences(
         rule.description or f"The routine {rule.name}",
-        "Each new call runs it again. A person can undo what can be undone. Each step is checked; see get_run",
+        "Each new call runs it again. undo_run undoes what can be undone. Each step is checked; see get_run",
         "Error conflict: it is paused, or does not apply now",
     )
     return Tool(_name("run", rule.name), description, order, _params(rule.params), destructive=True)
@@ -79,7 +79,7 @@ def _calendar(calendars: list[str]) -> Tool:
         "location": Param(type="str"),
     }
     description = (
-        "Add a calendar entry. Each new call adds another; a person can undo it. Verified by reading it back; "
+        "Add a calendar entry. Each new call adds another; undo_run can undo it. Verified by reading it back; "
         "see get_run. Error invalid: mend the date."
     )
     return Tool("add_event", description, order, params, optional=("start", "duration", "location"))

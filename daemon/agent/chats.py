@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from daemon.agent import account
 from daemon.agent.device_tools import mentioned
+from daemon.agent.dialect import Dialect
 from daemon.agent.home import digest
 from daemon.agent.local import Local, acting_for
 from daemon.agent.loop import Loop
@@ -45,6 +46,7 @@ class Chats:
         self._desk, self._ctx, self._settings = desk, desk.ctx, settings
         self._turns = desk.ctx.ledger.marks(Turn)
         self._going: dict[str, asyncio.Task[None]] = {}
+        self._dialect = Dialect()
         self._is_stopping = False
         for turn in list(self._turns.values()):
             if turn.said is None:
@@ -116,7 +118,7 @@ class Chats:
 
     async def _conduct(self, turn: Turn) -> None:
         settings, ctx = self._settings, self._ctx
-        home, model = Local(self._desk, acting_for(turn.by)), Model(settings)
+        home, model = Local(self._desk, acting_for(turn.by)), Model(settings, self._dialect)
         toolbox = Toolbox(home, await home.catalog())
         prompt = Prompt(settings, toolbox, turn, ctx.local(turn.at), mentioned(turn.text, await home.devices()))
         loop = Loop(model, toolbox, prompt, Orders(home, ctx.ledger, turn).place)

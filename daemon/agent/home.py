@@ -38,6 +38,13 @@ class Order(Struct, frozen=True):
     nature: Literal["state", "repeatable", "once"]
 
 
+class Control(Struct, frozen=True):
+    """A request about one of the caller's own runs."""
+
+    verb: Literal["cancel", "resume", "undo"]
+    run: str
+
+
 class Started(NamedTuple):
     run: RunView
     is_new: bool
@@ -53,6 +60,9 @@ class Home(Protocol):
     async def device(self, name: str) -> DeviceView | None: ...
 
     async def start(self, request: dict[str, Json], key: str | None) -> Started: ...
+
+    async def control(self, control: Control) -> RunView:
+        """That run or, for an undo, the one that takes it back."""
 
     async def run(self, id: str, wait: float = 0) -> RunView: ...
 

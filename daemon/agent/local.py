@@ -5,9 +5,10 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from daemon.agent.home import Listed, Started, ToolError
+from daemon.agent.home import Control, Listed, Started, ToolError
 from daemon.config.house import NoSuch
-from daemon.core.records import Caller
+from daemon.core import steps
+from daemon.core.records import Caller, Entry, run_number
 from daemon.desk import Desk, RunRequest, checked
 from daemon.engine.planning.draft import Forbidden
 from daemon.views import house
@@ -59,6 +60,17 @@ class Local:
             admitted = await self._desk.submit(self._caller, checked(RunRequest, request), key)
         return Started(run_view(self._ctx, admitted.entry), admitted.is_new)
 
+    async def control(self, control: Control) -> RunView:
+        desk, caller, controls = self._desk, self._caller, self._desk.app.controls
+        with self._as_tool_error():
+            entry = controls.find(caller, control.run)
+            if not all(map(self._may_use, self._names_in(entry))):
+                raise Forbidden("that run uses something that is not allowed in a chat")
+            if control.verb == "undo":
+                return run_view(self._ctx, (await desk.undo(caller, control.run)).entry)
+            change = controls.cancel if control.verb == "cancel" else controls.resume
+            return run_view(self._ctx, await desk.change(lambda: change(caller, control.run)))
+
     async def run(self, id: str, wait: float = 0) -> RunView:
         with self._as_tool_error():
             entry = self._desk.app.controls.find(self._caller, id)
@@ -66,6 +78,21 @@ class Local:
 
     async def runs(self, limit: int) -> list[RunView]:
         return [run_view(self._ctx, entry) for entry in self._desk.history(self._caller, None, limit)]
+
+    def _names_in(self, entry: Entry) -> Iterator[str]:
+        if (original := self._ctx.ledger.entry(run_number(entry.run.undoes or ""))) is not None:
+            yield from self._names_in(original)
+        elif entry.run.rule:
+            yield entry.run.rule
+        else:
+            for step in entry.run.steps:
+                match step:
+                    case steps.Set(devices=patterns):
+                        yield from (name for it in patterns for name in self._ctx.house.select(it, step.to))
+                    case steps.Do(action=name) | steps.AddEvent(calendar=name):
+                        yield name
+                    case steps.Notify(people=people):
+                        yield from people
 
     def _may_use(self, name: str) -> bool:
         if name not in self._verdicts:

@@ -8,6 +8,7 @@ import httpx
 import msgspec
 from msgspec import Struct
 
+from daemon.agent.dialect import Dialect
 from daemon.config.models import Agent
 from daemon.core.time import backoff
 from devices import payloads, transport
@@ -18,7 +19,9 @@ TRIES = 4
 FIRST_PAUSE_S = 0.5
 LONGEST_PAUSE_S = 30.0
 MAX_CALLS = 32  # in one reply
+COMPLAINT_CHARS = 2000
 
+_THOUGHTS = ("extra_content", "reasoning_content", "reasoning_details")
 _THINKING = re.compile(r"\A\s*<think>.*?(</think>|\Z)", re.DOTALL)
 _DECORATION = re.compile(r"\A.*/|(:latest|\.gguf|-\d{4}-?\d\d-?\d\d)\Z")
 
@@ -32,6 +35,7 @@ class Stop(Exception):
 
 
 class Call(Struct, frozen=True):
+    id: str
     name: str
     arguments: dict[str, Json] | None  # None if they are not a JSON object
     is_blank: bool = False  # they were empty, which is either none or a cut
@@ -49,12 +53,17 @@ class _Function(Struct):
 
 class _ToolCall(Struct):
     function: _Function
+    id: Json = None
+    extra_content: Json = None  # Gemini's thought signature
 
 
 class _Message(Struct):
     content: str | None = None
     refusal: str | None = None
     tool_calls: Annotated[list[_ToolCall], msgspec.Meta(max_length=MAX_CALLS)] | None = None
+    extra_content: Json = None
+    reasoning_content: Json = None
+    reasoning_details: Json = None  # OpenRouter's
 
 
 class _Choice(Struct):
@@ -63,8 +72,8 @@ class _Choice(Struct):
 
 
 class _Usage(Struct):
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
 
 
 class _Body(Struct):
@@ -74,27 +83,58 @@ class _Body(Struct):
 
 
 class Model:
-    def __init__(self, settings: Agent) -> None:
+    def __init__(self, settings: Agent, dialect: Dialect) -> None:
         self.tokens = 0  # as the server counts them
-        self._settings = settings
+        self._settings, self._dialect = settings, dialect
+        self._calls: dict[str, tuple[_Message, _ToolCall]] = {}  # as they came, by the id that they go back with
         self._url = f"{settings.url.rstrip('/')}/chat/completions"
         self._key = settings.api_key.get_secret_value() if settings.api_key else None
 
     async def complete(self, messages: list[Json], tools: list[Json]) -> Completion:
         settings = self._settings
-        asked = {"model": settings.model, "messages": messages, "tools": tools, "max_tokens": settings.max_tokens}
-        raw = await self._post(msgspec.json.encode(asked))
+        raw, content = None, self._request(messages, tools)
+        while raw is None:
+            try:
+                raw = await self._post(content)
+            except Stop:
+                refused, content = content, self._request(messages, tools)
+                if content == refused:  # the dialect has learnt nothing from it
+                    raise
         try:
             body = msgspec.json.decode(raw, type=_Body)
         except (ValueError, msgspec.DecodeError, RecursionError) as error:
             message = f"The model server's reply is not a usable completion ({str(error)[:80]}); check agent.url."
             raise Stop("malformed_reply", message) from None
         usage = body.usage or _Usage()
-        self.tokens += usage.prompt_tokens + usage.completion_tokens
+        self.tokens += (usage.prompt_tokens or 0) + (usage.completion_tokens or 0)
         if body.model and _plain(body.model) != _plain(settings.model):
             names = f"The server answered as {quoted(body.model)}, not {quoted(settings.model)}"
             raise Stop("wrong_model", f"{names}, so its reply was not used; load that model, or change agent.model.")
-        return _read(body.choices[0], is_full=usage.completion_tokens >= settings.max_tokens)
+        said = body.choices[0].message
+        text = _read(body.choices[0], is_full=(usage.completion_tokens or 0) >= settings.max_tokens)
+        return Completion(text, [_call(self._keep(said, call), call.function) for call in said.tool_calls or ()])
+
+    def _keep(self, message: _Message, call: _ToolCall) -> str:
+        """A server may fail on a malformed id that it gave us, so it is our own unless a signature may name it."""
+        is_signed = call.extra_content or message.extra_content or message.reasoning_details
+        is_sound = isinstance(call.id, str) and call.id and call.id not in self._calls
+        id: str = call.id if is_signed and is_sound else f"call{len(self._calls):05}"
+        self._calls[id] = message, call
+        return id
+
+    def _request(self, messages: list[Json], tools: list[Json]) -> bytes:
+        asked = {"model": self._settings.model, "messages": [*map(self._with_thoughts, messages)], "tools": tools}
+        return msgspec.json.encode(asked | self._dialect.limits(self._settings.max_tokens))
+
+    def _with_thoughts(self, message: Json) -> Json:
+        if not (made := message.get("tool_calls")):
+            return message
+        calls = [call | self._thoughts(self._calls[call["id"]][1]) for call in made]
+        return message | self._thoughts(self._calls[made[0]["id"]][0]) | {"tool_calls": calls}
+
+    def _thoughts(self, part: _Message | _ToolCall) -> dict[str, Json]:
+        given = {name: value for name in _THOUGHTS if (value := getattr(part, name, None)) is not None}
+        return self._dialect.wanted_back(given)
 
     async def _post(self, content: bytes) -> bytes:
         """Asking a model changes nothing, so a busy or silent server is asked again."""
@@ -114,6 +154,8 @@ class Model:
                 if response.is_success:
                     return response.content
                 cause = self._complaint(response)
+                if response.status_code in (400, 422):
+                    self._dialect.learn(response.text[:COMPLAINT_CHARS])
                 if response.status_code != 429 and not response.is_server_error:
                     break
                 pause = max(pause, transport.retry_after(response.headers) or 0)
@@ -134,7 +176,7 @@ def _plain(model: str) -> str:
     return _DECORATION.sub("", model.lower())
 
 
-def _read(choice: _Choice, is_full: bool) -> Completion:
+def _read(choice: _Choice, is_full: bool) -> str:
     message = choice.message
     if choice.finish_reason == "length" or is_full:
         raise Stop("cut_off", "The model's reply was cut off, so none of it was used; raise agent.max_tokens.")
@@ -143,13 +185,13 @@ def _read(choice: _Choice, is_full: bool) -> Completion:
     text = _THINKING.sub("", message.content or "").strip()
     if not (text or message.tool_calls):
         raise Stop("empty_reply", "The model's reply was empty.")
-    return Completion(text, [_call(each.function) for each in message.tool_calls or ()])
+    return text
 
 
-def _call(function: _Function) -> Call:
+def _call(id: str, function: _Function) -> Call:
     text = payloads.encode("" if function.arguments is None else function.arguments).strip()
     try:
         arguments = payloads.parse(text.encode())
     except Refused:
         arguments = None
-    return Call(function.name, arguments if isinstance(arguments, dict) else None, is_blank=not text)
+    return Call(id, function.name, arguments if isinstance(arguments, dict) else None, is_blank=not text)

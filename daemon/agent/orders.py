@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from daemon.agent import account
-from daemon.agent.home import Home, Order, Started, ToolError, digest
+from daemon.agent.home import Control, Home, Order, Started, ToolError, digest
 from daemon.core.marks import Turn
 from daemon.journal.ledger import Ledger
 
@@ -15,9 +15,12 @@ class Orders:
         self._home, self._ledger, self._key = home, ledger, turn.key
         self._seed = turn.key, turn.text
         self._settings: dict[str, tuple[Order, str]] = {}  # each device's latest order, and its run
+        self._resumed: set[str] = set()
 
-    async def place(self, order: Order) -> Started:
+    async def place(self, order: Order | Control) -> Started:
         """An identical action is the same request. A state is set anew, unless that is still under way."""
+        if isinstance(order, Control):
+            return await self._control(order)
         if order.nature != "state":
             return await self._start(order, digest(self._seed, order.request))
         device = order.request["steps"][0]["set"]
@@ -31,6 +34,21 @@ class Orders:
     @property
     def _turn(self) -> Turn:
         return self._ledger.marks(Turn)[self._key]
+
+    async def _control(self, control: Control) -> Started:
+        """One chat resumes a run once, so that it cannot keep sending a step that fails."""
+        run, before = await self._home.run(control.run), self._turn
+        if control.verb == "resume" and run.id in self._resumed:
+            return Started(run, is_new=False)
+        self._ledger.jot(with_run(before, run.id))  # shares the change's commit, so a crash cannot hide that
+        try:
+            changed = await self._home.control(control)
+        except ToolError:
+            self._ledger.jot(before)
+            raise
+        self._resumed |= {run.id} if control.verb == "resume" else set()
+        self._ledger.jot(with_run(before, changed.id))
+        return Started(changed, is_new=True)
 
     async def _start(self, order: Order, identity: str) -> Started:
         if len(self._turn.runs) >= MAX_RUNS:

@@ -40,14 +40,12 @@ class Prompt:
         ]
         self._room = (settings.context - settings.max_tokens) * BYTES_PER_TOKEN - _size(self._opening)
         self._rounds: list[tuple[list[Json], list[Json]]] = []  # each in full, and cut down to its gist
-        self._calls = 0
         if _size(self._specs) > self._room * TOOLS_SHARE:
             toolbox.prefer(turn.text)
 
     def add(self, calls: list[Call], results: list[dict[str, Json]]) -> None:
-        """Ids and arguments are our own: a server fails on the malformed ones that it gave us."""
-        ids = [f"call{self._calls + number:05}" for number in range(len(calls))]
-        self._calls += len(calls)
+        """The arguments are written anew: a server fails on the malformed ones that it gave us."""
+        ids = [call.id for call in calls]
         functions = [
             {"name": clip(it.name, 64) or "none", "arguments": payloads.encode(it.arguments or {})} for it in calls
         ]

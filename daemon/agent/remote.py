@@ -6,7 +6,7 @@ from urllib.parse import quote
 import httpx
 import msgspec
 
-from daemon.agent.home import Listed, Started, ToolError
+from daemon.agent.home import Control, Listed, Started, ToolError
 from daemon.views.house import Catalog, DeviceView
 from daemon.views.runs import RunView
 from daemon.web.endpoints import Problem
@@ -38,6 +38,9 @@ class Remote:
     async def start(self, request: dict[str, Json], key: str | None) -> Started:
         response = await self._call("POST", "runs", request, key)
         return Started(_read(response, RunView), is_new=response.status_code == 202)
+
+    async def control(self, control: Control) -> RunView:
+        return _read(await self._call("POST", f"runs/{_segment(control.run)}/{control.verb}"), RunView)
 
     async def run(self, id: str, wait: float = 0) -> RunView:
         return _read(await self._call("GET", f"runs/{_segment(id)}", wait=wait), RunView)

@@ -6,7 +6,7 @@ The keys are kept by the daemon, so this holds across restarts of the MCP proces
 import time
 from collections import OrderedDict
 
-from daemon.agent.home import Order, Started, digest
+from daemon.agent.home import Control, Order, Started, digest
 from daemon.agent.remote import Remote
 from daemon.views.runs import RunView
 from devices.spelling import MINUTE
@@ -20,7 +20,9 @@ class Repeats:
         self._home = home
         self._latest: OrderedDict[str, str] = OrderedDict()  # by the key of a first call, which most of them lack
 
-    async def place(self, order: Order, request_id: str | None) -> Started:
+    async def place(self, order: Order | Control, request_id: str | None) -> Started:
+        if isinstance(order, Control):
+            return Started(await self._home.control(order), is_new=True)
         named = None if request_id is None else f"mcp-{digest(request_id)}"
         if order.nature != "once":
             return await self._home.start(order.request, named)

@@ -4,23 +4,24 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from daemon.agent.home import Order, ToolError
+from daemon.agent.home import Control, Order, ToolError
 from daemon.config.params import Param, bind
+from devices import payloads
 from devices.contract import Json, Refused
 from devices.spelling import nearest, quoted
 
 Arguments = dict[str, Json]
 
-_JSON_TYPES = {"int": "integer", "float": "number", "bool": "boolean", "list": "array"}
+_JSON_TYPES = {"int": "integer", "float": "number", "bool": "boolean", "list": "array", "object": "object"}
 
 
 @dataclass(frozen=True, slots=True)
 class Tool:
-    """`work` gives an answer, or an `Order` for the toolbox to place."""
+    """`work` gives an answer, or an `Order` or a `Control` for the toolbox to place."""
 
     name: str
     description: str
-    work: Callable[[Arguments], Awaitable[Order | dict[str, Json]]]
+    work: Callable[[Arguments], Awaitable[Order | Control | dict[str, Json]]]
     params: dict[str, Param]
     optional: tuple[str, ...] = ()  # beside those with a default
     read_only: bool = False
@@ -29,9 +30,7 @@ class Tool:
     starts_runs: bool = True
 
     def schema(self) -> dict[str, Json]:
-        required = [name for name, param in self.params.items() if param.default is None and name not in self.optional]
-        properties = {name: _property(param) for name, param in self.params.items()}
-        return {"type": "object", "properties": properties, "required": required}
+        return {"type": "object"} | _fields(self.params, self.optional)
 
     def checked(self, given: Arguments) -> Arguments:
         """With defaults filled in and each value in one spelling, so that like calls are identical."""
@@ -56,7 +55,16 @@ class Tool:
 
 
 def _spelled(param: Param, value: Json) -> Json:
-    """Models write 2, 2.0 and "2" for the same number."""
+    """Models write 2, 2.0 and "2" for the same number, and may put an object or a list in quotes."""
+    if isinstance(value, str) and param.type in ("list", "object"):
+        with suppress(Refused):
+            value = payloads.parse(value.encode(errors="replace"))
+    if isinstance(value, list) and param.items:
+        return [_spelled(param.items, item) for item in value]
+    if isinstance(value, dict) and (fields := param.fields):
+        return {
+            name: _spelled(fields[name], it) if name in fields else it for name, it in value.items() if it is not None
+        }
     if isinstance(value, str):
         value = value.strip()
         if param.type in ("int", "float"):
@@ -80,6 +88,12 @@ def _property(param: Param) -> dict[str, Json]:
         "default": param.default,
         "minimum": param.min if is_number else None,
         "maximum": param.max if is_number else None,
-        "items": {} if param.type == "list" else None,
+        "items": _property(param.items) if param.items else {} if param.type == "list" else None,
     }
-    return {name: value for name, value in facts.items() if value is not None}
+    fields = _fields(param.fields) if param.fields else {}
+    return {name: value for name, value in facts.items() if value is not None} | fields
+
+
+def _fields(params: dict[str, Param], optional: tuple[str, ...] = ()) -> dict[str, Json]:
+    required = [name for name, param in params.items() if param.default is None and name not in optional]
+    return {"properties": {name: _property(param) for name, param in params.items()}, "required": required}

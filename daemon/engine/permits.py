@@ -126,7 +126,8 @@ class Permits:
         if twin := self._twin_in_doubt(run, intent):
             return f"the identical request {twin} is still in doubt"
         subject = intent.device if isinstance(intent, Goal) else intent.target
-        if intent.risk and not self._ctx.house.visible(run.by, [run.rule or subject]):
+        is_compensation = isinstance(intent, Action) and step.undoes  # it is allowed with what it undoes
+        if intent.risk and not (is_compensation or self._ctx.house.visible(run.by, [run.rule or subject])):
             return f"{run.by} may no longer ask for it"
         if isinstance(intent, Goal):
             return None

@@ -61,6 +61,7 @@ def test_tools_follow_allow_and_none_answers_a_question(home):
     tools = {it["function"]["name"]: it["function"]["description"] for it in home.model.requests[0]["tools"]}
     assert set(tools) == {
         "find_devices", "read_device", "set_state", "activate", "add_event", "send_message", "get_run",
+        "cancel_run", "resume_run", "undo_run",
         "do_order", "do_buy", "do_stock", "run_welcome", "run_dusk",
     }  # fmt: skip
     for words in ("acts again", "a person's yes", "can undo", "looked up", "Error failed"):

@@ -19,11 +19,14 @@ BRIEF_WAITS_S = 120.0
 ACTION_WAITS_S = HOUR
 MESSAGE_WAITS_S = DAY
 ROUTE_PATIENCE_S = 10.0
+_IS_AN_UNDO = "it needs the reference of another action, which it takes back; undo that one's run instead"
+_NO_REFERENCE = "the reference of what it would take back is unknown; take that back yourself"
 
 
 def plan_do(draft: Draft, step: Do) -> None:
-    draft.check_allowed(step.action)
-    _check_service(draft, step.action)
+    if not _undoes_what_is_allowed(draft, step):
+        draft.check_allowed(step.action)
+        _check_service(draft, step.action)
     action = draft.ctx.house.action(step.action)
     if action.is_service:
         draft.ctx.house.check_listed(step.action)
@@ -39,6 +42,8 @@ def plan_do(draft: Draft, step: Do) -> None:
             variables |= {"original": facts | reference, **reference}
         request = action.effect.prepare(identity["id"], policy.contract, draft.ctx.expressions.scope(variables))
     except Refused as refusal:
+        if "'reference' is undefined" in str(refusal):
+            raise Refused(f"cannot do {step.action}: {_NO_REFERENCE if step.undoes else _IS_AN_UNDO}") from None
         raise about(f"cannot do {step.action}", refusal) from None
 
     details = ", ".join(f"{name} {_shown(value)}" for name, value in values.items())
@@ -74,6 +79,15 @@ def plan_do(draft: Draft, step: Do) -> None:
     lifetime = policy.expires if step.longest is None else draft.length(step.longest)
     expires = (usual_deadline if lifetime is None else draft.now + lifetime) + policy.delay
     draft.intents.append(replace(planned, expires=expires))
+
+
+def _undoes_what_is_allowed(draft: Draft, step: Do) -> bool:
+    """Leave to ask for an action, or for its rule, covers its `undo`."""
+    ledger = draft.ctx.ledger
+    if not isinstance(original := step.undoes and ledger.intent(step.undoes), Action):
+        return False
+    entry = ledger.entry(original.run)
+    return bool(draft.ctx.house.visible(draft.run.by, [(entry and entry.run.rule) or original.target]))
 
 
 def _check_service(draft: Draft, name: str) -> None:
