@@ -170,3 +170,15 @@ def test_max_on_by_proof_goes_on_counting_through_a_restart(sim):
     turn(sim.start(), flow, "yes", wait=15 * MINUTE)
     sim.down(1, settle=7 * MINUTE)
     assert pump.sent
+
+
+@pytest.mark.parametrize("reboot", [False, True])
+def test_a_start_that_is_sent_again_after_a_short_cut_gets_the_rest_of_its_time(sim, reboot):
+    rail = sim.gadget("rail", has_will=True)
+    sim.configure({"rules": {"boost": {"when": {"mqtt": "go"}, "steps": [{"set": "rail", "to": "on", "for": "45m"}]}}})
+    sim.start(60)
+    sim.faults.script("before_send", "crash")
+    sim.after_crash, began = lambda: sim.down(120, reboot=reboot), sim.now
+    sim.broker.publish("go", "")
+    sim.run(3600)
+    assert [(round((it.at - began) / 60), it.word) for it in rail.sent] == [(2, "ON"), (45, "OFF")]

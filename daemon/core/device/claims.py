@@ -166,7 +166,8 @@ def last_chance(axis: Axis, claim: Claim, turn: Turn) -> Instant | None:
         return claim.give_up
     if effort.want.goal != claim.goal:
         return claim.give_up
-    return None if claim.once else max(claim.give_up, effort.at + turn.how.stated_travel_s)
+    deadlines = claim.give_up, effort.at + turn.how.stated_travel_s  # they may be of different boots
+    return None if claim.once else max(map(turn.time.earliest, deadlines))
 
 
 def end_all(turn: Turn, goal: Ref, status: Status, note: str) -> None:
