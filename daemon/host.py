@@ -1,6 +1,7 @@
 """The machine that the daemon runs on: its clocks, systemd, and the log."""
 
 import ctypes
+import faulthandler
 import logging
 import os
 import socket
@@ -12,6 +13,7 @@ from pathlib import Path
 from daemon.printable import printable
 
 _TIME_ERROR = 5  # what adjtimex returns while the clock is not synchronised
+_FEEDS_A_PERIOD = 3
 _PRIORITIES = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4, logging.ERROR: 3, logging.CRITICAL: 2}
 
 
@@ -31,15 +33,17 @@ class SystemTime:
 
 
 def notify(*states: str) -> None:
-    """Tell systemd, if it started us."""
+    """Tell systemd, if it started us. If not, a thread that needs no Python ends a process that stands still."""
     if address := os.environ.get("NOTIFY_SOCKET"):
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sock:
             sock.sendto("\n".join(states).encode(), "\0" + address[1:] if address[0] == "@" else address)
+    elif "WATCHDOG=1" in states and (interval := watchdog_interval()):
+        faulthandler.dump_traceback_later(_FEEDS_A_PERIOD * interval, exit=True)
 
 
 def watchdog_interval() -> float | None:
     microseconds = os.environ.get("WATCHDOG_USEC")
-    return int(microseconds) / 3e6 if microseconds else None
+    return int(microseconds) / 1e6 / _FEEDS_A_PERIOD if microseconds else None
 
 
 class _OneLine(logging.Formatter):

@@ -51,13 +51,16 @@ async def run(
     argv: Sequence[str], folder: str, env: Mapping[str, str], timeout: float, private: Sequence[Path]
 ) -> Exit | NotExecuted | InDoubt:
     """The program cannot reach `private`."""
-    confine = confinement.entrance(private, folder, confinement.best_method())
+    exposed = f"cannot keep {argv[0]} away from settled's own files; see `settled doctor`"
+    if confinement.is_refused(method := confinement.best_method()):
+        return NotExecuted(exposed, lasting=True)
+    confine = confinement.entrance(private, folder, method)
     try:
         process, watcher = await asyncio.get_running_loop().subprocess_exec(
             _Watcher, *argv, stdin=DEVNULL, cwd=folder, env=env, start_new_session=True, preexec_fn=confine
         )
     except SubprocessError:
-        return NotExecuted(f"cannot keep {argv[0]} away from settled's own files; see `settled doctor`")
+        return NotExecuted(exposed)
     except OSError as error:
         cause = f"cannot start {argv[0]} in {folder}: {error.strerror}"
         return NotExecuted(cause, lasting=error.errno not in _SHORTAGES)

@@ -6,16 +6,17 @@ from typing import Annotated
 
 import typer
 
-from daemon.cli import agent, asking, demo, doctor, link, running, setup, showing, upkeep
+from daemon.cli import agent, asking, container, demo, doctor, link, running, setup, showing, upkeep
 from daemon.cli.client import Failure, Place
 from daemon.config.files import ConfigError
+from daemon.container import is_inside, user
 
 app = typer.Typer(
     help="A home daemon for the jobs that must not be lost, repeated or misreported.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-for group in (running, asking, showing, agent, link, demo, setup, doctor, upkeep):
+for group in (running, asking, showing, agent, link, demo, setup, doctor, upkeep, container):
     app.add_typer(group.commands)
 
 
@@ -39,6 +40,8 @@ def options(
     ] = None,
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:  # fmt: skip
+    if is_inside():
+        user.leave_root(take_over=context.invoked_subcommand != "health")
     context.obj = Place(config)
 
 

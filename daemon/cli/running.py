@@ -16,11 +16,11 @@ def run(
     context: typer.Context,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log more.")] = False,
 ) -> None:
-    """Run the daemon. SIGHUP reloads the config."""
+    """Run the daemon. SIGHUP reloads the config. With none yet, it serves a set-up page."""
     import gc
 
     gc.disable()  # importing makes no garbage worth collecting
-    from daemon import host, service
+    from daemon import host, service, startup
     from daemon.journal.disk import JournalError
 
     gc.freeze()
@@ -28,7 +28,7 @@ def run(
     gc.enable()
     host.start_logging(verbose)
     try:
-        service.run(place(context).config)
+        service.run(startup.prepare(place(context).given))
     except JournalError as error:
         raise Failure(error) from None
 

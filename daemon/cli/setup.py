@@ -2,7 +2,6 @@
 
 import os
 import shlex
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,7 +13,6 @@ from daemon.config import files
 
 if TYPE_CHECKING:
     from daemon.setup.findings import Finding
-    from daemon.setup.init import Answers, Draft
 
 commands = typer.Typer()
 
@@ -28,14 +26,16 @@ def _flag(help: str, metavar: str) -> Any:
 @commands.command()
 def init(
     context: typer.Context,
-    name: Annotated[str, _flag("Your name in the config. With it, nothing is asked.", "NAME")] = "",
-    timezone: Annotated[str, _flag("By default, this machine's.", "ZONE")] = "",
+    name: Annotated[str, _flag("Your name. With it, nothing is asked.", "NAME")] = "",
+    timezone: Annotated[str, _flag("By default, Home Assistant's or this machine's.", "ZONE")] = "",
     location: Annotated[str, _flag("For sunrise and sunset.", "LAT,LON")] = "",
+    language: Annotated[str, _flag("Of the page and the phones: en, de or ko.", "CODE")] = "",
     mqtt: Annotated[str, _flag("The broker, such as mqtt://127.0.0.1:1883.", "URL")] = "",
     mqtt_username: Annotated[str, _flag("The broker's login.", "NAME")] = "",
     mqtt_password_file: Annotated[Secret, _flag("Holds its password.", "FILE")] = None,
     home_assistant: Annotated[str, _flag("Such as http://127.0.0.1:8123.", "URL")] = "",
     home_assistant_token_file: Annotated[Secret, _flag("Holds a long-lived access token.", "FILE")] = None,
+    phone: Annotated[str, _flag("Yours with Home Assistant's app, such as mobile_app_pixel.", "NAME")] = "",
     ntfy: Annotated[str, _flag("The ntfy server that reaches your phone.", "URL")] = "",
     telegram_id: Annotated[str, _flag("Your numeric id, to use Telegram instead.", "ID")] = "",
     telegram_token_file: Annotated[Secret, _flag("Holds the bot's token.", "FILE")] = None,
@@ -44,24 +44,28 @@ def init(
     dry_run: DryRun = False,
 ) -> None:
     """Write a first config, try its connections, and put a test question to your phone."""
-    from daemon.setup.init import Answers
+    from daemon.cli.interview import settle_on
+    from daemon.setup.answers import Answers
+    from daemon.setup.init import token_file
 
-    config = (place(context).given or (files.user_config() if os.geteuid() else files.SYSTEM_CONFIG)).absolute()
+    config = files.first_config(place(context).given)
     if os.path.lexists(config):
         raise Failure(f"{config} exists, and is left as it is; edit it, or name another file with --config")
     answers = Answers(
-        name, timezone, location, mqtt, mqtt_username, _read(mqtt_password_file),
-        home_assistant, _read(home_assistant_token_file), ntfy, telegram_id, _read(telegram_token_file),
+        name, timezone, location, language, mqtt, mqtt_username, _read(mqtt_password_file),
+        home_assistant, _read(home_assistant_token_file), phone, ntfy, telegram_id, _read(telegram_token_file),
     )  # fmt: skip
-    draft = _settle_on(answers, asks=not name, connect=not offline)
+    draft = settle_on(answers, asks=not name, connect=not offline)
     if dry_run:
         text.say(f"This would write {config}.")
         return
     with refusals():
         draft.write(config)
-    text.say(f"Wrote {config}. Your token is in {config.with_name('credentials')}/{answers.person}_token.")
+    text.say(f"Wrote {config}. Your token is in {config.with_name('credentials')}/{token_file(answers.person)}.")
     if answers.ntfy:
         text.say(f"In the ntfy app, subscribe to {answers.address} on {answers.ntfy}, and keep that name secret.")
+    if not answers.address and (phones := answers.household.phones_of(answers.member)):
+        text.say(f"No phone is set up. Home Assistant's app is on {', '.join(phones)}; see --phone.")
     is_proven = offline or not (wait and answers.address) or _await_tap(config, answers.person, wait)
     by_hand = f"settled -c {shlex.quote(str(config))} run"
     text.say(f"Next: `{'sudo settled install' if config == files.SYSTEM_CONFIG else by_hand}`")
@@ -73,69 +77,6 @@ def _read(file: Secret) -> str:
         return file.read().strip() if file else ""
     except UnicodeError:
         raise Failure(f"{file and file.name} is not text; it should hold just the secret") from None
-
-
-def _settle_on(answers: "Answers", asks: bool, connect: bool) -> "Draft":
-    import asyncio
-
-    from daemon.setup.findings import has_problem
-    from daemon.setup.init import Draft
-
-    while True:
-        if asks:
-            _interview(answers)
-        try:
-            with refusals():
-                findings = asyncio.run((draft := Draft(answers)).try_out(connect))
-        except (Failure, files.ConfigError) as error:
-            if not asks:
-                raise
-            for line in str(error).splitlines():
-                text.say(line)
-            continue
-        for finding in findings:
-            text.show_finding(finding)
-        if not has_problem(findings) or (asks and not typer.confirm("Change your answers?", True)):
-            return draft
-        if not asks:
-            raise Failure("Nothing was written. Mend that, or use --offline to write the config all the same.")
-
-
-def _interview(answers: "Answers") -> None:
-    from zoneinfo import ZoneInfoNotFoundError
-
-    from tzlocal import get_localzone
-
-    def ask(key: str, question: str, secret: bool = False) -> str:
-        before = getattr(answers, key)
-        said = typer.prompt(question, before, hide_input=secret, show_default=bool(before) and not secret).strip()
-        setattr(answers, key, said := "" if said == "-" else said)
-        return str(said)
-
-    def forget(*keys: str) -> None:
-        for key in keys:
-            setattr(answers, key, "")
-
-    text.say('Enter keeps what is in brackets, or skips the question; "-" clears an answer.')
-    with suppress(ZoneInfoNotFoundError):  # then there is none to offer
-        answers.timezone = answers.timezone or str(get_localzone())
-    ask("name", "Your name, such as ana")
-    ask("timezone", "Time zone")
-    ask("location", "Latitude and longitude, for sunrise and sunset")
-    if ask("mqtt", "MQTT broker, such as mqtt://127.0.0.1:1883") and ask("mqtt_username", "  Its user name"):
-        ask("mqtt_password", "  Its password", secret=True)
-    else:
-        forget("mqtt_username", "mqtt_password")
-    if ask("home_assistant", "Home Assistant, such as http://127.0.0.1:8123"):
-        ask("home_assistant_token", "  A long-lived access token, from your profile there", secret=True)
-    else:
-        forget("home_assistant_token")
-    if not ask("ntfy", "ntfy server for your phone, such as https://ntfy.sh") and ask(
-        "telegram_id", "Or your numeric Telegram id"
-    ):
-        ask("telegram_token", "  The bot's token, from @BotFather", secret=True)
-    else:
-        forget("telegram_id", "telegram_token")
 
 
 def _await_tap(config: Path, person: str, wait: float) -> bool:

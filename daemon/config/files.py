@@ -11,7 +11,9 @@ from typing import Any
 SYSTEM_CONFIG = Path("/etc/settled/config.toml")
 SYSTEM_STATE = Path("/var/lib/settled")
 SOCKET_NAME = "settled.sock"
-OWN_STATE = (SOCKET_NAME, "journal.db*", "sessions.json*")  # the rest of the folder is for command actions
+BROKER_FILE = "broker.json"  # the login that Home Assistant's Supervisor gave
+# The rest of the folder is for command actions.
+OWN_STATE = (SOCKET_NAME, "journal.db*", "sessions.json*", f"{BROKER_FILE}*")
 ACTIONS_FOLDER = "files"  # under Landlock alone, they could not make one
 MAX_BYTES = 16 * 1024 * 1024
 
@@ -44,6 +46,20 @@ def find(given: Path | None) -> Path:
     raise ConfigError(
         f"no config file at {' or '.join(map(str, places))}; name one with --config, or make one with `settled init`"
     )
+
+
+def first_config(given: Path | None) -> Path:
+    """Where one is written if there is none."""
+    return (given or (user_config() if os.geteuid() else SYSTEM_CONFIG)).absolute()
+
+
+def locate(given: Path | None) -> tuple[Path, Path]:
+    """The config and the state folder, though the config may be missing or faulty."""
+    config, tables = first_config(given), {}
+    with suppress(ConfigError):
+        config = find(given)
+        tables = read_home(config)
+    return config, state_dir(config, tables)
 
 
 def read(path: Path) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfoNotFoundError
 
-from daemon.config import files, params
+from daemon.config import files, params, supplied
 from daemon.config.faults import Faults, M, Place, keys
 from daemon.config.files import ConfigError
 from daemon.config.house import Configured, House
@@ -50,7 +50,7 @@ class _Loader:
     def __init__(self, tables: Table, path: Path) -> None:
         self.faults = Faults(path.parent)
         self.declared: dict[str, list[str]] = {group: [] for group in _GROUPS}  # faulty tables too
-        self._tables = tables
+        self._tables = supplied.sections() | tables
         home = self.faults.validate(Home, tables.get("home", {}), ("home",)) or Home(latitude=0, longitude=0)
         self._house = House(home, home.timezone or self._machine_zone(), files.state_dir(path, tables), self._section)
 
@@ -63,7 +63,7 @@ class _Loader:
             elif name in DRIVERS["sections"]:
                 self._with_section(name)
         if "http" in tables:
-            house.http = self.faults.validate(Http, tables["http"], ("http",))
+            house.http = self.faults.validate(Http, self._table("http"), ("http",))
         if "agent" in tables:
             house.agent = self.faults.validate(Agent, tables["agent"], ("agent",))
         house.people = self._models("people", Person)
@@ -162,8 +162,11 @@ class _Loader:
                 pass
         return None
 
+    def _table(self, name: str) -> object:
+        return supplied.completed(name, self._tables.get(name, {}), self._house.state_dir)
+
     def _section(self, name: str) -> Any:
-        section = self._construct(driver("sections", name), name, self._tables.get(name, {}), (name,), [])
+        section = self._construct(driver("sections", name), name, self._table(name), (name,), [])
         if section is None:
             if name in _DISCOVERING:  # so that its one fault does not become one for each of its devices
                 self._house.expect_inventory(name)

@@ -27,6 +27,10 @@ class Contents(Struct, frozen=True):
 def back_up(folder: Path, target: Path) -> Contents:
     if target.resolve().is_relative_to(folder.resolve()):
         raise JournalError(f"{target} is inside the state folder; keep a backup elsewhere, best on another disk")
+    return snapshot(folder, target)
+
+
+def snapshot(folder: Path, target: Path) -> Contents:
     with _explained(f"cannot back up to {target}"):
         return _write_copy(folder / FILE_NAME, target)
 

@@ -147,7 +147,8 @@ def _commands(house: House) -> Iterator[Finding]:
             )
             yield warning(subject, text, f"Have them write in {house.state_dir / ACTIONS_FOLDER}.")
         case "none":
-            text = f"this kernel offers neither user namespaces nor Landlock, so they can read and change {private}"
+            outcome = "are not run" if confinement.is_refused("none") else f"can read and change {private}"
+            text = f"this kernel offers neither user namespaces nor Landlock, so they {outcome}"
             yield problem(subject, text, "Use Linux 6.2 or later with `landlock` in its `lsm=` list, or remove them.")
 
 

@@ -10,7 +10,7 @@ from typing import Self
 
 import httpx
 
-from daemon.config import files
+from daemon.config import files, supplied
 from daemon.config.faults import Faults
 from daemon.config.load import build
 from daemon.config.models import Agent
@@ -37,7 +37,7 @@ from devices.spelling import spoken
 
 ANSWER_WITHIN_S = 30.0
 TEST_MESSAGE = "This is a test from `settled doctor`. Nothing needs doing."
-TEST_QUESTION = "This is a test from `settled init`. Tap Approve to show that answers get back. Nothing else happens."
+TEST_QUESTION = "This is a test of settled's set-up. Tap Approve to show that answers get back. Nothing else happens."
 
 
 class Visit:
@@ -88,7 +88,10 @@ class Visit:
 
     async def question(self, person: str, channel: str, within: float, on_sent: Callable[[], None]) -> Finding:
         """This does read the channel's taps, so it is only for a config that no daemon runs yet."""
-        link, subject, token = f"channels.{channel}", f"{person} by {channel}", f"test-{secrets.token_hex(12)}"
+        link = (
+            "home_assistant" if self.house.drivers["channels", channel] == "home_assistant" else f"channels.{channel}"
+        )
+        subject, token = f"{person} by {channel}", f"test-{secrets.token_hex(12)}"
         tapped = self._awaited[token] = asyncio.Event()
         if (opened := await _tried(link, self._open(link), "")).level == "problem":
             return opened
@@ -106,7 +109,8 @@ class Visit:
     async def _broker(self) -> list[Finding]:
         if "mqtt" not in self.house.links:
             return []
-        settings = Faults(self._folder).validate(BrokerSettings, self._tables.get("mqtt", {}), ())
+        table = supplied.completed("mqtt", self._tables.get("mqtt", {}), self.house.state_dir)
+        settings = Faults(self._folder).validate(BrokerSettings, table, ())
         assert settings
         topics = [spec.get("command_topic") for spec in self.house.specs.values()]
         topics += [action.get("topic") for action in self._tables.get("actions", {}).values()]

@@ -1,23 +1,17 @@
 """Ingress: Home Assistant's Supervisor passes on a signed-in user's requests, and says who that is."""
 
-import os
+import hmac
 import socket
 from functools import cache
 
 from starlette.requests import Request
 
-TOKEN_VARIABLE = "SUPERVISOR_TOKEN"
-HOST = "supervisor"  # in an app's /etc/hosts
-
-
-def token() -> str:
-    """Empty unless this is a Home Assistant app."""
-    return os.environ.get(TOKEN_VARIABLE, "")
+from daemon.container import SUPERVISOR_HOST, supervisor_token
 
 
 def is_ingress(request: Request) -> bool:
     """By the connection's own address, which no header can change."""
-    return bool(token()) and request.scope.get("peer") == _address()
+    return bool(supervisor_token()) and request.scope.get("peer") == _address()
 
 
 def user(request: Request) -> str | None:
@@ -34,9 +28,14 @@ def framed(request: Request, headers: dict[str, str]) -> dict[str, str]:
     return headers | {"Content-Security-Policy": policy}
 
 
+def form_secret(user: str) -> str:
+    """Shows that a form is from a page that this user was given."""
+    return hmac.digest(supervisor_token().encode(), f"csrf {user}".encode(), "sha256").hex()
+
+
 @cache
 def _address() -> str:
     try:
-        return socket.gethostbyname(HOST)
+        return socket.gethostbyname(SUPERVISOR_HOST)
     except OSError:
         return "nowhere"

@@ -52,6 +52,11 @@ def best_method(user: int | None = None) -> Method:
     return "mounts"
 
 
+def is_refused(method: Method) -> bool:
+    """The image loads a saved config by itself, and may hold the Supervisor's token, so there it is all or nothing."""
+    return method == "none" and bool(os.environ.get("SETTLED_CONTAINER"))
+
+
 def _is_on_disk(path: Path) -> bool:
     """A secret may also come from a pipe, which is spent."""
     try:

@@ -5,7 +5,8 @@ import tomllib
 import pytest
 
 from daemon.config.load import load
-from daemon.setup.init import CHANNEL, Answers, Draft
+from daemon.setup.answers import Answers
+from daemon.setup.init import CHANNEL, Draft
 from daemon.setup.visit import Visit
 from tests.support.daemon import SETTLED
 from tests.support.ntfy import NtfyServer, Phone
@@ -63,9 +64,10 @@ def test_it_asks_again_after_a_wrong_password(tmp_path, config):
     logins = tmp_path / "logins"
     subprocess.run([program("mosquitto_passwd"), "-c", "-b", logins, "house", 'se"cret'], check=True)
     with mosquitto(tmp_path, f"password_file {logins}") as broker:
-        first = ["ana", "europe/berlin", "52.5, 13.4", broker.url, "house", "wrong", "", "", ""]
-        again = ["", "", "", "", "", 'se"cret', "", "", ""]
-        code, output = init(config, input="\n".join([*first, "y", *again, ""]))
+        first = ["", "ana", "europe/berlin", broker.url, "house", "wrong", "", ""]
+        again = ["", "", 'se"cret']
+        code, output = init(config, "--location", "52.5, 13.4", input="\n".join([*first, "y", *again, ""]))
+    assert [output.count(question) for question in ("Your name", "Latitude", "MQTT broker")] == [1, 0, 2]
     assert code == 0 and "the broker refused us" in output and 'se"cret' not in output
     assert config.with_name("credentials").joinpath("mqtt_password").read_text() == 'se"cret\n'
     assert (str(load(config).timezone), load(config).home.latitude) == ("Europe/Berlin", 52.5)
@@ -73,8 +75,25 @@ def test_it_asks_again_after_a_wrong_password(tmp_path, config):
 
 def test_it_asks_for_a_time_zone_that_it_cannot_work_out(config, monkeypatch):
     monkeypatch.setenv("TZ", "CET-1CEST")
-    assert init(config, "--offline", input="ana\nEurope/Berlin\n" + "\n" * 5)[0] == 0
+    assert init(config, "--offline", input="\nana\nEurope/Berlin\n" + "\n" * 5)[0] == 0
     assert str(load(config).timezone) == "Europe/Berlin"
+
+
+@pytest.mark.parametrize(
+    ("name", "key"),
+    [
+        ("Jürgen Müller", "jürgen_müller"),
+        ("김민수", "김민수"),
+        ('../"x"\n[a]', "x_a"),
+        ("🦊", "me"),
+        ("telegram", "telegram"),
+    ],
+)
+def test_any_name_will_do(config, name, key):
+    Draft(Answers(name=name, timezone="UTC", telegram_id="5", telegram_token="1:a")).write(config)
+    [(found, person)] = load(config).people.items()
+    assert (found, person.label or found) == (key, name)
+    assert len(list(config.with_name("credentials").iterdir())) == 2
 
 
 async def test_the_test_question_works_over_telegram(config):
@@ -97,7 +116,8 @@ def test_a_connection_that_fails_writes_nothing_unless_offline(config):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["--name", "../ana"], "cannot be your name"),
+        (["--name", " "], "what you are called"),
+        (["--name", "ana", "--phone", "mobile_app_pixel"], "needs Home Assistant"),
         (["--name", "ana", "--timezone", "Europe/Berlim"], "Europe/Berlin"),
         (["--name", "ana", "--location", "Berlin"], "latitude and longitude"),
         (["--name", "ana", "--mqtt", 'x"\n[clients.x]'], "mqtt://HOST:PORT"),

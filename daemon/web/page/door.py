@@ -59,7 +59,7 @@ class Door:
 
     def session(self, request: Request) -> Session | None:
         if user := ingress.user(request):
-            return Session(self._person_of(user), derive(ingress.token(), f"csrf {user}"), is_ingress=True)
+            return Session(self._person_of(user), ingress.form_secret(user), is_ingress=True)
         secret = request.cookies.get(self._cookie, "")
         name = self._passes.holder("session", secret)
         return None if name is None else Session(Caller(role="person", name=name), derive(secret, "csrf"))

@@ -1,0 +1,27 @@
+"""Faults name places in a config, and the set-up page has fields instead."""
+
+import re
+
+from devices.home_assistant.rest import BAD_TOKEN
+
+_PLAINER = {
+    BAD_TOKEN: "Home Assistant refuses this token. Make a new one, and paste all of it",
+    "check `url`": "check the address",
+    "this key is required; add it": "this needs both the address and a token",
+}
+_LOOPBACK = re.compile(r"\b(localhost|127\.0\.0\.1)\b")
+
+
+def fault(line: str) -> str:
+    text = line.partition(": ")[2] or line
+    for technical, plain in _PLAINER.items():
+        text = text.replace(technical, plain)
+    return f"{text[0].upper()}{text[1:].rstrip('.')}."
+
+
+def is_loopback(url: str) -> bool:
+    return bool(_LOOPBACK.search(url))
+
+
+def phone(address: str) -> str:
+    return address.removeprefix("mobile_app_").replace("_", " ").title()
