@@ -52,7 +52,7 @@ async def run(
 ) -> Exit | NotExecuted | InDoubt:
     """The program cannot reach `private`."""
     exposed = f"cannot keep {argv[0]} away from settled's own files; see `settled doctor`"
-    if confinement.is_refused(method := confinement.best_method()):
+    if (method := confinement.best_method()) == "none" and confinement.needs_landlock():
         return NotExecuted(exposed, lasting=True)
     confine = confinement.entrance(private, folder, method)
     try:

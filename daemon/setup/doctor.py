@@ -141,14 +141,18 @@ def _commands(house: House) -> Iterator[Finding]:
     match confinement.best_method(as_user):
         case "mounts":
             yield ok(subject, f"they are kept from the socket, {private}")
+        case "landlock" if confinement.needs_landlock():
+            yield ok(subject, f"they are kept from the socket, {private}")
+        case "none" if confinement.needs_landlock():
+            text = "Landlock is not to be had in this container, so they are not run"
+            yield problem(subject, text, "Use Linux 6.2 or later with `landlock` in its `lsm=` list, or remove them.")
         case "landlock":
             text = (
                 "user namespaces are off here, so they cannot add files to the state or config folder itself, or above"
             )
             yield warning(subject, text, f"Have them write in {house.state_dir / ACTIONS_FOLDER}.")
         case "none":
-            outcome = "are not run" if confinement.is_refused("none") else f"can read and change {private}"
-            text = f"this kernel offers neither user namespaces nor Landlock, so they {outcome}"
+            text = f"this kernel offers neither user namespaces nor Landlock, so they can read and change {private}"
             yield problem(subject, text, "Use Linux 6.2 or later with `landlock` in its `lsm=` list, or remove them.")
 
 

@@ -37,6 +37,8 @@ def entrance(private: Iterable[Path], folder: str, method: Method) -> Callable[[
 @cache
 def best_method(user: int | None = None) -> Method:
     """Found by trying, since a namespace may be granted and then be of no use. Only root may name a user."""
+    if needs_landlock():
+        return "landlock" if landlock.is_there() else "none"
     enter = entrance([Path("/etc/passwd"), Path("/usr")], "/", "mounts")
 
     def attempt() -> None:
@@ -52,9 +54,9 @@ def best_method(user: int | None = None) -> Method:
     return "mounts"
 
 
-def is_refused(method: Method) -> bool:
-    """The image loads a saved config by itself, and may hold the Supervisor's token, so there it is all or nothing."""
-    return method == "none" and bool(os.environ.get("SETTLED_CONTAINER"))
+def needs_landlock() -> bool:
+    """The image acts by itself on files that appear beside the config or the journal. Only Landlock forbids those."""
+    return bool(os.environ.get("SETTLED_CONTAINER"))
 
 
 def _is_on_disk(path: Path) -> bool:

@@ -94,6 +94,7 @@ def test_a_saved_config_is_loaded_and_a_loop_that_stands_still_ends_the_process(
             "cat /config/config.toml": "cannot",
             "echo >>/config/config.toml": "cannot",
             "mv /config/try.sh /config/config.toml": "cannot",
+            "touch /data/journal.db.snapshot": "cannot",
             "cat /data/journal.db": "cannot",
             "cat /proc/1/environ": "cannot",
             to_the_socket: "cannot",
@@ -107,7 +108,7 @@ def test_a_saved_config_is_loaded_and_a_loop_that_stands_still_ends_the_process(
 
 
 def test_a_command_that_cannot_be_confined_is_not_run(tmp_path, network):
-    denied = {"names": ["unshare", "landlock_create_ruleset"], "action": "SCMP_ACT_ERRNO"}
+    denied = {"names": ["landlock_create_ruleset"], "action": "SCMP_ACT_ERRNO"}
     (kernel := tmp_path / "old.json").write_text(json.dumps({"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [denied]}))
     with configured(tmp_path, network, SCRIPT, f"--security-opt=seccomp={kernel}") as container:
         container.start()

@@ -15,7 +15,7 @@ from tests.search.explore import explore
 from tests.search.scenarios import SCENARIOS
 from tests.sim import episode, gaps, tangle, walk
 from tests.sim.verdict import BROKEN_PROMISES
-from tests.torture import baselines, power
+from tests.torture import arm, baselines, power
 from tests.torture.volume import in_own_namespace
 
 CHUNK = 250
@@ -139,6 +139,12 @@ def cut_power(cuts):
     return sum(counts[name] for name in ("lost", "duplicates", "false_done", "missing", "valve_left_open"))
 
 
+def emulate():
+    machine, claims = arm.play()
+    show(("the demo on", "claims that hold"), [(machine, claims or "not all")])
+    return machine != "aarch64" or not claims
+
+
 def show(heading, rows):
     for row in (heading, ["---"] * len(heading), *rows):
         print("|", " | ".join(map(str, row)), "|")
@@ -155,6 +161,7 @@ if __name__ == "__main__":
         "gaps": lambda: open_gaps(given.gaps, given.processes),
         "zigbee": lambda: subprocess.run([sys.executable, "-m", "tests.torture.zigbee"]).returncode,
         "cuts": lambda: cut_power(given.cuts),
+        "arm": emulate,
     }
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)}; by default, all")
     parser.add_argument("--episodes", type=int, default=10_000)
