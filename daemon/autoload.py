@@ -13,11 +13,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from daemon.config import files
+from daemon.config import files, includes
 
 LOOK_EVERY_S = 1.0
 
-Stamps = dict[Path, tuple[int, int, int]]
+Stamp = tuple[int, int, int]
 
 
 def is_wanted() -> bool:
@@ -40,6 +40,7 @@ def start(config: Path, state_dir: Path) -> None:
 class Watcher:
     def __init__(self, config: Path, state_dir: Path) -> None:
         self._config, self._broker = config, state_dir / files.BROKER_FILE
+        self._include: tuple[Stamp | None, object] = None, []  # as of which config
         self._loaded = self._seen = self._stamps()
 
     def was_saved(self) -> bool:
@@ -55,11 +56,19 @@ class Watcher:
         yield from (self._config, self._broker)
         with suppress(OSError):
             yield from self._config.with_name("credentials").iterdir()
+        with suppress(files.ConfigError):  # the reload reports it
+            if (stamp := _stamp(self._config)) != self._include[0]:
+                self._include = stamp, self._include[1]  # a faulty file is not read again and again
+                self._include = stamp, files.read(self._config).get("include", [])
+            yield from includes.sources(self._include[1], self._config)
 
-    def _stamps(self) -> Stamps:
-        stamps = {}
-        for path in self._paths():
-            with suppress(OSError):
-                found = path.stat()
-                stamps[path] = found.st_ino, found.st_size, found.st_ctime_ns
-        return stamps
+    def _stamps(self) -> dict[Path, Stamp]:
+        return {path: stamp for path in self._paths() if (stamp := _stamp(path))}
+
+
+def _stamp(path: Path) -> Stamp | None:
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    return found.st_ino, found.st_size, found.st_ctime_ns

@@ -36,6 +36,15 @@ def merged(tables: dict[str, Any], main: Path) -> tuple[dict[str, Any], Origins]
     return whole, origins
 
 
+def sources(written: object, main: Path) -> list[Path]:
+    """The included files, and each folder that has none yet but would supply one. Whoever writes there writes rules."""
+    paths = _paths(written, main)
+    patterns = [Path(str(it)).expanduser() for it in (written if isinstance(written, list) else [written])]
+    folders = {main.parent / name for it in patterns for name in glob.glob(f"{it.parent}/", root_dir=main.parent)}
+    in_use = {folder for path in (main, *paths) for folder in path.resolve().parents}
+    return paths + sorted(folder for folder in folders if folder.resolve() not in in_use)
+
+
 def _paths(written: object, main: Path) -> list[Path]:
     found: dict[Path, Path] = {}  # by what each really is
     for pattern in written if isinstance(written, list) else [written]:

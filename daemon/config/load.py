@@ -11,7 +11,7 @@ from daemon.config.faults import Faults, M, Place, keys
 from daemon.config.files import ConfigError
 from daemon.config.house import Configured, House
 from daemon.config.includes import GROUPS as _GROUPS
-from daemon.config.includes import merged
+from daemon.config.includes import merged, sources
 from daemon.config.models import ActionPolicy, Agent, Client, DevicePolicy, Home, Http, Person, split_action
 from daemon.config.references import References
 from daemon.config.rules import EventTrigger, MqttTrigger, Rule
@@ -29,10 +29,11 @@ def load(path: Path) -> House:
 
 
 def build(tables: Table, path: Path) -> House:
+    included = sources(tables.get("include", []), path)
     tables, origins = merged(tables, path)
     loader = _Loader(tables, path)
     loader.faults.origins = origins
-    loader.faults.confidential.paths.update(origins.values())
+    loader.faults.confidential.paths.update(included)
     house = loader.build()
     house.origins = origins
     References(house, loader.faults, loader.declared).check()

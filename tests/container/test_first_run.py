@@ -152,7 +152,7 @@ def test_a_container(tmp_path, home, network, page):
 
         page.get_by_label("Its address").fill(home.url)
         page.get_by_label("Access token").fill(home.token)
-        page.get_by_label("The broker's address").fill(f"mqtt://127.0.0.1:{free_port()}")
+        page.get_by_label("The broker's address").fill(f"127.0.0.1:{free_port()}")
         page.get_by_role("button", name="Connect").click()
         expect(page.get_by_role("group", name="MQTT broker").get_by_role("alert")).to_contain_text("Cannot connect")
         assert home.token not in page.content()

@@ -83,7 +83,9 @@ def test_a_saved_config_is_loaded_and_a_loop_that_stands_still_ends_the_process(
         config.write_text(HEAD + '[rules.nap]\nsteps = [{ wait = "soon" }]\n')
         with visiting(url, ANA) as visitor:
             wait_for(lambda: "rules.nap.steps[0]" in visitor.get("/").text)
-            config.write_text(HEAD + SCRIPT)
+            (container.config / "rules").mkdir()
+            os.chown(container.config / "rules", 8470, 8470)
+            config.write_text('include = ["rules/*.toml"]\n' + HEAD + SCRIPT)
             container.logged("ready, with", times=2)
             assert "rules.nap" not in visitor.get("/").text
 
@@ -95,6 +97,7 @@ def test_a_saved_config_is_loaded_and_a_loop_that_stands_still_ends_the_process(
             "echo >>/config/config.toml": "cannot",
             "mv /config/try.sh /config/config.toml": "cannot",
             "touch /data/journal.db.snapshot": "cannot",
+            "touch /config/rules/mine.toml": "cannot",
             "cat /data/journal.db": "cannot",
             "cat /proc/1/environ": "cannot",
             to_the_socket: "cannot",

@@ -49,6 +49,12 @@ def test_a_save_counts_once_when_it_is_over(tmp_path):
     (tmp_path / "credentials").mkdir()
     (tmp_path / "credentials/key").write_text("new")
     assert looks() == [False, True, False]
+    (tmp_path / "rules").mkdir()
+    config.write_text('include = ["rules/*.toml"]')
+    assert looks() == [False, True, False]
+    for change in (lambda it: it.write_text("a"), lambda it: it.write_text("bb"), Path.unlink):
+        change(tmp_path / "rules/water.toml")
+        assert looks() == [False, True, False]
 
 
 def test_the_supervisors_logins_go_to_no_other_server(tmp_path, monkeypatch):

@@ -74,7 +74,7 @@ class Site:
             if self._steps.is_app:
                 await self._steps.consult_supervisor()
             if user and not ((you := self._steps.answers.household.member(user)) and you.is_admin):
-                raise Unauthorised("settled is not set up yet. Only an administrator of Home Assistant can do that.")
+                raise Unauthorised("Only an administrator of Home Assistant can set settled up.")
             if not form:
                 return self._render(
                     self._steps.step, steps=self._steps, answers=self._steps.answers, user=user, csrf=secret

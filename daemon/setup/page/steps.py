@@ -69,6 +69,10 @@ class Steps:
     async def _connect(self, form: Form) -> None:
         answers = self.answers
         self._copy(form, "home_assistant", "mqtt", "mqtt_username")
+        answers.home_assistant, answers.mqtt = (
+            _url(answers.home_assistant, "http", 8123),
+            _url(answers.mqtt, "mqtt", 1883),
+        )
         self._keep_secret(form, "home_assistant_token", answers.home_assistant)
         self._keep_secret(form, "mqtt_password", answers.mqtt_username)
         if not (answers.home_assistant or answers.mqtt):
@@ -141,3 +145,10 @@ class Steps:
     def _note(self, *faults: str) -> None:
         for fault in faults:
             self.faults.setdefault(topic_of(fault), []).append(fault)
+
+
+def _url(typed: str, scheme: str, port: int) -> str:
+    """A host's name is enough."""
+    if not typed or "://" in typed:
+        return typed
+    return f"{scheme}://{typed}" if ":" in typed or "/" in typed else f"{scheme}://{typed}:{port}"
