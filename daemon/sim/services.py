@@ -73,6 +73,7 @@ class Diary:
         self.world = world
         self.entries: dict[str, Json] = {}  # an `Entry` is somebody else's, and a table is one that was sent
         self.writes: list[str] = []
+        self.on_write: Callable[[Json], object] = lambda entry: None
 
 
 async def exchange(world: World, place: str, subject: str, effect: Callable[[], None]) -> Outcome:
@@ -155,6 +156,7 @@ class Calendar:
             self._diary.entries.pop(request.address, None)
             if request.data:
                 self._diary.entries[request.address] = request.data
+            self._diary.on_write(request.data)
 
         return await exchange(self._diary.world, "calendar", request.address, write)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+from collections.abc import Callable
 from functools import cache
 
 from daemon.core.marks import Restored
@@ -21,6 +22,7 @@ class Store:
     def __init__(self, world: World) -> None:
         self.lag, self.full = 0.002, False
         self.commits = self.rows = 0
+        self.on_commit: Callable[[rows.Batch], None] | None = None
         self._faults = world.faults
         self._db = sqlite3.connect(":memory:", isolation_level=None)
         self._db.deserialize(_empty_journal())
@@ -52,5 +54,7 @@ class Store:
         self.apply(batch)
         self.commits += 1
         self.rows += len(batch)
+        if self.on_commit:
+            self.on_commit(batch)
         self._faults.crash_point("after_commit")
         done(None)

@@ -92,9 +92,9 @@ class World:
 class Machine:
     """The daemon's `TimeSource`."""
 
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, uptime: float = 3600) -> None:
         self._world, self._boots = world, 1
-        self._booted = world.elapsed - 3600
+        self._booted = world.elapsed - uptime
         self.error, self._synchronised = 0.0, True
         self.undated: list[tuple[float, float]] = []  # the spells from a boot with no clock until it was to be set
 

@@ -1,10 +1,9 @@
 """One house, one machine and the daemon on it, life after life."""
 
 import asyncio
-import logging
 import math
 import tomllib
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
 from random import Random
@@ -16,8 +15,9 @@ from daemon.config.load import build
 from daemon.core.records import Caller
 from daemon.desk import Desk, RunRequest, checked
 from daemon.sim import services
+from daemon.sim.process import Log, Process
 from daemon.sim.store import Store
-from daemon.sim.world import Crash, Machine, VirtualLoop, World
+from daemon.sim.world import Crash, Machine, World
 from daemon.views.runs import run_view
 from devices.registry import DRIVERS
 from tests.sim import drivers
@@ -29,30 +29,19 @@ ANA = Caller(role="person", name="ana")
 MINUTE, HOUR, DAY = 60, 3600, 86400
 
 
-class _Log(logging.Handler):
-    def __init__(self):
-        super().__init__()
-        self.lines, self.bugs = [], []
-
-    def emit(self, record):
-        self.lines.append(record.getMessage())
-        if record.exc_info:
-            self.bugs.append(record.exc_info[1])
-
-
-class Sim:
+class Sim(Process):
     """Use it as a context manager. Describe the house, then `start`, and let time pass with `run`."""
 
     def __init__(self, seed=0, start="2027-01-04 09:00", zone="Europe/Berlin"):
         self.zone = ZoneInfo(zone)
-        self.world = World(seed, self.time(start))
-        self.faults, self.machine, self.store = self.world.faults, Machine(self.world), Store(self.world)
+        world = World(seed, self.time(start))
+        super().__init__(world, Machine(world), Store(world), Log())
+        self.faults = world.faults
         self.broker, self.shop = Broker(self.world), Shop(self.world)
         self.phones, self.diary = services.Phones(self.world), services.Diary(self.world)
-        self.gadgets, self.lives, self.log = {}, 0, _Log()
+        self.gadgets, self.lives = {}, 0
         self.lifetimes = []
-        self.app = self.desk = self.loop = None
-        self.after_crash = lambda: self.down(1)
+        self.app = self.desk = None
         self.tables = {
             "home": {"timezone": zone, "latitude": 52.5, "longitude": 13.4, "state_dir": "unused"},
             "mqtt": {},
@@ -70,8 +59,7 @@ class Sim:
         stack.enter_context(patch.dict(DRIVERS["channels"], ntfy="tests.sim.drivers:Channel"))
         stack.enter_context(patch.dict(DRIVERS["calendars"], caldav="tests.sim.drivers:Calendar"))
         stack.enter_context(patch.object(drivers.Driver, "sim", self))
-        for logger in map(logging.getLogger, ("daemon", "devices", "asyncio")):
-            stack.enter_context(patch.multiple(logger, handlers=[self.log], propagate=False))
+        stack.enter_context(self.log.taking_over())
         return self
 
     def __exit__(self, *_):
@@ -104,15 +92,6 @@ class Sim:
     def local(self, wall):
         return datetime.fromtimestamp(wall, self.zone)
 
-    def run(self, length):
-        """A crash on the way is followed by `after_crash`, which by default restarts a second later."""
-        end = self.world.elapsed + length
-        while self.loop and self.world.elapsed < end:
-            stop = self.loop.call_at(end, self.loop.stop)
-            self._spin()
-            stop.cancel()
-        self.world.pass_time(max(0, end - self.world.elapsed))
-
     def run_until(self, text):
         self.run(self.time(text) - self.now)
 
@@ -121,8 +100,7 @@ class Sim:
     def start(self, settle=1):
         self.lives += 1
         self.lifetimes.append([self.now, math.inf])
-        self.loop = VirtualLoop(self.world)
-        self.loop.call_soon(self._assemble)
+        self.boot()
         self.run(settle)
         return self
 
@@ -130,9 +108,9 @@ class Sim:
         if self.loop:
             self.broker.disconnect(silently=True)
             self.phones.listener = None
-            self.loop.die()
+            super().kill()
             self.lifetimes[-1][1] = self.now
-            self.app = self.desk = self.loop = None
+            self.app = self.desk = None
 
     def down(self, length, reboot=False, error=0, sync_after=None, settle=0):
         """Kill the daemon, and start it again after `length`. With `reboot`, the machine loses power too."""
@@ -154,7 +132,7 @@ class Sim:
         task = loop.create_task(_awaited(work))
         task.add_done_callback(lambda _: loop.stop())
         while not task.done() and self.loop is loop:
-            self._spin()
+            self.spin()
         if not task.done() or isinstance(task.exception(), Crash):
             raise ConnectionError
         return task.result()
@@ -193,21 +171,15 @@ class Sim:
         """Oldest first."""
         return [run_view(self.app.ctx, entry) for entry in self.desk.history(ANA, None, 100_000, everything)][::-1]
 
-    def _assemble(self):
+    def begin(self):
         house = build(self.tables, Path("config.toml"))
         self.app = assemble(house, self.store, self.machine, self._random)
         self.desk = Desk(self.app)
         self.app.links.start()
 
-    def _spin(self):
-        crashed = True
-        with suppress(Crash):
-            self.loop.run_forever()
-            crashed = False
-        if self.log.bugs:
-            raise self.log.bugs[0]
-        if crashed:
-            self.after_crash()
+    def after_crash(self):
+        """A test may put another in its place."""
+        self.down(1)
 
 
 async def _awaited(work):
