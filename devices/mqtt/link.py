@@ -28,7 +28,8 @@ from devices.mqtt import topics
 from devices.mqtt.backlog import Backlog
 from devices.mqtt.client import Incoming
 from devices.mqtt.connection import BrokerSettings, Connection
-from devices.mqtt.mailbox import Mailbox
+from devices.mqtt.logbook import Logbook
+from devices.mqtt.mailbox import SESSION_LOST, Mailbox
 from devices.spelling import quoted
 
 log = logging.getLogger(__name__)
@@ -66,6 +67,7 @@ class MqttLink:
         self._has_overflowed = False
         self._latest: dict[str, Incoming] = {}
         self._session = 0
+        self._logbook = Logbook()
         hub.connect(name, self)
 
     def watch(self, topic_filter: str, reader: Reader, state_of: str | None = None) -> None:
@@ -99,19 +101,25 @@ class MqttLink:
         client_id = self._settings.client_id or before["client_id"]
         marker_topic = f"{self.prefix}/caught-up/{before['client_id']}"
         self._backlog, self._session = Backlog(marker_topic), before["session"]
-        wanted = topics.disjoint({marker_topic: 1} | {it.topic_filter: int(it.triggers) for it in self._interests})
+        self._logbook.open(self.prefix, client_id)
+        had_session = before["session"] > 0 and before.get("used_id", client_id) == client_id
+        own = {marker_topic: 1, self._logbook.topic: 0}
+        wanted = topics.disjoint(own | {it.topic_filter: int(it.triggers) for it in self._interests})
         queued, mailbox = self._to_be_queued(wanted), None
         connection = self._connection = Connection(self._settings, client_id, self._receive)
         try:
             if queued:
                 connect = partial(Connection, self._settings, f"{client_id}-readings")
                 mailbox = Mailbox(connect, f"{marker_topic}-readings", self._take_queued, self._latest)
-                mailbox = await self._emptied(mailbox, queued, before.get("queued", []))
+                mailbox = await self._emptied(mailbox, queued, before.get("queued", []) if had_session else [])
             if not await connection.open(f"{self.prefix}/status"):
                 self._session += 1  # packet ids start again
+                if had_session:
+                    log.warning(SESSION_LOST, "triggers")
             elif stale := [name for name in before["filters"] if name not in wanted]:
                 connection.unsubscribe(stale)
-            now = before | {"session": self._session, "filters": list(wanted)} | ({"queued": queued} if queued else {})
+            now = before | {"session": self._session, "used_id": client_id, "filters": list(wanted)}
+            now |= {"queued": queued} if mailbox else {}
             if now != before:
                 # A full disk must not keep the safe states from going out, so the wait is short.
                 await asyncio.wait([emit(Cursor(now))], timeout=1)
@@ -120,11 +128,14 @@ class MqttLink:
             if mailbox:
                 mailbox.stand_by()
             await self._backlog.catch_up(connection)
+            self._logbook.sign(connection)
             emit(Up())
             self.publish(f"{self.prefix}/status", "online", retain=True)
             for greeting in self._greetings:
                 greeting()
             await (_serve_both(connection, mailbox.connection) if mailbox else connection.serve())
+        except LinkError as error:
+            raise self._logbook.explained(error) from None
         finally:
             self._connection = None
             connection.close()
@@ -192,6 +203,9 @@ class MqttLink:
         topic, payload = message.topic, message.payload
         if topic == self._backlog.topic:
             self._backlog.take_marker(payload)
+            return None
+        if topic == self._logbook.topic:
+            self._logbook.take(payload)
             return None
         backlog, replay, committed = self._backlog.is_open, message.retain, None
         filters, devices = [], []

@@ -5,6 +5,7 @@ connected it gets the same readings, in order with all else, and the copies here
 """
 
 import asyncio
+import logging
 from collections import Counter
 from collections.abc import Callable
 
@@ -12,6 +13,12 @@ from devices.mqtt.backlog import Backlog
 from devices.mqtt.client import Incoming
 from devices.mqtt.connection import Connection
 
+log = logging.getLogger(__name__)
+
+SESSION_LOST = (
+    "the broker has lost our session for %s, and any that it had queued; "
+    "if it was restarted, switch on its `persistence`"
+)
 STOCK_QUEUE = 1000  # Mosquitto's, which then drops the newest
 CHATTY, CHATTY_WITHIN_S = 120, 60.0
 
@@ -37,6 +44,8 @@ class Mailbox:
         connection = self.connection
         if not await connection.open(None):
             self._latest.clear()
+            if earlier:
+                log.warning(SESSION_LOST, "readings")
         elif stale := [name for name in earlier if name not in filters]:
             connection.unsubscribe(stale)
         await connection.subscribe([(name, 1) for name in (self._backlog.topic, *filters)])

@@ -1,0 +1,55 @@
+"""Notices another daemon that connects with our client id.
+
+The broker then drops the older connection, and need not say why: it looks like a restart or a broken network. So each
+connection leaves a retained entry, which names itself and the entry that it found. If somebody else's entry names our
+latest, they have had the session since. An old entry that a crashed broker brings back cannot name that one.
+"""
+
+import math
+import secrets
+import time
+from zlib import crc32
+
+from devices.contract import LinkError, Rival
+from devices.mqtt.connection import Connection
+
+TAKEN_BACK_WITHIN_S = 30.0
+HANG_UP_EVERY_S = 60.0
+
+
+class Logbook:
+    def __init__(self) -> None:
+        self.topic = ""
+        self._client_id = ""
+        self._found = b""
+        self._ours: str | None = None
+        self._rival_seen = self._rival_raised = -math.inf
+
+    def open(self, prefix: str, client_id: str) -> None:
+        """Call this before each connection."""
+        self.topic = f"{prefix}/sessions/{crc32(client_id.encode()):08x}"  # an id may hold "#"
+        self._client_id, self._found, self._rival_seen = client_id, b"", -math.inf
+
+    def take(self, entry: bytes) -> None:
+        self._found = entry
+
+    def sign(self, connection: Connection) -> None:
+        """Hanging up is how a rival gets reported. That is rare, so that both daemons still get their ends out."""
+        last, _, before_last = self._found[:64].decode(errors="replace").partition(" after ")
+        was_taken, self._ours = before_last == self._ours, secrets.token_hex(8)
+        connection.publish(self.topic, f"{self._ours} after {last}", retain=True)
+        if was_taken:
+            self._rival_seen = time.monotonic()
+            if self._rival_seen > self._rival_raised + HANG_UP_EVERY_S:
+                raise self._rival()
+
+    def explained(self, error: LinkError) -> LinkError:
+        """Why the connection has ended, given what it found."""
+        return self._rival() if time.monotonic() < self._rival_seen + TAKEN_BACK_WITHIN_S else error
+
+    def _rival(self) -> Rival:
+        self._rival_raised = time.monotonic()
+        return Rival(
+            f"a second settled connects to the broker with the same client id, {self._client_id}, and takes messages "
+            "that are meant for this one; stop one of them, or give it a `client_id` of its own under [mqtt]"
+        )
