@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, mod
 from daemon import almanac
 from daemon.almanac import MONTHS, WEEKDAYS, TimeOfDay
 from daemon.config.params import Params
+from daemon.config.payload_use import Shape, shape_read_by
 from daemon.config.steps import Held, Steps, Text, WrittenOnFailure, one_of
 from daemon.core import steps
 from daemon.core.records import Mode
@@ -167,6 +168,18 @@ class Rule(Settings):
     def draws(self) -> bool:
         """Whether it may call `random`."""
         return "random" in repr((self.condition, self.every_step))
+
+    @cached_property
+    def payload_kept(self) -> dict[str, Shape]:
+        """What a run may yet read. The triggers, `key` and, as a rule, `if` are done with before it starts."""
+        return self._payload_read_outside("when", "key", "condition")
+
+    @cached_property
+    def payload_kept_with_if(self) -> dict[str, Shape]:
+        return self._payload_read_outside("when", "key")
+
+    def _payload_read_outside(self, *fields: str) -> dict[str, Shape]:
+        return shape_read_by(self.every_step, [getattr(self, name) for name in Rule.model_fields if name not in fields])
 
     @cached_property
     def mode(self) -> Mode:

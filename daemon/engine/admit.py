@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from daemon.config import params
+from daemon.config.payload_use import trimmed
 from daemon.config.rules import Rule
 from daemon.core.records import Caller, Choice, Entry, FoundSo, Goal, Intent, Run, Setback, Wait, Waited
 from daemon.core.status import Status
@@ -246,7 +247,7 @@ class Admission:
             run,
             steps=rule.steps,
             rule=name,
-            variables=variables,
+            variables=trimmed(variables, rule.payload_kept_with_if if undecided else rule.payload_kept),
             condition=undecided,
             mode=rule.mode,
             priority=rule.priority,
