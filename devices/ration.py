@@ -21,7 +21,7 @@ LONGEST_WAIT_S = 300.0
 class Ration:
     def __init__(self, every_s: float, burst: float = math.inf) -> None:
         """Without `burst`, nothing is slowed until the server has refused a request."""
-        self.every_s, self._burst = every_s, max(burst, SMALL_BURST)
+        self.every_s, self.burst = every_s, max(burst, SMALL_BURST)
         self._spent, self._refills_from = 0.0, 0.0
         self._last_turn = -math.inf
         self._spare_today = math.inf
@@ -52,7 +52,7 @@ class Ration:
     def refused(self, retry_after: float | None = None) -> None:
         """A request met the limit, so what was spent before it is all that the bucket holds."""
         self._refill()
-        self._spent = self._burst = max(min(self._burst, self._spent - 1), SMALL_BURST)
+        self._spent = self.burst = max(min(self.burst, self._spent - 1), SMALL_BURST)
         self._refills_from = max(self._refills_from, time.monotonic() + (retry_after or 0))
 
     def allow_today(self, left: int, of: int) -> None:
@@ -77,7 +77,7 @@ class Ration:
     def _wait(self) -> float:
         """Until a request would leave the reserve whole."""
         self._refill()
-        return self._refills_from - time.monotonic() + (self._spent + 1 + RESERVE - self._burst) * self.every_s
+        return self._refills_from - time.monotonic() + (self._spent + 1 + RESERVE - self.burst) * self.every_s
 
     def _refill(self) -> None:
         if (passed := time.monotonic() - self._refills_from) > 0:

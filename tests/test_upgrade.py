@@ -11,10 +11,12 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from msgspec import convert
 
 from daemon.core.records import Caller
-from daemon.journal import migrations
+from daemon.journal import format1, migrations
 from daemon.views.story import story
+from devices.contract import Note, Request
 from tests.journals.resume import finish, journal, resumed, status
 from tests.sim.sim import ANA
 
@@ -149,6 +151,12 @@ def faults(moment):
 def test_each_journal_opens_whole_and_finishes_its_work(part):
     found = [f"seed {moment['seed']}: {fault}" for moment in moments()[part::PARTS] for fault in faults(moment)]
     assert not found, "\n".join(found)
+
+
+def test_an_urgent_message_stays_urgent():
+    message = {"intent": "action", "letter": {"note": {"text": "Leak!", "urgent": True}}, "request": {"address": "a"}}
+    [upgraded] = format1.upgraded([format1.OpenRun({}, [message], [])], {}).intents
+    assert convert(upgraded["letter"]["note"], Note).is_urgent and convert(upgraded["request"], Request).urgent
 
 
 def test_the_journals_hold_every_kind_of_open_work():

@@ -1,5 +1,7 @@
 """The calls to an ntfy server, and what its answers mean."""
 
+import logging
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
@@ -13,6 +15,8 @@ from devices.ntfy.settings import Headers
 from devices.ration import Ration
 from devices.spelling import DAY, MINUTE, quoted
 from devices.transport import Failure
+
+log = logging.getLogger(__name__)
 
 MAX_EVENT_BYTES = 64 * 1024
 REPLENISH_S = 5.0  # ntfy's default
@@ -103,6 +107,8 @@ class Server:
         self.ration.spend()
         response = await transport.exchange(self._request(method, path, headers, **content))
         if transport.is_limited(response) and _error(response).code not in _OWN_LIMITS:
+            if self.ration.burst == math.inf:
+                log.warning("ntfy limits our requests; state the channel's `burst`, so that urgent messages never wait")
             self.ration.refused(transport.retry_after(response.headers))
         return response
 

@@ -7,10 +7,6 @@ from tests.sim.sim import MINUTE
 PAYLOAD = {"level": 20, "who": "Ben", "why": "a jam", "image": "x" * 1000}
 
 
-def texts(sim):
-    return [push.note.text for push in sim.phones.pushes]
-
-
 @pytest.mark.parametrize("restarts", [False, True])
 def test_an_if_that_had_to_wait_for_a_reading(sim, restarts):
     sim.configure("""
@@ -28,7 +24,7 @@ def test_an_if_that_had_to_wait_for_a_reading(sim, restarts):
         sim.down(1, settle=1)
     sim.broker.publish("tank", {"level": 30})
     sim.run(MINUTE)
-    assert texts(sim) == ["for Ben"]
+    assert sim.phones.texts() == ["for Ben"]
 
 
 def test_the_steps_after_a_failure_and_those_after_a_skip(sim):
@@ -46,6 +42,6 @@ def test_the_steps_after_a_failure_and_those_after_a_skip(sim):
     sim.start().broker.publish("in", PAYLOAD, qos=1)
     sim.run(1)
     sim.down(1, settle=5 * MINUTE)
-    assert "a jam" in texts(sim) and "Ben" not in texts(sim)
-    sim.control("skip", sim.runs()[0].id)
-    assert "Ben" in texts(sim) and not lamp.sent
+    assert "a jam" in sim.phones.texts() and "Ben" not in sim.phones.texts()
+    sim.control("resume", sim.runs()[0].id, True)
+    assert "Ben" in sim.phones.texts() and not lamp.sent
