@@ -34,6 +34,9 @@ def _prepare_container(config: Path, state_dir: Path, is_first_run: bool) -> Non
     volumes.require(state_dir, "the journal, and with it every end that is owed")
     if is_first_run:
         volumes.require(config.parent, "the config")
+        for folder in (config.parent, state_dir):
+            if not os.access(folder, os.W_OK):
+                raise files.ConfigError(f"user {os.getuid()} cannot write to {folder}; give that volume to this user")
     if container.supervisor_token():
         backups.notice_restore(state_dir)
         supervisor.follow_broker(state_dir)

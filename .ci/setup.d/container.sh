@@ -7,4 +7,5 @@ if ! dpkg -s "${packages[@]}" >/dev/null 2>&1; then
   apt-get update -qq
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}"
 fi
-.venv/bin/python -m tests.support.containers
+# Beside the other installations. The tests wait for it, and build it themselves if this has failed.
+.venv/bin/python -m tests.support.containers &

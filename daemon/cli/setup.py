@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from daemon import container
 from daemon.cli import text
 from daemon.cli.client import UNFINISHED_EXIT, DryRun, Failure, place, refusals
 from daemon.config import files
@@ -68,7 +69,10 @@ def init(
         text.say(f"No phone is set up. Home Assistant's app is on {', '.join(phones)}; see --phone.")
     is_proven = offline or not (wait and answers.address) or _await_tap(config, answers.person, wait)
     by_hand = f"settled -c {shlex.quote(str(config))} run"
-    text.say(f"Next: `{'sudo settled install' if config == files.SYSTEM_CONFIG else by_hand}`")
+    if container.is_inside():
+        text.say("Next: start the container, unless it is running already.")
+    else:
+        text.say(f"Next: `{'sudo settled install' if config == files.SYSTEM_CONFIG else by_hand}`")
     raise typer.Exit(0 if is_proven else UNFINISHED_EXIT)
 
 

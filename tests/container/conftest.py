@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tests.ops.conftest import house  # noqa: F401
@@ -8,6 +10,8 @@ from tests.support.network import Network
 
 @pytest.fixture(scope="session")
 def image():
+    if os.geteuid():
+        pytest.skip("the containers and their networks need root")
     return containers.image()
 
 

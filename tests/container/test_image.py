@@ -4,7 +4,6 @@ import json
 import os
 import re
 import time
-from pathlib import Path
 
 import httpx
 import pytest
@@ -57,13 +56,15 @@ def test_a_valve_closes_on_its_first_deadline_though_the_container_was_killed_an
         ask(url, {"set": "valve", "to": "on", "for": f"{lasts}s"}, wait=0)
         wait_for(commands)
         time.sleep(5)  # so that a count that began afresh would end clearly later
+        podman("kill", container.name)
+        assert container.exit_code == 128 + 9
         container.start()
         back = time.monotonic()
         opened, closed = wait_for(lambda: len(commands()) > 1 and commands(), 60)
         assert (opened.payload, closed.payload) == ({"state": "ON"}, {"state": "OFF"})
         assert asked + lasts <= closed.at < max(opened.at + lasts, back) + 4
 
-        status = Path(f"/proc/{container.state['Pid']}/status").read_text()
+        status = (container.process / "status").read_text()
         assert re.search(r"Uid:(\s+8470){4}\n", status) and re.search(r"CapPrm:\s+0+\n", status)
         assert podman("healthcheck", "run", container.name, check=False).returncode == 0
         compiled = "ls /opt/settled/lib/*/site-packages/daemon/__pycache__"
@@ -106,8 +107,8 @@ def test_a_saved_config_is_loaded_and_a_loop_that_stands_still_ends_the_process(
 
         os.mkfifo(container.config / "silent", 0o644)  # reading it never returns
         config.write_text(HEAD + '[clients.a]\ntoken = { file = "silent" }\n')
-        wait_for(lambda: not container.state["Running"], 60)
-        assert container.state["ExitCode"] == 1 and "in _read_secret" in container.log
+        wait_for(lambda: not container.is_running, 60)
+        assert container.exit_code == 1 and "in _read_secret" in container.log
 
 
 def test_a_command_that_cannot_be_confined_is_not_run(tmp_path, network):

@@ -3,10 +3,12 @@
 import fcntl
 import json
 import os
+import re
 import secrets
 import subprocess
 from functools import cache
 from hashlib import sha256
+from pathlib import Path
 
 from tests.support.servers import ROOT, TOOLS, program, wait_for
 
@@ -72,20 +74,30 @@ class Container:
         self.name = f"settled-test-{secrets.token_hex(6)}"
         # With no systemd to run the health check, the tests call it.
         options = ["--detach", "--pull=never", "--health-interval=disable", "--log-driver=k8s-file", *LIMITS]
-        podman("run", f"--name={self.name}", *options, *self._options, image())
+        self._log = self.data.with_name(f"{self.name}.log")
+        podman("run", f"--name={self.name}", f"--log-opt=path={self._log}", *options, *self._options, image())
+        self.process = Path("/proc", str(self._state["Pid"]))
         self.logged(until)
         return self
 
     def logged(self, text, times=1):
-        wait_for(lambda: self.log.count(text) >= times or not self.state["Running"], 90)
+        wait_for(lambda: self.log.count(text) >= times or not self.is_running, 90)
         assert self.log.count(text) >= times, self.log
 
     @property
     def log(self):
-        return podman("logs", self.name).stderr
+        return re.sub(r"(?m)^\S+ std(out|err) [FP] ", "", self._log.read_text())
 
     @property
-    def state(self):
+    def is_running(self):
+        return self.process.exists()
+
+    @property
+    def exit_code(self):
+        return int(podman("wait", self.name).stdout)
+
+    @property
+    def _state(self):
         return json.loads(podman("inspect", self.name).stdout)[0]["State"]
 
     def exec(self, *words, check=True):
@@ -93,12 +105,11 @@ class Container:
 
     def stop(self):
         podman("stop", "--time=60", self.name)
-        return self.state["ExitCode"]
+        return self.exit_code
 
     def remove(self):
         if self.name:
-            podman("kill", self.name, check=False)
-            podman("rm", "--force", self.name)
+            podman("rm", "--force", "--time=0", self.name)
             self.name = None
 
     def __enter__(self):

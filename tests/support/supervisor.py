@@ -63,7 +63,7 @@ class Supervisor:
         def kept(member):
             return None if any(map(Path("/", member.name).match, MANIFEST["backup_exclude"])) else member
 
-        if is_running := self.app.state["Running"]:
+        if is_running := self.app.is_running:
             self.app.exec(*shlex.split(MANIFEST["backup_pre"]))
         with tarfile.open(target, "w") as archive:
             for volume in (self.app.data, self.app.config):
