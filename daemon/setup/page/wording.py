@@ -16,7 +16,7 @@ def fault(line: str) -> str:
     text = line.partition(": ")[2] or line
     for technical, plain in _PLAINER.items():
         text = text.replace(technical, plain)
-    return f"{text[0].upper()}{text[1:].rstrip('.')}."
+    return text[0].upper() + text[1:] + ("" if text.endswith((".", "?")) else ".")
 
 
 def is_loopback(url: str) -> bool:
