@@ -143,6 +143,7 @@ class Rule(Settings):
     priority: int = Field(0, ge=-1000, le=1000)
     params: Params = {}  # noqa: RUF012 (pydantic copies it)
     skip_after: Duration | None = None
+    watch: bool = False
     grace: Duration = GRACE_S
     written: Steps = Field(alias="steps")
     written_on_failure: WrittenOnFailure = Field("ask", alias="on_failure")

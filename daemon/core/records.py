@@ -95,6 +95,7 @@ class Run(Record, frozen=True):
     standing: bool = False  # its `while` still holds
     released: bool = False  # its `while` held once
     again: bool = False  # its caller has just asked for the same, and may or may not mean it
+    watch: bool = False  # its steps are only written down
     pressing: bool = False  # it is scheduled, or begins with a safe state
     on_failure: OnFailure = "ask"
 

@@ -14,6 +14,7 @@ from daemon.config.rules import Rule
 from daemon.core.records import Caller, Choice, Entry, FoundSo, Goal, Intent, Run, Setback, Wait, Waited
 from daemon.core.status import Status
 from daemon.core.steps import Delay, Step
+from daemon.core.triggered import Fate
 from daemon.core.trust import trust
 from daemon.engine.context import Context
 from daemon.engine.draws import SEED
@@ -42,6 +43,10 @@ class Conflict(Refused):
 class Declined(Conflict):
     """A rule's `if`, `mode` or pause says not now."""
 
+    def __init__(self, why: str, fate: Fate) -> None:
+        super().__init__(why)
+        self.fate = fate
+
 
 class Busy(Refused):
     """Try again later."""
@@ -52,6 +57,7 @@ class Occasion(Struct, frozen=True, kw_only=True):
 
     cause: str
     variables: dict[str, Json]
+    expression: str = ""  # that has come true
     age: float = 0
     scheduled: bool = False
     key: str | None = None
@@ -121,7 +127,7 @@ class Admission:
 
     def check_unpaused(self, rule: str) -> None:
         if self._ctx.paused_until(rule):
-            raise Declined(f"{rule} is paused; `settled unpause {rule}` ends that")
+            raise Declined(f"{rule} is paused; `settled unpause {rule}` ends that", "paused")
 
     def trigger(self, name: str, occasion: Occasion) -> Admitted:
         rule = self._ctx.house.rules[name]
@@ -141,6 +147,7 @@ class Admission:
             variables=variables,
             priority=rule.priority,
             standing=True,
+            watch=rule.watch,
             stage="going" if steps else "finished",
             depth=depth,
             setbacks=() if witnessed else (FoundSo(AFTER_A_GAP),),
@@ -159,6 +166,7 @@ class Admission:
             rule=failed.rule,
             variables=(failed.variables or {}) | {"failure": failure},
             priority=failed.priority,
+            watch=failed.watch,
             skip_after=failed.skip_after,
             setbacks=failed.setbacks,
             depth=failed.depth,
@@ -227,7 +235,7 @@ class Admission:
         undecided, variables = None, variables | {SEED: run.id} if rule.draws else variables
         try:
             if rule.condition and not templates.evaluate(rule.condition, expressions.scope(variables)):
-                raise Declined(f"the `if` of {name} is false")
+                raise Declined(f"the `if` of {name} is false", "if_false")
         except Unknown as unknown:
             if not self._ctx.is_too_early(unknown):
                 raise
@@ -240,7 +248,7 @@ class Admission:
         if own_key:
             if first := self._ctx.ledger.entry_by_key(own_key):
                 if run.by.role == "client" and first.run.by != run.by:
-                    raise Declined(f"{name} has run for this already")
+                    raise Declined(f"{name} has run for this already", "repeat")
                 return Admitted(first, is_new=False)
             keys += (own_key,)
         run = replace(
@@ -252,11 +260,12 @@ class Admission:
             mode=rule.mode,
             priority=rule.priority,
             skip_after=run.skip_after if rule.skip_after is None else rule.skip_after,
-            on_failure=rule.on_failure,
+            on_failure=() if rule.watch and isinstance(rule.on_failure, str) else rule.on_failure,
+            watch=rule.watch,
             keys=keys,
         )
         if rule.mode == "ignore" and (busy := self._runs.lineup.under_way(name)):
-            raise Declined(f"{name} is under way already, as run {busy}")
+            raise Declined(f"{name} is under way already, as run {busy}", "busy")
         return self._admit(run, dry_run)
 
     def _rule_key(self, name: str, template: str, variables: dict[str, Json]) -> str | None:

@@ -8,7 +8,7 @@ from daemon.core.records import Action, Choice, Goal, Intent, Run, Subrun, Wait
 from daemon.engine.context import Context
 from daemon.engine.devices.machines import Machines
 from daemon.engine.permits import Permits
-from daemon.engine.planning import actions, sets
+from daemon.engine.planning import actions, sets, watching
 from daemon.engine.planning.draft import Draft
 from devices import templates
 from devices.contract import Refused
@@ -29,6 +29,8 @@ class Planner:
             sets.plan_set(draft, step, self._machines, self._permits)
         else:
             self._plan_other(draft, step)
+        if run.watch:
+            watching.write_down(draft)
         if not draft.intents:
             draft.mark("cancelled", outline(step), "there was nothing left for it to do")
         return draft.intents
