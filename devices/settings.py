@@ -1,11 +1,14 @@
 """The building blocks of config models: strict tables, durations, URLs, templates and secrets."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 from urllib.parse import urlsplit
+from zlib import crc32
 
 from pydantic import (
     AfterValidator,
@@ -66,10 +69,26 @@ def _read_secret(path: Path, info: ValidationInfo) -> str:
         raise Refused(f"cannot read the secret in {path}: {cause}") from None
 
 
+_reads_secrets = ContextVar("reads_secrets", default=True)
+
+
+@contextmanager
+def without_secrets() -> Iterator[None]:
+    """For drivers that will never send: what is kept outside the config is made up instead of read."""
+    before = _reads_secrets.set(False)
+    try:
+        yield
+    finally:
+        _reads_secrets.reset(before)
+
+
 def _secret(value: object, info: ValidationInfo) -> SecretStr:
     match value:
         case str(text):
             pass
+        case {"env": _} | {"file": _} | {"credential": _} if not _reads_secrets.get():
+            number = crc32(repr(value).encode())
+            text = f"{number}:not-a-real-token" if info.field_name == "token" else f"https://secret.invalid/{number}"
         case {"env": str(name), **rest} if not rest:
             if name not in os.environ:
                 raise Refused(f"the environment variable {name} is not set; export it, or use {{ file = }}")

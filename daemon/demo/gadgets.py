@@ -11,6 +11,7 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 
 from daemon.demo.broker import LOOPBACK, DemoError
+from daemon.sim.states import changed
 from devices.contract import Kind, State
 
 CONNECTED_WITHIN_S = 30.0
@@ -58,11 +59,7 @@ class Gadget:
         change = dict(payload)
         if "state" in change:
             change["state"] = _BECOMES.get(self.kind, _ON_OFF).get(change["state"], str(change["state"]).lower())
-        if "position" in change:
-            change["state"] = "open" if change["position"] else "closed"
-        elif "position" in self.state:
-            change["position"] = 100 * (change["state"] == "open")
-        self.state = self.state | change
+        self.state = changed(self.state, change) or {}
 
 
 def furnish() -> dict[str, Gadget]:

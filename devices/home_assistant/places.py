@@ -37,6 +37,13 @@ class _Area(msgspec.Struct):
     labels: tuple[str, ...] = ()
 
 
+class Layout(msgspec.Struct):
+    entities: dict[str, Place]
+    devices: dict[str, _Device]
+    areas: dict[str, _Area]
+    tags: list[tuple[Selector, tuple[str, ...]]]
+
+
 class Places:
     def __init__(self) -> None:
         self.entities: dict[str, Place] = {}
@@ -66,6 +73,13 @@ class Places:
                 names |= {(f"{kind}_id", it[f"{kind}_id"]): it["name"] for it in listed.result}
         self._tags, self._area_names = _tags(names), {it.area_id: it.name for it in areas}
         return before != (self._devices, self._areas, self._tags)
+
+    def layout(self) -> Layout:
+        return Layout(self.entities, self._devices, self._areas, list(self._tags.items()))
+
+    def adopt(self, layout: Layout) -> None:
+        self.entities, self._devices, self._areas = layout.entities, layout.devices, layout.areas
+        self._tags, self._area_names = dict(layout.tags), {it.area_id: it.name for it in layout.areas.values()}
 
     def ids(self, key: str) -> list[str]:
         """All that a target's key can name."""
