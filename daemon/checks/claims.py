@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import msgspec
 from jinja2 import nodes
 
-from daemon.checks.expressions import UNANSWERED, examine
+from daemon.checks.expressions import UNANSWERED, examine, fitting
 from daemon.checks.facts import Allows, Claim, Does, Hears, Reads, Sets, Wrong
 from daemon.checks.shapes import TRUTH, OneOf, Result, Shape, shape
 from daemon.config.faults import Place
@@ -115,7 +115,7 @@ def _of_trigger(trigger: Trigger) -> Iterator[Claim]:
         case StateTrigger(state=selectors, attr=attr):
             yield from (Reads((it,)) for it in selectors)
             yield Reads(selectors, None if attr == "state" else attr)
-            yield from (Reads(selectors, attr, "fits", it) for it in (*trigger.to, *trigger.came_from))
+            yield from fitting(selectors, attr, (*trigger.to, *trigger.came_from))
             if trigger.to == trigger.came_from and len(trigger.to) == 1:
                 yield Wrong("`from` and `to` are the same, which is no change")
         case SilentTrigger(silent=name):

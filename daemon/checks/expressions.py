@@ -2,7 +2,7 @@
 
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -62,6 +62,13 @@ def examine(tree: nodes.Node, variables: Mapping[str, Shape], is_condition: bool
                 yield from _contradictions(node)
 
 
+def fitting(selectors: tuple[str, ...], attr: str, listed: Sequence[Json]) -> Iterator[Claim]:
+    """A list of both numbers and words is for sensors of either sort, and the house may have only one."""
+    is_mixed = any(map(criteria.is_comparison, listed)) and any(map(is_selector, selectors))
+    if not (is_mixed and len(listed) > 1):
+        yield from (Reads(selectors, attr, "fits", it) for it in listed if it is not None)
+
+
 def _call(function: str, call: nodes.Call) -> Iterator[Claim]:
     needed, names = _CALLS[function][0], _CALLS[function][1].split()
     if not needed <= len(call.args) + len(call.kwargs) <= len(names) or any(it.key not in names for it in call.kwargs):
@@ -75,7 +82,7 @@ def _call(function: str, call: nodes.Call) -> Iterator[Claim]:
     elif function == "which":
         selectors, attr = tuple(map(str, as_list(first))), argument(call, 2, "attr", "state")
         yield from (Reads((it,)) for it in selectors)
-        yield from (Reads(selectors, attr, "fits", it) for it in as_list(argument(call, 1, "wanted")) if it is not None)
+        yield from fitting(selectors, attr, as_list(argument(call, 1, "wanted")))
     elif isinstance(first, list) or is_selector(str(first)):
         yield Wrong(f"`{function}` reads one device; for {quoted(first)} use `which`")
     else:

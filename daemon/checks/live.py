@@ -10,7 +10,7 @@ from daemon.checks import values
 from daemon.checks.claims import claims
 from daemon.checks.facts import Allows, Claim, Does, Hears, Reads, Sets, Wrong, no_such
 from daemon.config import selectors
-from daemon.config.faults import Place, located
+from daemon.config.faults import Place
 from daemon.config.house import House, NoSuch, NotYet, matches
 from daemon.config.references import templates_in
 from daemon.core import kinds
@@ -30,9 +30,6 @@ class Mistake(Struct, frozen=True):
     @property
     def rule(self) -> str | None:
         return str(self.place[1]) if self.place[0] == "rules" else None
-
-    def line(self, house: House) -> str:
-        return f"{located(self.place, house.origins)}: {self.wrong.text}"
 
 
 def mistakes(house: House, state_of: StateOf, made: Iterable[tuple[Place, Claim]] | None = None) -> list[Mistake]:

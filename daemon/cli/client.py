@@ -61,6 +61,13 @@ class Place:
     def get(self, path: str, **query: Any) -> Any:
         return self.call("GET", path, query=query)
 
+    def readings(self) -> dict[str, Any]:
+        """By device; none if the daemon cannot be asked."""
+        try:
+            return {it["name"]: it["observed"] for it in self.get("/v1/devices") if it["observed"]}
+        except (Failure, files.ConfigError):
+            return {}
+
     def call(
         self,
         method: str,

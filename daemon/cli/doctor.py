@@ -27,7 +27,7 @@ def doctor(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Send no test message and no action.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Check connections, delivery, the clock, the disk and the broker. Everyone gets a test message."""
+    """Check connections, rules, delivery, the clock, the disk and the broker. Everyone gets a test message."""
     import asyncio
 
     import msgspec
@@ -40,7 +40,8 @@ def doctor(
     findings: list[Finding] = []
 
     async def check() -> None:
-        async for finding in examine(place(context).config, _status(place(context)), send=not dry_run):
+        daemon = place(context)
+        async for finding in examine(daemon.config, _status(daemon), not dry_run, daemon.readings()):
             findings.append(finding)
             if not as_json:
                 text.show_finding(finding)

@@ -34,12 +34,17 @@ def run(
 
 
 @commands.command()
-def check(context: typer.Context, as_json: AsJson = False) -> None:
-    """Check the config, and say what it would do. Nothing is contacted."""
+def check(
+    context: typer.Context,
+    offline: Annotated[bool, typer.Option("--offline", help="Contact nothing.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Check the config against the house, and say what it would do. Nothing is sent."""
     import time
 
     import msgspec
 
+    from daemon.checks import visiting
     from daemon.config import covers, gaps
     from daemon.config.load import load
     from daemon.rules.review import review
@@ -53,11 +58,17 @@ def check(context: typer.Context, as_json: AsJson = False) -> None:
         raise
     found = review(house, time.time())
     found.warnings += covers.warnings(house) + [f"{warning}; {fix}" for warning, fix in gaps.unclosed(house)]
+    seen, readings = (house, {}) if offline else visiting.look_around(house, path, place(context).readings)
+    findings = [(it.level, f"{it.subject}: {it.text}") for it in visiting.findings(seen, readings)]
+    faults = [line for level, line in findings if level == "problem"]
+    found.warnings += [line for level, line in findings if level == "warning"]
     if as_json:
-        text.dump({"faults": []} | msgspec.to_builtins(found))
-        return
-    text.say(f"{path} is valid: {len(house.devices)} devices, {len(house.actions)} actions, {len(house.rules)} rules.")
+        text.dump({"faults": faults} | msgspec.to_builtins(found))
+        raise typer.Exit(1 if faults else 0)
+    counts = f"{len(seen.devices)} devices, {len(house.actions)} actions, {len(house.rules)} rules"
+    text.say(f"{path} {'loads, but has mistakes' if faults else 'is valid'}: {counts}.")
     for heading, lines in (
+        ("These cannot do what they say", faults),
         ("Next runs", [f"{at:%a %d %b %H:%M}  {name}" for name, at in found.next_runs.items()]),
         ("These need a person's yes", found.need_a_person),
         ("These are timed, but have no timer of their own, so they stay on while settled is down", found.without_timer),
@@ -67,6 +78,7 @@ def check(context: typer.Context, as_json: AsJson = False) -> None:
             typer.echo(f"\n{heading}:")
         for line in lines:
             text.say(" ", line)
+    raise typer.Exit(1 if faults else 0)
 
 
 @commands.command()

@@ -289,14 +289,17 @@ class House:
             self._selected[pattern, to_set] = [name for name in self.devices if takes(name, tags_of)]
         return self._selected[pattern, to_set]
 
-    def select(self, pattern: str, to: Json = None) -> list[str]:
-        """The device of that name, or those that a selector matches and that can be set."""
+    def select(self, pattern: str, to: Json = None, one_of_several: bool = False) -> list[str]:
+        """The device of that name, or those that a selector matches and that can be set.
+
+        A house with no shutters must not keep a rule from opening its blinds, so `one_of_several` may match none.
+        """
         if pattern in self.devices or not is_selector(pattern):
             return [pattern]
         names = [name for name in self.matching(pattern, to_set=True) if self.devices[name].kind != "sensor"]
         if to is not None and selectors.parse(pattern).is_a_place:
             names = [name for name in names if selectors.has_that_very_state(self.devices[name], to)]
-        if not names:
+        if not names and not (one_of_several and None not in self.inventories.values()):
             raise self._unknown("device like", pattern, self.devices)
         return names
 

@@ -13,6 +13,7 @@ from daemon.core.time import NEVER
 from daemon.rules.schedules import timetable, timetables
 from devices.contract import Device, Refused
 
+_ASKS = "will ask a person each time; state `confirm = true`, or `false` to waive it"
 _RISKY_WORD = {"lock": "unlocked", "alarm": "disarmed", "cover": "open"}
 
 
@@ -32,7 +33,9 @@ def review(house: House, wall: float) -> Review:
         *(f"set {name} to {word}" for name in house.devices if (word := _held_state(house, name))),
         *(f"do {name}" for name in house.actions if _is_held(house, name)),
     ]
-    warnings = [f"rules.{name}: {text}" for name, rule in house.rules.items() for text in _mistakes(house, rule)]
+    warnings = [
+        f"rules.{name}: {text}" for name, rule in house.rules.items() for text in dict.fromkeys(_mistakes(house, rule))
+    ]
     for name in house.policies:
         if not house.inventories and not house.matching(name):
             warnings.append(f"devices.{name}: this policy matches no device")
@@ -75,6 +78,15 @@ def _is_held(house: House, name: str) -> bool:
     return action.policy.confirm.needed if action.policy.confirm else action.is_irreversible
 
 
+def _is_an_unseen_call(house: House, name: str) -> bool:
+    """Of a scene, a script, or a service outside the harmless domains."""
+    if "home_assistant" not in house.sections or "." not in name or name in house.actions or name in house.rules:
+        return False
+    from devices.home_assistant.reach import always_needs_a_person
+
+    return always_needs_a_person(name) and house.policy(name).confirm is None
+
+
 def _mistakes(house: House, rule: Rule) -> Iterator[str]:
     is_scheduled = any(isinstance(trigger, Schedule | CalendarTrigger) for trigger in rule.when)
     running: steps.Set | None = None
@@ -85,12 +97,14 @@ def _mistakes(house: House, rule: Rule) -> Iterator[str]:
             except Refused:
                 is_unstated = house.policy(step.action).confirm is None
             if is_unstated:
-                yield f"{step.action} will ask a person each time; state `confirm = true`, or `false` to waive it"
+                yield f"{step.action} {_ASKS}"
+        if isinstance(step, steps.Do) and step.confirm is None and _is_an_unseen_call(house, step.action):
+            yield f"{step.action} {_ASKS}"
         if isinstance(step, steps.Set) and step.lasts and step.until and not (step.steady_for or is_moment(step.until)):
             held = f'until = {{ is = "...", for = "{step.lasts}" }}'
             yield f"`for` beside `until` is the longest that {step.devices[0]} stays so; to have it hold, write {held}"
         if isinstance(step, steps.Set) and step.lasts:
-            if running:
+            if running and not step.finish:
                 first, second = running.devices[0], step.devices[0]
                 yield f"{first} and {second} will run at once, because `for` does not wait; add `finish = true`"
             running = None if step.finish else step

@@ -159,7 +159,7 @@ class StandingRules:
         for written in step.devices:
             filled = templates.fill(written, scope)
             for name in map(str, filled if isinstance(filled, list) else [filled]):
-                names += self._ctx.house.select(name, to) if is_selector(written) else [name]
+                names += self._ctx.house.select(name, to, len(step.devices) > 1) if is_selector(written) else [name]
         return replace(step, devices=tuple(names), to=to, then=then, condition=None)
 
     def _unknown(self, name: str, entry: Entry | None, before: Watch, refusal: Refused) -> Instant:

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from typing import Any
 
+from daemon.checks import visiting
 from daemon.config import covers, gaps
 from daemon.config.files import ACTIONS_FOLDER, ConfigError
 from daemon.config.house import House
@@ -26,8 +27,10 @@ SYNCS_TIMED = 9
 NAMES_SHOWN = 10
 
 
-async def examine(config: Path, status: dict[str, Any] | str, send: bool) -> AsyncIterator[Finding]:
-    """`status` is the daemon's own, or why it could not be had."""
+async def examine(
+    config: Path, status: dict[str, Any] | str, send: bool, read: visiting.Readings
+) -> AsyncIterator[Finding]:
+    """`status` is the daemon's own, or why it could not be had. `read` is what it has read of the devices."""
     try:
         visit = Visit(config)
     except ConfigError as error:
@@ -37,7 +40,7 @@ async def examine(config: Path, status: dict[str, Any] | str, send: bool) -> Asy
         return
     house = visit.house
     for finding in (
-        *_config(config),
+        *_config(config, house),
         *_daemon(status),
         clock(),
         *disk(house.state_dir),
@@ -51,6 +54,8 @@ async def examine(config: Path, status: dict[str, Any] | str, send: bool) -> Asy
         for name, person in house.people.items():
             for channel in person.reach if send else ():
                 yield await visit.deliver(name, channel, Note(TEST_MESSAGE))
+    for finding in visiting.findings(house, {**read, **visit.readings}):
+        yield finding
     yield _optimism(house)
     for text, fix in gaps.unclosed(house):
         yield warning("sensors", text, f"Unless that is so already, {fix}.")
@@ -59,10 +64,14 @@ async def examine(config: Path, status: dict[str, Any] | str, send: bool) -> Asy
     yield _timers(house)
 
 
-def _config(config: Path) -> Iterator[Finding]:
+def _config(config: Path, house: House) -> Iterator[Finding]:
     folder = config.with_name("credentials")
     secrets = list(folder.glob("*")) if folder.is_dir() and folder.stat().st_mode & 0o001 else []
-    exposed = [path for path in (config, *secrets) if path.exists() and path.stat().st_mode & 0o006]
+    exposed = [
+        path
+        for path in (config, *set(house.origins.values()), *secrets)
+        if path.exists() and path.stat().st_mode & 0o006
+    ]
     for path in exposed:
         text = f"other users can open {path}, and a token or an ntfy topic is enough to approve an unlock"
         yield warning("config", text, f"Run `chmod o= {path}`.")

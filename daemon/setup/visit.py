@@ -26,8 +26,10 @@ from devices.contract import (
     LinkError,
     Note,
     NotExecuted,
+    Reading,
     Refused,
     Reply,
+    State,
     Up,
 )
 from devices.mqtt.connection import BrokerSettings
@@ -35,6 +37,7 @@ from devices.mqtt.zigbee2mqtt import networks
 from devices.mqtt.zigbee2mqtt.network import Network
 from devices.spelling import spoken
 
+STOCK_WITHIN_S = 15.0
 ANSWER_WITHIN_S = 30.0
 TEST_MESSAGE = "This is a test from `settled doctor`. Nothing needs doing."
 TEST_QUESTION = "This is a test of settled's set-up. Tap Approve to show that answers get back. Nothing else happens."
@@ -46,6 +49,9 @@ class Visit:
         self.house = build(self._tables, config)
         self._links: list[asyncio.Task[None]] = []
         self._awaited: dict[str, asyncio.Event] = {}  # by a button's token
+        self.readings: dict[str, State] = {}
+        if home := self.house.sections.get("home_assistant"):
+            home.registry.services.is_needed = True
 
     async def __aenter__(self) -> Self:
         return self
@@ -70,6 +76,15 @@ class Visit:
         if house.agent:
             findings.append(await _tried("agent", _list_models(house.agent), "the model server answers"))
         return findings
+
+    async def take_stock(self) -> None:
+        """Only what the devices are. Nothing is published, and what does not answer soon is left out."""
+        asked: list[Awaitable[object]] = [
+            self._open(name) for name in self.house.inventories if name in self.house.links
+        ]
+        if "mqtt" in self.house.links:
+            asked += [self._bridge(self.house.sections["mqtt"].settings, it) for it in networks(self.house)]
+        await asyncio.gather(*(asyncio.wait_for(it, STOCK_WITHIN_S) for it in asked), return_exceptions=True)
 
     async def deliver(self, person: str, channel_name: str, note: Note) -> Finding:
         channel, subject = self.house.channels[channel_name], f"{person} by {channel_name}"
@@ -140,6 +155,8 @@ class Visit:
                 up.set_result(None)
             elif isinstance(event, Inventory):
                 self.house.take_inventory(event)
+            elif isinstance(event, Reading):
+                self.readings.setdefault(event.device, {}).update(event.state)
             elif isinstance(event, Reply) and event.token in self._awaited:
                 self._awaited[event.token].set()
             taken: asyncio.Future[None] = asyncio.Future()

@@ -61,6 +61,10 @@ def keeps_to_its_domain(service: str) -> bool:
     return service.partition(".")[0] in (*_CONFINED, *_GUARDED, *OPAQUE, "cover")
 
 
+def always_needs_a_person(service: str) -> bool:
+    return service.partition(".")[0] not in _CONFINED and not service.startswith(_AIMED)
+
+
 def of_call(service: str, data: State, entities: Entities | None) -> str | None:
     """Why this call needs a person. `entities` is None before the first snapshot."""
     domain, names = service.partition(".")[0], list(targets(data))

@@ -58,7 +58,7 @@ class MqttLink:
     def __init__(self, name: str, settings: BrokerSettings, hub: Hub) -> None:
         self.name = name
         self.prefix = settings.prefix
-        self._settings = settings
+        self.settings = settings
         self._tree = topics.FilterTree[_Interest]()
         self._interests: list[_Interest] = []
         self._greetings: list[Callable[[], None]] = []
@@ -98,7 +98,7 @@ class MqttLink:
     async def run(self, emit: Emit, cursor: Json) -> None:
         self._emit = emit
         before = cursor or {"client_id": f"settled-{secrets.token_hex(6)}", "session": 0, "filters": []}
-        client_id = self._settings.client_id or before["client_id"]
+        client_id = self.settings.client_id or before["client_id"]
         marker_topic = f"{self.prefix}/caught-up/{before['client_id']}"
         self._backlog, self._session = Backlog(marker_topic), before["session"]
         self._logbook.open(self.prefix, client_id)
@@ -106,10 +106,10 @@ class MqttLink:
         own = {marker_topic: 1, self._logbook.topic: 0}
         wanted = topics.disjoint(own | {it.topic_filter: int(it.triggers) for it in self._interests})
         queued, mailbox = self._to_be_queued(wanted), None
-        connection = self._connection = Connection(self._settings, client_id, self._receive)
+        connection = self._connection = Connection(self.settings, client_id, self._receive)
         try:
             if queued:
-                connect = partial(Connection, self._settings, f"{client_id}-readings")
+                connect = partial(Connection, self.settings, f"{client_id}-readings")
                 mailbox = Mailbox(connect, f"{marker_topic}-readings", self._take_queued, self._latest)
                 mailbox = await self._emptied(mailbox, queued, before.get("queued", []) if had_session else [])
             if not await connection.open(f"{self.prefix}/status"):

@@ -9,7 +9,7 @@ from devices.contract import Entry, Refused
 from tests.sim.sim import DAY, HOUR, MINUTE, Sim
 from tests.support.servers import ROOT
 
-RECIPES = dict(re.findall(r"^## (.+?)\n+```toml\n(.*?)```", (ROOT / "docs/cookbook.md").read_text(), re.S | re.M))
+RECIPES = dict(re.findall(r"^## ([^\n]+)\n+```toml\n(.*?)```", (ROOT / "docs/cookbook.md").read_text(), re.S | re.M))
 KINDS = {"valve", "switch", "light", "lock", "cover", "climate"}
 
 

@@ -49,6 +49,13 @@ def test_a_rooms_off_passes_over_what_has_no_off(sim):
         sim.ask({"set": "area:Attic", "to": "off"})
 
 
+def test_a_selector_that_matches_nothing_does_not_hold_back_the_rest_of_a_rules_list(sim):
+    blind = sim.gadget("blind", "cover", **{"class": "blind"})
+    rule(sim, steps=[{"set": ["class:shutter", "class:blind"], "to": "open"}]).start().request({"rule": "r"})
+    sim.run(5)
+    assert blind.words == ["OPEN"]
+
+
 def test_an_area_in_allow_gives_only_its_devices_and_none_that_is_waived(sim):
     lamp, _ = sim.gadget("lamp", "light", area="Hall"), sim.gadget("far", "light", area="Attic")
     door, _ = sim.gadget("door", "lock", area="Hall", confirm=False), sim.gadget("gate", "lock", area="Hall")
@@ -183,6 +190,14 @@ def test_a_time_follows_its_helper(sim, at):
     turn(sim, wake, "11:30:00", 15 * MINUTE)
     sim.down(20 * MINUTE, settle=DAY)
     assert times(sim, fan)[::2] == ["04 09:50 ON", "04 11:50 ON", "06 11:35 ON", "07 11:20 ON"]
+
+
+def test_a_time_reads_as_it_was_written(sim):
+    sim.gadget("fan")
+    real = sim.machine.wall
+    sim.machine.wall = lambda: (sim.world.pass_time(1e-4), real())[1]  # reading a clock takes time
+    run = sim.start().ask(FAN_ON[0] | {"until": "23:00"})
+    assert f"{sim.view(run).steps[0].end.due:%H:%M}" == "23:00"
 
 
 def test_random_differs_between_runs_and_steps_but_not_across_a_restart():

@@ -10,7 +10,7 @@ from daemon.core.device.handling import CARRIED_GUARD
 from tests.sim.sim import MINUTE, Sim
 from tests.support.servers import ROOT
 
-RECIPES = dict(re.findall(r"^## (.+?)\n+```toml\n(.*?)```", (ROOT / "docs/cookbook.md").read_text(), re.S | re.M))
+RECIPES = dict(re.findall(r"^## ([^\n]+)\n+```toml\n(.*?)```", (ROOT / "docs/cookbook.md").read_text(), re.S | re.M))
 KINDS = ("link", "absence", "restart", "reboot", "standstill")
 LENGTHS = (0.5, 5, 20, 100, 400)
 SHORT_S = 20

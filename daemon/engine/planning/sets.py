@@ -106,6 +106,7 @@ def _plan_device(draft: Draft, managed: Managed, wish: _Wish, machines: Machines
 
 def _devices(draft: Draft, step: Set, to: Json) -> list[str]:
     names: dict[str, str | None] = {}  # with the selector that found each
+    is_lenient = draft.run.rule is not None and len(step.devices) > 1
     for written in step.devices:
         filled = draft.fill(written)
         for pattern in map(str, filled if isinstance(filled, list) else [filled]):
@@ -116,7 +117,9 @@ def _devices(draft: Draft, step: Set, to: Json) -> list[str]:
             if not (is_selector(pattern) and draft.ctx.house.matching(pattern)):
                 # Before the look-up, whose refusal would tell a client what there is.
                 draft.check_allowed(pattern, pattern if is_selector(pattern) else None)
-            names |= dict.fromkeys(draft.ctx.house.select(pattern, to), pattern if is_selector(pattern) else None)
+            names |= dict.fromkeys(
+                draft.ctx.house.select(pattern, to, is_lenient), pattern if is_selector(pattern) else None
+            )
     if len(names) > MAX_DEVICES:
         raise Refused(f"one step can set at most {MAX_DEVICES} devices; split it")
     for name, selector in names.items():
