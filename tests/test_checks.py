@@ -102,9 +102,10 @@ def test_a_sound_one_is_not(before, condition):
     assert found(steps(before, condition)) == []
 
 
-def test_the_cookbook_has_no_mistake():
-    blocks = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/cookbook.md").read_text(), re.S)
-    assert len(blocks) > 20
+@pytest.mark.parametrize("page", ["cookbook", "from-home-assistant"])
+def test_the_manuals_rules_have_no_mistake(page):
+    blocks = re.findall(r"```toml\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.S)
+    assert blocks
     assert [it for block in blocks for it in found(block)] == []
 
 

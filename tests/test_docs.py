@@ -28,6 +28,7 @@ def test_the_status_diagram_is_the_transition_table():
         ("actions", [models.ActionPolicy, models.LookupPolicy]),
         ("agent", [models.Agent]),
         ("rules", [rules.Rule, rules.StateTrigger, rules.IsTrigger, rules.AtTrigger, rules.CalendarTrigger]),
+        ("rules", [rules.EventTrigger, steps.Held]),
         ("rules", [steps.SetStep, steps.DoStep, steps.EventStep, steps.NotifyStep, steps.WaitStep]),
     ],
 )

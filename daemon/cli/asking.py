@@ -20,7 +20,7 @@ Wait = Annotated[float, typer.Option(min=0, max=300, help="Seconds to wait for t
 @commands.command("set", context_settings={"ignore_unknown_options": True})
 def set_state(
     context: typer.Context,
-    device: Annotated[str, typer.Argument(help="A device or a glob.")],
+    device: Annotated[str, typer.Argument(help="A device, or a selector such as area:Kitchen.")],
     state: Annotated[list[str], typer.Argument(help='Such as "on", "21" or "on brightness=60".')],
     lasts: Annotated[str | None, typer.Option("--for", help='How long, such as "10m".')] = None,
     until: Annotated[str | None, typer.Option(help='Until when, such as "18:30".')] = None,

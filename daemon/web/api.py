@@ -47,7 +47,7 @@ class Cancelling(Settings):
 
 
 class DeviceFilter(Settings):
-    match: str = Field("*", max_length=200, description="A name or a glob")
+    match: str = Field("*", max_length=200, description="A name or a selector")
 
 
 class Period(Settings):
