@@ -1,7 +1,7 @@
 """Wiring only: builds the reconcilers around one journal, one clock and one house."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from random import Random
@@ -10,7 +10,6 @@ from daemon.config.house import House
 from daemon.engine import restart
 from daemon.engine.actions import Actions
 from daemon.engine.admit import Admission
-from daemon.engine.alerts import Alerts
 from daemon.engine.attempt import Sender
 from daemon.engine.clock import Clock, TimeSource
 from daemon.engine.context import Context
@@ -31,9 +30,11 @@ from daemon.engine.queue import Queue
 from daemon.engine.readings import Readings
 from daemon.engine.runs import Runs
 from daemon.engine.subruns import Subruns
+from daemon.engine.symptoms import Symptoms
 from daemon.engine.upkeep import Upkeep
 from daemon.engine.waits import Waits
 from daemon.journal.ledger import Ledger, Store
+from daemon.problems.monitor import Monitor
 from daemon.rules.agenda import CalendarTriggers
 from daemon.rules.changes import ChangeTriggers
 from daemon.rules.conditions import ConditionTriggers
@@ -64,6 +65,7 @@ class App:
     calendars: CalendarTriggers
     sender: Sender
     upkeep: Upkeep
+    monitor: Monitor
 
     async def stop(self) -> None:
         await self.sender.finish(REPLIES_WITHIN_S)
@@ -87,14 +89,22 @@ def assemble(house: House, store: Store, time: TimeSource, random: Random) -> Ap
     """Nothing connects until `links.start()`."""
     queue = Queue(lambda: clock.now())
     ledger = Ledger(store, queue.when_idle)
-    clock: Clock = Clock(time, ledger, house.home.clock_wait)
-    readings = Readings(house, clock, queue, Memory(house, clock, ledger))
-    expressions = Expressions(house, clock, queue, readings)
-    ctx = Context(house, clock, random, queue, ledger, readings, expressions, Alerts(ledger, clock))
+    with ExitStack() as on_failure:  # half an engine must not go to work
+        on_failure.callback(queue.stop)
+        on_failure.callback(ledger.close)
+        clock: Clock = Clock(time, ledger, house.home.clock_wait)
+        readings = Readings(house, clock, queue, Memory(house, clock, ledger))
+        expressions = Expressions(house, clock, queue, readings)
+        app = _wired(Context(house, clock, random, queue, ledger, readings, expressions, Symptoms()))
+        on_failure.pop_all()
+    return app
+
+
+def _wired(ctx: Context) -> App:
     restart.pick_up(ctx)
 
     machines, permits, sender, links = Machines(ctx), Permits(ctx), Sender(ctx), Links(ctx)
-    queue.on_standstill += [partial(restart.after_standstill, ctx), links.reconnect]
+    ctx.queue.on_standstill += [partial(restart.after_standstill, ctx), links.reconnect]
     planner = Planner(ctx, machines, permits)
     runs = Runs(ctx, planner)
     admission = Admission(ctx, planner, runs, permits)
@@ -120,5 +130,7 @@ def assemble(house: House, store: Store, time: TimeSource, random: Random) -> Ap
 
     controls.on_pause += [standing.wake, conditions.wake, holds.wake, devices.wake, actions.wake_all]
     Indexing(ctx)
-    upkeep = Upkeep(ctx, links)
-    return App(ctx, admission, controls, questions, devices, notices, links, schedules, calendars, sender, upkeep)
+    upkeep, monitor = Upkeep(ctx, links), Monitor(ctx, notices)
+    return App(
+        ctx, admission, controls, questions, devices, notices, links, schedules, calendars, sender, upkeep, monitor
+    )

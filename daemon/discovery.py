@@ -9,20 +9,18 @@ from typing import TYPE_CHECKING
 
 from daemon.app import App
 from daemon.config.house import matches
-from daemon.config.rules import Rule, SilentTrigger
 from daemon.config.selectors import is_glob
-from daemon.core import kinds, steps
-from daemon.core.marks import Alert, Pause
+from daemon.core.marks import Pause
+from daemon.core.problems import NotRun, PausedBySwitch, rule_key
 from daemon.core.records import Action, Caller, Goal, Question
 from daemon.core.status import DOUBTFUL
 from daemon.core.time import NEVER, Instant
 from daemon.engine.admit import Declined, Occasion
-from daemon.journal.ledger import WriteFailed
-from daemon.views.house import health
-from devices.contract import Json, Refused
+from daemon.rules.protection import may_protect
+from daemon.views.problems import health
+from devices.contract import Refused
 from devices.home_assistant.discovery import DiscoverySettings, OwnEntities
 from devices.spelling import nearest, quoted
-from devices.templates import is_template
 
 if TYPE_CHECKING:
     from devices.mqtt.link import MqttLink
@@ -30,7 +28,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 APART_S = 1.0  # between two publications
-MENDED_WITHIN_S = 30.0  # a part that mends before anybody was told of it leaves no record to wake us
 
 _PRESS = "its button in Home Assistant"
 _SWITCH = Caller(role="settled", name="its switch in Home Assistant")
@@ -55,11 +52,9 @@ class _Display:
         self._in_doubt: set[str] = set()
         entities.add_sensors()
         ctx.ledger.follow((Goal, Action), self._intent_written, DOUBTFUL)
-        for rare in (Question, Alert, WriteFailed):
-            ctx.ledger.listen(rare, self._wake)
+        ctx.ledger.listen(Question, self._wake)
+        app.monitor.on_change.append(self._wake)
         app.controls.on_pause.append(self._wake)
-        app.links.on_break.append(self._wake)
-        ctx.readings.on_link.append(self._wake)
         self._wake()
 
     def reconcile(self, _: None) -> Instant:
@@ -70,7 +65,7 @@ class _Display:
         pauses = {name: until for name in ctx.ledger.marks(Pause) if (until := ctx.paused_until(name))}
         rules = [name for name in pauses if name in ctx.house.rules]
         self._entities.show(status, len(self._app.questions.open), len(self._in_doubt), rules)
-        return min([NEVER if status == "ok" else now + MENDED_WITHIN_S, *pauses.values()])
+        return min(pauses.values(), default=NEVER)
 
     def _intent_written(self, intent: Goal | Action) -> None:
         if (intent.status in DOUBTFUL) != (intent.id in self._in_doubt):
@@ -90,7 +85,7 @@ class _Controls:
         for name, rule in house.rules.items():
             if not rule.holds_while and all(param.default is not None for param in rule.params.values()):
                 entities.add_button(name, self._run)
-            if matches(name, settings.may_pause) or not _may_protect(rule):
+            if matches(name, settings.may_pause) or not may_protect(rule):
                 entities.add_switch(name, self._pause, self._unpause)
         for name in (*settings.may_waive, *settings.may_pause):
             if not (is_glob(name) or name in house.rules):
@@ -111,12 +106,12 @@ class _Controls:
         except Declined as declined:
             log.info("a press of its button did nothing: %s", declined)
         except Refused as refusal:
-            self._ctx.alerts.tell(f"refused {name}", f"Rule {name} could not be run by its button: {refusal}")
+            self._ctx.record(NotRun(key=rule_key(name), rule=name, cause=_PRESS, why=str(refusal)))
 
     def _pause(self, name: str) -> None:
         if not (self._is_backlog or self._ctx.paused_until(name)):
             self._app.controls.pause(_SWITCH, name, None)
-            self._ctx.alerts.tell(f"paused {name}", f"Rule {name} was paused by {_SWITCH.name}.")
+            self._ctx.record(PausedBySwitch(key=rule_key(name), rule=name))
 
     def _unpause(self, name: str) -> None:
         if self._is_backlog or not self._ctx.paused_until(name):
@@ -125,21 +120,6 @@ class _Controls:
         if by == _SWITCH.name or matches(name, self._settings.may_pause):
             self._app.controls.unpause(_SWITCH, name)
         else:
-            text = f"Rule {name} was paused by {by}, so {_SWITCH.name} cannot end that; use `settled unpause`."
-            self._ctx.alerts.tell(f"stays paused {name}", text)
-
-
-def _may_protect(rule: Rule) -> bool:
-    """No key marks a safety rule, so whatever looks like one is taken for one."""
-    if rule.priority > 0 or any(isinstance(trigger, SilentTrigger) for trigger in rule.when):
-        return True
-    return any(
-        _may_make_safe(step.to) if isinstance(step, steps.Set) else isinstance(step, steps.Notify) and step.urgent
-        for step in rule.every_step
-    )
-
-
-def _may_make_safe(to: Json) -> bool:
-    value = to.get("state", to.get("position")) if isinstance(to, dict) else to
-    is_shut = kinds.reported("valve", value) == "closed"  # which "off" is a word for
-    return is_template(value) or is_shut or str(value).strip().lower().startswith(("lock", "arm"))
+            log.warning(
+                "Rule %s was paused by %s, so %s cannot end that; use `settled unpause`.", name, by, _SWITCH.name
+            )

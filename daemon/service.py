@@ -1,6 +1,7 @@
 """`settled run`: the process, from start through reloads to a clean stop.
 
-A reload is a restart from the journal inside the same process, so it needs no path of its own.
+A reload is a restart from the journal inside the same process, so it needs no path of its own. Ends may be owed, so
+the process goes on with whatever it has: the last good config, no port, or what can be read of the journal.
 """
 
 import asyncio
@@ -9,36 +10,51 @@ import logging
 import os
 import signal
 import socket
-import sqlite3
 import time
 from contextlib import closing, suppress
 from pathlib import Path
 from random import SystemRandom
 
-import msgspec
+from starlette.types import ASGIApp
 
 from daemon import host
 from daemon.app import App, assemble
+from daemon.config import fallback
+from daemon.config.fallback import Loaded
 from daemon.config.files import ACTIONS_FOLDER, ConfigError
 from daemon.config.house import House
-from daemon.config.load import load
+from daemon.core.problems import CONFIG, JOURNAL, PORT, BadConfig, NoPort, Unopened
 from daemon.core.time import Instant
 from daemon.desk import Desk
 from daemon.engine.readings import Readings
-from daemon.journal.disk import Disk, JournalError, damaged
-from daemon.journal.ledger import WriteFailed
+from daemon.journal.disk import FILE_NAME, Disk, FolderError, JournalError, Unready, damaged, lock
+from daemon.journal.ledger import Store, WriteFailed
+from daemon.journal.wreck import UNREADABLE, Wreck
+from daemon.problems import english
+from daemon.problems.checkups import keep_checking
+from daemon.problems.keepsake import Keepsake
 from daemon.web import chat, site
 from daemon.web.server import Server, owner_socket, port_socket
 
 log = logging.getLogger(__name__)
 
-LAST_WORDS_S = 5.0  # after a failed sync: time for ends and the alert to go out
+LAST_WORDS_S = 7.0  # after a failed sync: time for ends and the alert to go out
 RELOAD_WAITS_S = 30.0  # for replies on their way, which a reload would put in doubt
+PORT_AGAIN_S = 5.0
+JOURNAL_AGAIN_S = 300.0
+STUCK_CPU_S = 10.0  # twice this is within the watchdog's time
+
+
+class _Restart(JournalError):
+    """Memory and disk may disagree."""
 
 
 def run(path: Path) -> None:
     os.umask(0o077)
-    asyncio.run(_Service(path).run())
+    try:
+        asyncio.run(_Service(path).run())
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
 
 class _Service:
@@ -51,23 +67,50 @@ class _Service:
     async def run(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, self._orders.put_nowait, number)
-        house: House | None = load(self._path)
-        assert house
-        with closing(Disk(house.state_dir)) as disk, owner_socket(house.state_dir) as owners:
-            while house:
-                house = await self._serve(house, disk, owners)
+        self._config = fallback.load_or_fall_back(self._path)
+        folder = self._config.house.state_dir
+        try:
+            with closing(Disk(folder)) as disk, owner_socket(folder) as owners:
+                while await self._serve(self._assembled(disk), owners, disk.path):
+                    pass
+        except (FolderError, _Restart):
+            raise
+        except JournalError as error:
+            await self._serve_without_journal(folder, error)
         log.info("stopped")
 
-    async def _serve(self, house: House, disk: Disk, owners: list[socket.socket]) -> House | None:
-        """Until it is time to stop, or to go on with the house that is returned."""
-        listeners = [*owners, *self._listen(house)]
-        for address in [address for address, sock in self._ports.items() if sock not in listeners]:
-            self._ports.pop(address).close()
+    async def _serve_without_journal(self, folder: Path, error: JournalError) -> None:
+        held = lock(folder)
         try:
-            app = assemble(house, disk, host.SystemTime(), SystemRandom())
-        except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
-            raise damaged(disk.path, error) from None
+            app = self._assembled(Wreck(folder / FILE_NAME))
+        except JournalError:
+            app = self._assembled(Wreck(None))
+        app.ctx.symptoms.of_the_host.put(JOURNAL, Unopened(key=JOURNAL, message=str(error)))
+        if isinstance(error, Unready):
+            asyncio.get_running_loop().call_later(
+                JOURNAL_AGAIN_S, self._orders.put_nowait, WriteFailed(str(error), True)
+            )
+        with owner_socket(folder) as owners:
+            await self._serve(app, owners, None)
+        os.close(held)
+
+    def _assembled(self, store: Store) -> App:
+        try:
+            return assemble(self._config.house, store, host.SystemTime(), SystemRandom())
+        except (*UNREADABLE, LookupError, AssertionError) as error:
+            cause = error if isinstance(error, UNREADABLE) else "its records do not agree"
+            log.debug("the journal could not be taken up", exc_info=True)
+            raise damaged(self._config.house.state_dir / FILE_NAME, cause) from None
+
+    async def _serve(self, app: App, owners: list[socket.socket], journal: Path | None) -> bool:
+        """Until it is time to stop or, if it returns true, to go on with another config."""
+        ctx, house = app.ctx, app.ctx.house
+        Keepsake(ctx, app.notices, app.monitor.teller)
+        ctx.symptoms.of_the_host.put(CONFIG, self._config.fault)
         self._watch(app)
+        if self._config.copy:  # before any command action, from which only a file that exists can be hidden
+            fallback.keep(self._config.copy, house.state_dir)
+            self._config = self._config._replace(copy=None)
         if any(action.driver == "command" for action in house.actions.values()):
             with suppress(OSError):
                 (house.state_dir / ACTIONS_FOLDER).mkdir(exist_ok=True)
@@ -79,10 +122,15 @@ class _Service:
         desk = Desk(app)
         application = site.build(desk)
         agent = chat.start_agent(desk, application)
-        servers = [Server(application, listener) for listener in listeners]
+        servers = [Server(application, listener) for listener in owners]
         for server in servers:
             await server.start()
-        app.ctx.queue.spawn(self._announce(desk))
+        for address in [address for address in self._ports if not house.http or address != house.http.listen]:
+            self._ports.pop(address).close()
+        ctx.queue.spawn(self._open_port(app, application, servers))
+        ctx.queue.spawn(self._announce(desk))
+        if journal:
+            ctx.queue.spawn(keep_checking(ctx, journal))
         try:
             successor = await self._await_order(app)
         finally:
@@ -90,17 +138,29 @@ class _Service:
                 await agent.stop()
             await asyncio.gather(*(server.stop() for server in servers))
             await app.stop()
-        if successor and not app.ctx.ledger.is_idle:
-            raise JournalError("the journal could not be written during the reload; starting again from the disk")
-        self._readings = app.ctx.readings
-        return successor
+        if successor and not ctx.ledger.is_idle:
+            raise _Restart("the journal could not be written during the reload; starting again from the disk")
+        self._readings, self._config = ctx.readings, successor or self._config
+        return successor is not None
 
-    def _listen(self, house: House) -> list[socket.socket]:
-        if house.http is None:
-            return []
+    async def _open_port(self, app: App, application: ASGIApp, servers: list[Server]) -> None:
+        while app.ctx.house.http:
+            try:
+                server = Server(application, self._port(app.ctx.house))
+            except ConfigError as error:
+                app.ctx.symptoms.of_the_host.put(PORT, NoPort(key=PORT, cause=error.faults[0]))
+                await asyncio.sleep(PORT_AGAIN_S)
+            else:
+                app.ctx.symptoms.of_the_host.put(PORT, None)
+                await server.start()
+                servers.append(server)
+                return
+
+    def _port(self, house: House) -> socket.socket:
+        assert house.http
         if house.http.listen not in self._ports:
             self._ports[house.http.listen] = port_socket(house.http.listen)
-        return [self._ports[house.http.listen]]
+        return self._ports[house.http.listen]
 
     def _watch(self, app: App) -> None:
         ctx, interval = app.ctx, host.watchdog_interval()
@@ -119,18 +179,21 @@ class _Service:
         if interval:
             ctx.queue.wake(feed_watchdog)
         ctx.ledger.listen(WriteFailed, journal_changed)
+        signal.signal(signal.SIGVTALRM, lambda *_: ctx.queue.interrupt_if_stuck())
+        signal.setitimer(signal.ITIMER_VIRTUAL, STUCK_CPU_S, STUCK_CPU_S)
 
     async def _announce(self, desk: Desk) -> None:
         await desk.app.links.tried()
         desk.ready = True
         house = desk.ctx.house
-        host.notify("READY=1", f"STATUS={len(house.devices)} devices, {len(house.rules)} rules")
+        counts, fault = f"{len(house.devices)} devices, {len(house.rules)} rules", self._config.fault
+        host.notify("READY=1", f"STATUS={english.warning(fault).splitlines()[0] if fault else counts}")
         log.info("ready, with %d devices and %d rules", len(house.devices), len(house.rules))
         gc.unfreeze()
         gc.collect()
         gc.freeze()  # what was loaded at the start need not be walked by every collection
 
-    async def _await_order(self, app: App) -> House | None:
+    async def _await_order(self, app: App) -> Loaded | None:
         while (order := await self._orders.get()) == signal.SIGHUP:
             host.notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
             if successor := self._reread(app):
@@ -140,20 +203,21 @@ class _Service:
         host.notify("STOPPING=1")
         if isinstance(order, WriteFailed):
             await asyncio.sleep(LAST_WORDS_S)
-            raise JournalError(f"stopping, to start again from what the journal holds: {order.cause}")
+            raise _Restart(f"stopping, to start again from what the journal holds: {order.cause}")
         return None
 
-    def _reread(self, app: App) -> House | None:
+    def _reread(self, app: App) -> Loaded | None:
+        old = app.ctx.house
         try:
             if app.ctx.ledger.failure:
                 raise ConfigError("the journal cannot be written; mend that first")
-            house = load(self._path)
-            if house.state_dir != app.ctx.house.state_dir:
+            loaded = fallback.load(self._path)
+            if loaded.house.state_dir != old.state_dir:
                 raise ConfigError("home.state_dir: this changes only with a restart")
-            self._listen(house)
+            if loaded.house.http and not (old.http and old.http.listen == loaded.house.http.listen):
+                self._port(loaded.house)
         except ConfigError as error:
-            text = f"The config was not reloaded, and the old one is still in force: {'; '.join(error.faults)}"
-            app.ctx.alerts.tell("reload", text)
+            app.ctx.symptoms.of_the_host.put(CONFIG, BadConfig(key=CONFIG, faults=error.faults, instead="the old one"))
             return None
         log.info("reloading the config")
-        return house
+        return loaded

@@ -10,6 +10,7 @@ from daemon.journal import migrations, schema, sql
 from daemon.journal.disk import Disk, JournalError
 from daemon.journal.ledger import Ledger
 from tests.support.daemon import Daemon
+from tests.support.servers import wait_for
 
 
 def run(number, **more):
@@ -37,13 +38,17 @@ async def test_what_is_written_between_two_awaits_shares_one_commit(tmp_path):
 @pytest.mark.parametrize(
     "damage", [lambda raw: b"", lambda raw: raw[: len(raw) // 2], lambda raw: b"not a database" * 99]
 )
-async def test_a_damaged_journal_is_refused_and_left_as_it_is(tmp_path, damage):
+async def test_a_damaged_journal_is_named_and_left_as_it_is(tmp_path, damage):
     journal = await fill(tmp_path / "state")
     journal.write_bytes(damaged := damage(journal.read_bytes()))
-    refused = Daemon(tmp_path).cli("run")
-    assert (refused.returncode, journal.read_bytes()) == (1, damaged)
-    assert "settled restore" in refused.stderr
-    assert "Traceback" not in refused.stderr
+    daemon = Daemon(tmp_path)
+    daemon.launch()
+    try:
+        wait_for(lambda: daemon.health() == 503 and "settled restore" in daemon.log)
+        assert daemon.call("POST", "/v1/runs", {"steps": [{"wait": "1s"}]}).status_code == 503
+        assert (daemon.stop(), journal.read_bytes()) == (0, damaged)
+    finally:
+        daemon.__exit__()
 
 
 async def test_a_newer_or_foreign_journal_is_refused(tmp_path):

@@ -14,7 +14,7 @@ import pytest
 from msgspec import convert
 
 from daemon.core.records import Caller
-from daemon.journal import format1, migrations
+from daemon.journal import format1, migrations, scrub
 from daemon.views.story import story
 from devices.contract import Note, Request
 from tests.journals.resume import finish, journal, resumed, status
@@ -53,9 +53,12 @@ def keeps_marks(db, moment):
     """Only what was kept about devices may change."""
     marks = {(kind, key): body.decode() for kind, key, body in db.execute("SELECT * FROM mark")}
     for kind, key, body in moment["rows"]["mark"]:
-        if kind == "Alert" and key.startswith("device "):
-            key, body = f"device named {key[7:]}", body.replace('"key":"device ', '"key":"device named ')
-        if kind == "LastValue":
+        if kind == "Alert":
+            alert = json.loads(body)
+            is_found_again = alert.get("lasting") or alert.get("carrier")  # or its message is on its way
+            if not (is_found_again or json.loads(marks["Incident", key])["event"]["text"] == alert["text"]):
+                yield f"the alert {key} is lost"
+        elif kind == "LastValue":
             name, _, attr = key.partition("\n")
             if json.loads(marks["LastReading", f"named {name}"])["values"][attr] != json.loads(body)["value"]:
                 yield f"the last value of {name} is not as it was"
@@ -136,6 +139,7 @@ def ends_as_the_release(sim, moment, seen):
 def faults(moment):
     with closing(journal(moment)) as db:
         migrations.upgrade(db, 1)
+        scrub.check(db)
         yield from keeps_marks(db, moment)
         with resumed(moment, db) as sim:
             yield from opens_whole(sim, moment)

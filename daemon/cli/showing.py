@@ -29,8 +29,8 @@ def status(
     text.say("settled is", state["status"], f"(running since {text.clock(state['since'])})")
     for name, connected in state["connections"].items():
         text.say(f"  {name}:", "connected" if connected else "down")
-    for line in (*(f"{part}: {cause}" for part, cause in state["faults"].items()), *state["alerts"]):
-        text.say("  !", line)
+    for problem in state["problems"]:
+        text.say("  !", problem["text"])
     if state["questions"]:
         text.say(f"  open questions: {state['questions']}; see `settled questions`")
     if state["in_doubt"]:

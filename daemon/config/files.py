@@ -12,8 +12,9 @@ SYSTEM_CONFIG = Path("/etc/settled/config.toml")
 SYSTEM_STATE = Path("/var/lib/settled")
 SOCKET_NAME = "settled.sock"
 BROKER_FILE = "broker.json"  # the login that Home Assistant's Supervisor gave
+LAST_GOOD = "last-good-config.json"
 # The rest of the folder is for command actions.
-OWN_STATE = (SOCKET_NAME, "journal.db*", "sessions.json*", f"{BROKER_FILE}*")
+OWN_STATE = (SOCKET_NAME, "journal.db*", "sessions.json*", f"{BROKER_FILE}*", f"{LAST_GOOD}*")
 ACTIONS_FOLDER = "files"  # under Landlock alone, they could not make one
 MAX_BYTES = 16 * 1024 * 1024
 
@@ -114,6 +115,13 @@ def state_dir(path: Path, tables: dict[str, Any]) -> Path:
     if from_systemd := os.environ.get("STATE_DIRECTORY"):
         return Path(from_systemd.split(":")[0])
     return SYSTEM_STATE if path == SYSTEM_CONFIG else _xdg("XDG_STATE_HOME", ".local/state")
+
+
+def scratch_folder() -> Path:
+    """It is in memory, and outlives the process."""
+    if from_systemd := os.environ.get("RUNTIME_DIRECTORY"):
+        return Path(from_systemd.split(":")[0])
+    return Path(f"/dev/shm/settled-{os.geteuid()}")
 
 
 @contextmanager

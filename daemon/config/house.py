@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from daemon.almanac import Almanac
 from daemon.config import params, presses, selectors
-from daemon.config.files import OWN_STATE
+from daemon.config.files import OWN_STATE, scratch_folder
 from daemon.config.managed import Managed, handling, stricter
 from daemon.config.models import ActionPolicy, Agent, Client, DevicePolicy, Home, Http, Person
 from daemon.config.rules import Rule
@@ -138,7 +138,8 @@ class House:
         self._private = [config, *credentials_folders(config.parent), *confidential.paths]
 
     def private_paths(self) -> list[Path]:
-        return [*self._private, *(path for pattern in OWN_STATE for path in self.state_dir.glob(pattern))]
+        own = (path for pattern in OWN_STATE for path in self.state_dir.glob(pattern))
+        return [*self._private, *own, *filter(Path.exists, [scratch_folder()])]
 
     def cover_class(self, name: str, reported: str | None) -> str | None:
         """Only its own table can make a door a blind. A glob, such as for all covers, cannot."""
@@ -150,6 +151,10 @@ class House:
     @property
     def alerts(self) -> tuple[str, ...]:
         return self.home.alerts or tuple(self.people)[:1]
+
+    @property
+    def maintainers(self) -> tuple[str, ...]:
+        return self.home.maintainers or self.alerts[:1]
 
     def allowed(self, caller: Caller) -> tuple[str, ...] | None:
         """What a client may ask for, or None for a caller who may ask for anything."""

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfoNotFoundError
 
+from msgspec import Struct
+
 from daemon.config import files, params, supplied
 from daemon.config.faults import Faults, M, Place, keys
 from daemon.config.files import ConfigError
@@ -24,20 +26,38 @@ _DISCOVERING = ("home_assistant", "zigbee2mqtt")
 _POLICY_KEYS = keys(DevicePolicy)
 
 
+class Gathered(Struct):
+    """The files as they were written. A secret that lies elsewhere has not been read."""
+
+    path: str
+    tables: Table
+    origins: list[tuple[str, str, str]]  # the group, the name and the included file
+    included: list[str]
+
+
 def load(path: Path) -> House:
     return build(files.read(path), path)
 
 
 def build(tables: Table, path: Path) -> House:
+    return build_from(gather(tables, path))
+
+
+def gather(tables: Table, path: Path) -> Gathered:
     included = sources(tables.get("include", []), path)
     tables, origins = merged(tables, path)
-    loader = _Loader(tables, path)
-    loader.faults.origins = origins
-    loader.faults.confidential.paths.update(included)
+    return Gathered(str(path), tables, [(*name, str(it)) for name, it in origins.items()], [*map(str, included)])
+
+
+def build_from(gathered: Gathered, leaving_out_faults: bool = False) -> House:
+    path = Path(gathered.path)
+    loader = _Loader(gathered.tables, path)
+    loader.faults.origins = {(group, name): Path(it) for group, name, it in gathered.origins}
+    loader.faults.confidential.paths.update(map(Path, gathered.included))
     house = loader.build()
-    house.origins = origins
+    house.origins = loader.faults.origins
     References(house, loader.faults, loader.declared).check()
-    if loader.faults.found:
+    if loader.faults.found and not leaving_out_faults:
         raise ConfigError(*dict.fromkeys(loader.faults.found))
     house.keep_from_actions(loader.faults.confidential, path)
     return house

@@ -1,7 +1,7 @@
 """The config's own tables. A driver's keys sit beside these, and are checked by the driver's model."""
 
 import re
-from datetime import tzinfo
+from datetime import time, tzinfo
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, available_timezones
@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from msgspec import Struct
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, SecretStr, model_validator
 
+from daemon.almanac import time_of_day
 from daemon.config.params import Params
 from daemon.config.steps import Confirm
 from devices.contract import Contract, CoverClass, Json, Refused
@@ -60,6 +61,14 @@ def _limit(value: object) -> Limit:
     return Limit(int(count), seconds(period if period[0].isdigit() else f"1{period}"))
 
 
+def _hours(value: object) -> tuple[str, str]:
+    ends = re.split(r"\s*(?:[-\N{EN DASH}\N{EM DASH}]|\bto\b)\s*", str(value).strip(), flags=re.IGNORECASE)
+    times = [time_of_day(end) for end in ends] if len(ends) == 2 else []
+    if len(set(times)) != 2 or not all(isinstance(it, time) for it in times):
+        raise Refused(f'{quoted(value)} is not a span of the day; write it as "22:00-07:00"')
+    return ends[0], ends[1]
+
+
 def _per_state(value: object) -> object:
     return {"*": value} if isinstance(value, str) else value
 
@@ -74,6 +83,8 @@ class Home(Settings):
     longitude: float | None = Field(None, ge=-180, le=180)
     state_dir: str | None = None
     alerts: OneOrMore[str] = ()
+    maintainers: OneOrMore[str] = ()
+    quiet: Annotated[tuple[str, str], PlainValidator(_hours)] | None = None
     heartbeat: Annotated[Secret, AfterValidator(_secret_url)] | None = None
     keep_history: Duration = Field(90 * DAY, ge=DAY)
     clock_wait: Duration = 10 * MINUTE

@@ -66,6 +66,8 @@ class References:
         house, at = self._house, self._faults.at
         with at("home", "alerts"):
             self._exist("people", house.home.alerts)
+        with at("home", "maintainers"):
+            self._exist("people", house.home.maintainers)
         self._callers()
         for name in house.policies:
             with at("devices", name):

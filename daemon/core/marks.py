@@ -1,19 +1,17 @@
 """Small facts that outlive a restart, each under its own key. Their fields are the stored format."""
 
 from daemon.core.device.state import DeviceState
+from daemon.core.problems import Incident, Trouble
 from daemon.core.records import Caller, Record
 from daemon.core.time import Boot, Instant
 from devices.contract import Json, State
 
 
-class Alert(Record, frozen=True):
-    key: str
-    text: str
-    at: Instant
-    lasting: bool = False  # it stays, with reminders, until its cause is gone
-    told_at: Instant | None = None
-    repeats: int = 0
-    carrier: int | None = None  # the run whose message has it, until that reaches somebody
+class Commits(Record, frozen=True):
+    """How many the journal has had that were worth counting."""
+
+    count: int
+    key: str = "count"
 
 
 class Outage(Record, frozen=True):
@@ -131,7 +129,9 @@ class Turn(Record, frozen=True):
 
 Mark = (
     Boot
-    | Alert
+    | Commits
+    | Incident
+    | Trouble
     | Outage
     | LinkCursor
     | LinkHeard

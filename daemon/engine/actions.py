@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from daemon.core import kinds, recovery
 from daemon.core.device.handling import CARRIED_GUARD, UNREAD_ENTRANCE
+from daemon.core.problems import not_done
 from daemon.core.records import Action, Evidence, Run
 from daemon.core.recovery import Ask, Clear, Conclude, LookUp, Send, Sleep
 from daemon.core.status import CARRIED_OUT
@@ -29,7 +30,6 @@ from devices.contract import Executed, Found, InDoubt, NotExecuted, Outcome, Ref
 log = logging.getLogger(__name__)
 
 GRACE_S = 0.25  # so that the driver's own timeout, which knows more, comes first
-SLOW_AFTER_S = 600.0
 
 
 class Actions:
@@ -95,18 +95,18 @@ class Actions:
             case Conclude() as conclusion:
                 return self._conclude(action, conclusion)
             case Sleep(until):
-                return min(until, self._warn_if_slow(action, action.attempts[-1].detail)) if action.attempts else until
+                return until
 
     def _gate(self, action: Action, footprint: Footprint) -> Action | None:
         """Nobody is asked about what `allow` or the limit rules out anyway."""
         if objection := footprint.outside_allow(self._ctx.ledger.entries[action.run].run):
             return replace(action, status="denied", note=objection)
         if objection := self._limits.objection(action):
-            text = f"“{action.text}” was denied ({action.id}): {objection}"
-            if self._ctx.ledger.entries[action.run].run.scheduled and self._limits.is_newly_reached(action):
-                self._ctx.alerts.tell(f"limit {action.target}", text)
+            run = self._ctx.ledger.entries[action.run].run
+            if run.scheduled and self._limits.is_newly_reached(action):
+                self._ctx.record(not_done(action, run, objection))
             else:  # to hold back a sensor that keeps asking is what a limit is for
-                log.warning("%s", text)
+                log.warning("“%s” was denied (%s): %s", action.text, action.id, objection)
             return replace(action, status="denied", note=objection)
         if permit := self._permits.unmet(action):
             return replace(action, status="held", permit=permit)
@@ -158,9 +158,9 @@ class Actions:
         return name if belief.is_evidence and kinds.agrees(change.states[0], belief.state or {}) else None
 
     def _wait_for_guard(self, action: Action, objection: str) -> Instant:
-        if action.note != objection and not action.attempts:
+        if action.note != objection and (action.may_have_happened or not action.attempts):
             self._ctx.ledger.write(replace(action, note=objection))
-        return min(recovery.last_chance(action, self._ctx.clock.time), self._warn_if_slow(action, objection))
+        return recovery.last_chance(action, self._ctx.clock.time)
 
     def _send(self, action: Action, reason: str) -> Instant:
         ctx, place = self._ctx, (action.run, action.index)
@@ -229,12 +229,6 @@ class Actions:
         else:
             action = replace(action, status="in_doubt" if action.may_have_happened else "pending")
         self._ctx.ledger.write(action)
-        if action.letter:
-            part = f"channels.{action.target} (to {action.letter.person})"
-            if isinstance(outcome, Executed):
-                self._ctx.alerts.mended(part)
-            elif isinstance(outcome, NotExecuted) and outcome.lasting:
-                self._ctx.alerts.broken(part, outcome.cause)
 
     def _if_satisfying(self, action: Action, read: Executed) -> Outcome:
         """A read changes nothing, so one with the wrong result counts as turned away for now."""
@@ -257,8 +251,6 @@ class Actions:
         has_failed = action.status in ("failed", "expired")
         successor = self._by_next_route(action) if has_failed else []
         ctx.ledger.write(replace(action, handed_on=bool(successor)), *successor)
-        if has_failed and not successor and not ctx.ledger.entries[action.run].run.is_notice:
-            ctx.alerts.tell(f"failed {action.id}", f"“{action.text}” {action.status} ({action.id}): {action.note}")
         return AGAIN
 
     def _by_next_route(self, action: Action) -> list[Action]:
@@ -281,21 +273,9 @@ class Actions:
             return []
         return [replace(it, permit=action.permit) for it in draft.intents if isinstance(it, Action)]
 
-    def _warn_if_slow(self, action: Action, why: str) -> Instant:
-        ctx = self._ctx
-        if action.doubt or action.until_true or ctx.ledger.entries[action.run].run.is_notice:
-            return NEVER
-        since = action.attempts[0].at if action.attempts else action.not_before or action.at
-        slow_at = ctx.clock.time.latest(since) + (action.visible_within or 0) + SLOW_AFTER_S
-        if ctx.clock.now() < slow_at:
-            return slow_at
-        ctx.alerts.warn(f"slow {action.id}", f"“{action.text}” is not through yet ({action.id}): {why}")
-        return NEVER
-
     def _wind_up(self, action: Action) -> None:
         if action.status not in CARRIED_OUT and action.status != "undone":
             self._limits.refund(action)
-        self._ctx.alerts.clear(f"slow {action.id}", f"“{action.text}” is now {action.status}.")
 
     def _write(self, action: Action) -> Instant:
         self._ctx.ledger.write(action)

@@ -1,4 +1,4 @@
-"""The only place where anything is sent, and then only once its attempt is on disk."""
+"""The only place where anything is sent, and then only once its attempt is on disk, unless it cannot wait."""
 
 import asyncio
 import logging
@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 SEND_WITHIN_S = 30.0  # for a receiver that states no timeout of its own
 END_WAITS_S = 0.1  # an end was written with its start, so a slow disk need not hold it up
+SAFETY_WAITS_S = 0.9
 MAX_ATTEMPTS_KEPT = 30
 
 Urgency = Literal["end", "safety"] | None  # these go out even if the journal cannot be written
@@ -61,6 +62,7 @@ class Sender:
         self._ctx = ctx
         self._grounded: dict[str, Flight] = {}
         self._closed = False
+        self._impatience: asyncio.TimerHandle | None = None
         ctx.ledger.listen(WriteFailed, self._journal_changed)
 
     def launch(self, flight: Flight) -> None:
@@ -72,6 +74,8 @@ class Sender:
             loop.call_soon(self._take_off, flight)
         elif flight.urgency == "end":
             loop.call_later(END_WAITS_S, self._take_off, flight)
+        elif flight.urgency and self._impatience is None:
+            self._impatience = loop.call_later(SAFETY_WAITS_S / 2, self._lose_patience, [])
 
     def is_grounded(self, id: str) -> bool:
         return id in self._grounded
@@ -88,6 +92,14 @@ class Sender:
         deadline = self._ctx.clock.now() + within
         while len(self.flights) > len(self._grounded) and self._ctx.clock.now() < deadline:
             await asyncio.sleep(0.01)
+
+    def _lose_patience(self, waiting: list[Flight]) -> None:
+        """One timer serves all: those that waited already when it last rang go now."""
+        later = [flight for flight in self._grounded.values() if flight.urgency]
+        loop = asyncio.get_running_loop()
+        self._impatience = loop.call_later(SAFETY_WAITS_S / 2, self._lose_patience, later) if later else None
+        for flight in waiting:
+            self._take_off(flight)
 
     def _journal_changed(self, failure: WriteFailed | None) -> None:
         for flight in self._grounded.values():

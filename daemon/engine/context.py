@@ -6,13 +6,14 @@ from random import Random
 
 from daemon.config.house import House, NotYet
 from daemon.core.marks import Pause
+from daemon.core.problems import Event, Incident
 from daemon.core.time import NEVER, Instant
 from daemon.core.watch import GRACE_S
-from daemon.engine.alerts import Alerts
 from daemon.engine.clock import Clock
 from daemon.engine.expressions import Expressions
 from daemon.engine.queue import Queue
 from daemon.engine.readings import Readings
+from daemon.engine.symptoms import Symptoms
 from daemon.journal.ledger import Ledger
 from devices.contract import Refused
 from devices.templates import Unread
@@ -29,7 +30,12 @@ class Context:
     ledger: Ledger
     readings: Readings
     expressions: Expressions
-    alerts: Alerts
+    symptoms: Symptoms
+
+    def record(self, event: Event) -> None:
+        """What has gone wrong, where no other record would show it. A listener may call this."""
+        self.ledger.jot(Incident(key=event.key, event=event, at=self.clock.now()))
+        self.symptoms.changed()
 
     def local(self, instant: Instant) -> datetime:
         return self.house.almanac.local(self.clock.time.wall(instant))

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from daemon.core import problems
 from daemon.core.marks import LinkCursor, LinkHeard
 from daemon.core.time import NEVER, Instant, backoff
 from daemon.engine.context import Context
-from devices.contract import Cursor, Event, Identified, Inventory, Link, LinkError, Presence, Reading, Up
+from devices.contract import Cursor, Event, Identified, Inventory, Link, LinkError, Presence, Reading, Rival, Up
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +18,7 @@ FIRST_PAUSE_S = 0.1
 LONGEST_PAUSE_S = 5.0
 LASTING_PAUSE_S = 120.0
 STEADY_AFTER_S = 10.0  # a connection that lasts less does not reset the backoff
-TELL_AFTER_S = 60.0
+RIVALRY_S = 300.0
 READY_WITHIN_S = 5.0
 ACKS_ARRIVE_WITHIN_S = 180.0
 
@@ -28,7 +29,7 @@ class Links:
         self._ctx = ctx
         self._untried = dict.fromkeys(ctx.house.links)
         self._all_tried = asyncio.Event()
-        self._down_since: dict[str, Instant] = {}
+        self._rivalled_at: dict[str, Instant] = {}
         self._up_since: dict[str, Instant] = {}
         self._tasks: list[asyncio.Task[None]] = []
         readings = ctx.readings
@@ -113,8 +114,7 @@ class Links:
             return
         log.info("%s is connected", name)
         self._up_since[name] = ctx.clock.now()
-        self._down_since.pop(name, None)
-        ctx.alerts.mended(name)
+        ctx.queue.wake(self._forget_trouble, name)
         self._heard(name, ctx.clock.now())
         ctx.ledger.flush()
         ctx.readings.link_changed(name, up=True)
@@ -129,9 +129,23 @@ class Links:
             ctx.readings.drop_backlog(name)
         for listener in self.on_break:
             listener()
-        down_for = now - self._down_since.setdefault(name, now)
-        ctx.alerts.broken(name, str(error), tell=error.lasting or down_for >= TELL_AFTER_S)
+        if name not in ctx.symptoms.down:
+            log.info("%s is not connected: %s", name, error)
+        if isinstance(error, Rival):
+            self._rivalled_at[name] = now
+        if isinstance(error, Rival) or now > self._rivalled_at.get(name, -NEVER) + RIVALRY_S:
+            kind = problems.Rival if isinstance(error, Rival) else problems.Down
+            ctx.symptoms.down.put(name, kind(key=name, cause=str(error)))
         self._has_tried(name)
+
+    def _forget_trouble(self, name: str) -> Instant:
+        """A rival takes turns with us, so being connected says little."""
+        if name not in self._ctx.readings.links_up:
+            return NEVER
+        if self._ctx.clock.now() < (until := self._rivalled_at.get(name, -NEVER) + RIVALRY_S):
+            return until
+        self._ctx.symptoms.down.put(name, None)
+        return NEVER
 
     def _heard(self, name: str, at: Instant) -> None:
         before, settled = self._ctx.ledger.marks(LinkHeard).get(name), at - ACKS_ARRIVE_WITHIN_S

@@ -33,6 +33,7 @@ class Readings:
         unknown = Belief(since=clock.started)
         self.beliefs: defaultdict[str, Belief] = defaultdict(lambda: unknown)
         self.links_up: dict[str, None] = {}
+        self.away: dict[str, None] = {}  # those that were last said to be offline
         self.on_reading: list[Callable[[Reading, Belief, State | None], None]] = []  # with what was known before
         self.on_report: list[Callable[[str, Report | None], None]] = []  # None if the reading proves nothing
         self.on_inventory: list[Callable[[], None]] = []
@@ -169,6 +170,10 @@ class Readings:
             belief = beliefs.regained(belief, now, was_away=True)
             self._ask_soon([name])
         self.beliefs[name] = replace(belief, online=presence.online)
+        if presence.online:
+            self.away.pop(name, None)
+        else:
+            self.away[name] = None
         for listener in self.on_presence:
             listener(presence, returned)
         self._tell_watchers(name)

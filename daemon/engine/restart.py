@@ -19,8 +19,9 @@ def pick_up(ctx: Context) -> None:
     if clock.last_alive is not None:
         _interrupt(ctx, Unmeasured(clock.last_alive, clock.started) if downtime is None else Waited("outage", downtime))
     if restored := ledger.marks(Restored).get(Restored().key):
-        restore.distrust(ctx)
         ledger.erase(restored)
+    if why := (restored and restore.RESTORED) or ledger.history.loss:
+        restore.distrust(ctx, why)
 
 
 def after_standstill(ctx: Context, since: Instant) -> None:

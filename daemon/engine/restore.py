@@ -1,10 +1,11 @@
-"""The first start from a backup. Anything unfinished may have happened since, and any permission been used."""
+"""The first start from a backup, or with commits lost. Anything unfinished may have happened since."""
 
 from msgspec.structs import replace
 
 from daemon.core import kinds
 from daemon.core.answers import closed
 from daemon.core.marks import LinkHeard, Occurred, Restored
+from daemon.core.problems import JOURNAL, LeftUnsafe, Lost
 from daemon.core.records import Action, Attempt, Entry, FoundSo, Goal, Intent
 from daemon.core.steps import Notify
 from daemon.core.time import NEVER, Instant
@@ -15,7 +16,7 @@ from devices.spelling import DAY
 RESTORED = "the journal was restored from a backup"
 
 
-def distrust(ctx: Context) -> None:
+def distrust(ctx: Context, why: str) -> None:
     ledger, now = ctx.ledger, ctx.clock.now()
     for entry in [entry for entry in ledger.entries.values() if not _awaits_the_all_clear(entry)]:
         if entry.run.stage in ("queued", "going") and not entry.run.standing:
@@ -29,7 +30,7 @@ def distrust(ctx: Context) -> None:
     ledger.write(*(Restored(key=f"rule {name}") for name, rule in ctx.house.rules.items() if rule.when))
     for name in ctx.house.links:  # whatever is queued for us is stale
         ledger.write(LinkHeard(key=name, at=min(ctx.clock.last_alive or now, now - DAY)))
-    ctx.alerts.tell("restored", "The journal was restored from a backup. Unfinished runs were stopped.")
+    ctx.record(Lost(key=f"{JOURNAL} (its latest records)", why=why))
     ctx.queue.wake(_report_unsafe_devices, ctx)
 
 
@@ -66,7 +67,5 @@ def _report_unsafe_devices(ctx: Context) -> Instant:
         and not kinds.agrees(safe, state)
     ]
     if unsafe:
-        ctx.alerts.tell(
-            "restored devices", f"After the restore, these are not in their safe state: {', '.join(unsafe)}."
-        )
+        ctx.record(LeftUnsafe(key="the devices", devices=tuple(unsafe)))
     return NEVER

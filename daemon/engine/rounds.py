@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from daemon.core.problems import ManyDoubts, Unanswered, Unseen
 from daemon.core.records import Choice, Intent, Question, Run
 from daemon.core.time import NEVER, Instant
 from daemon.engine import asking
@@ -55,7 +56,7 @@ class Rounds:
             note = Note(asking.ending(question, what), "usual" if has_lapsed else "silent", thread=question.id)
             self._notices.send(f"end of question {question.id}", dict.fromkeys(question.people, note))
         elif question.closed == "expired":
-            self._ctx.alerts.tell(f"unseen {what}", f"A question reached no phone, and has expired: {what}")
+            self._ctx.record(Unseen(key=f"question {what}", question=question.id, what=what))
 
     def _is_neglected(self, question: Question, intent: Intent) -> bool:
         """Its people cannot be reached, or have been tried every way. An everyday reminder is theirs to ignore."""
@@ -71,8 +72,8 @@ class Rounds:
         if others and question.kind == "choice":
             return replace(question, people=question.people + others, asked_at=None)
         if others:
-            text = f"No answer yet from {' or '.join(question.people)}: {question.text}"
-            self._ctx.alerts.tell(f"unanswered {question.id}", text)
+            key = f"question {question.id}"
+            self._ctx.record(Unanswered(key=key, question=question.id, text=question.text, people=question.people))
         return question
 
     def _asked(self, question: Question, intent: Intent) -> Question:
@@ -82,7 +83,7 @@ class Rounds:
         notice = None
         is_routine = question.kind in ("permission", "choice")
         if not is_routine and len(self._recently_sent) >= FLOOD:
-            ctx.alerts.tell("questions", "More things are in doubt than fit here; `settled questions` lists them.")
+            ctx.record(ManyDoubts(key="the questions"))
         else:
             self._recently_sent += [now] * (not is_routine)
             urgent = intent.urgent if isinstance(intent, Choice) else _lifetime(question) <= FIRST_REMINDER_S

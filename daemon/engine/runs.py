@@ -14,12 +14,11 @@ from daemon.core.time import NEVER, Instant
 from daemon.engine.context import Context
 from daemon.engine.lineup import Lineup
 from daemon.engine.planning.draft import Draft
-from daemon.engine.planning.planner import UNKNOWN_CONDITION, Planner, outline
+from daemon.engine.planning.planner import Planner, outline
 from daemon.engine.readings import ANY_DEVICE
 from devices import templates
 from devices.contract import Refused
 
-TELL_AFTER_S = 60.0
 PROMPT_S = 1.0
 
 
@@ -77,6 +76,7 @@ class Runs:
     ) -> None:
         """No further step starts. What has been sent stays sent, and ends stay owed."""
         note = f"{as_} by {by}"
+        self._ctx.symptoms.unplanned.put(entry.run.id, None)
         self._ctx.ledger.write(replace(entry.run, stage="stopped", halted=as_, halted_by=by, failure=None, open=True))
         for intent in list(entry.intents):
             if isinstance(intent, Goal):
@@ -145,27 +145,19 @@ class Runs:
                 return []
             draft.mark("failed", outline(run.steps[run.step]), str(refusal))
             intents = draft.intents
-            what = "went on without a step" if is_optional else "stopped"
-            ctx.alerts.tell(f"failed {run.by}", f"A run of {run.by} {what} ({run.id}): {refusal}")
-        self._planless_since.pop(run.number, None)
+        if self._planless_since.pop(run.number, None):
+            ctx.symptoms.unplanned.put(run.id, None)
         ctx.ledger.write(*intents)
         return [intent for intent in intents if progress.counts(intent)]
 
     def _await_news(self, run: Run, refusal: Refused) -> None:
         ctx = self._ctx
         ctx.readings.watch(ANY_DEVICE)
-        tell_at = self._planless_since.setdefault(run.number, ctx.clock.now()) + TELL_AFTER_S
-        if ctx.clock.now() < tell_at:
-            ctx.queue.also_at(tell_at)
-        elif not ctx.clock.is_waiting:
-            ctx.alerts.tell(f"waits {run.by}", f"A run of {run.by} cannot go on yet ({run.id}): {refusal}")
+        self._planless_since.setdefault(run.number, ctx.clock.now())
+        ctx.symptoms.unplanned.put(run.id, str(refusal))
 
     def _after_step(self, entry: Entry, run: Run, intents: list[Intent]) -> Run:
         step, last = run.steps[run.step], intents[-1]
-        for intent in intents:
-            if isinstance(intent, Marker) and (intent.status == "expired" or UNKNOWN_CONDITION in intent.note):
-                text = f"Skipped “{intent.text}” for {run.by}: {intent.note}."
-                self._ctx.alerts.tell(f"skipped {run.by} {intent.text}", text)
         if step.undoes and last.status in CARRIED_OUT:
             original = self._ctx.ledger.intent(step.undoes)
             is_shown = last.status == "done" or isinstance(last, Goal)

@@ -4,10 +4,10 @@ import asyncio
 import logging
 
 from daemon.core.marks import Outage
-from daemon.core.time import Instant
+from daemon.core.problems import Down
+from daemon.core.time import NEVER, Instant
 from daemon.engine.context import Context
 from daemon.engine.links import Links
-from daemon.journal.ledger import WriteFailed
 from devices.contract import Channel, LinkError
 from devices.spelling import HOUR, MINUTE
 
@@ -17,15 +17,14 @@ TICK_S = MINUTE
 CLOCK_WATCH_S = 2.0
 PRUNE_AT_ONCE = 200
 PROBE_EVERY_S = 15 * MINUTE
+PROBE_AGAIN_S = 2 * MINUTE
 PROBE_WITHIN_S = MINUTE
 
 
 class Upkeep:
     def __init__(self, ctx: Context, links: Links) -> None:
         self._ctx, self._links = ctx, links
-        self._probe_failures: dict[str, int] = {}
-        ctx.ledger.listen(WriteFailed, self._journal_changed)
-        self._last_write: asyncio.Future[None] | None = None
+        self._probe_at: dict[str, Instant] = {}
         for reconcile in (self._tick, self._watch_clock, self._prune):
             ctx.queue.wake(reconcile)
         for name in ctx.house.channels:
@@ -38,18 +37,15 @@ class Upkeep:
 
     def _tick(self, _: None) -> Instant:
         ctx, now = self._ctx, self._ctx.clock.now()
-        if self._last_write and not (self._last_write.done() or ctx.ledger.failure):
-            self._journal_changed(WriteFailed("the disk does not answer", fatal=False))
-            self._last_write.add_done_callback(lambda _: self._journal_changed(None))
         self.note_alive()
-        self._last_write = ctx.ledger.committed()
         # Some devices report only changes, so their silence means nothing until they are asked.
         ctx.readings.refresh([
             ctx.house.devices[name]
             for name, limit in ctx.house.age_matters.items()
             if name in ctx.house.devices and now - (ctx.readings.beliefs[name].heard or 0) > limit / 2 - TICK_S
         ])  # fmt: skip
-        if ctx.house.home.heartbeat and not ctx.alerts.faults and now > ctx.clock.started + TICK_S / 2:
+        is_working = not (ctx.symptoms.down or ctx.ledger.failure or ctx.queue.bugs())
+        if ctx.house.home.heartbeat and is_working and now > ctx.clock.started + TICK_S / 2:
             ctx.queue.spawn(self._ping(ctx.house.home.heartbeat.get_secret_value()))
         return now + TICK_S
 
@@ -64,37 +60,37 @@ class Upkeep:
         """The newest run always stays, so that numbers are never used twice."""
         ledger, clock = self._ctx.ledger, self._ctx.clock
         keep_from = clock.now() - self._ctx.house.home.keep_history
+        if ledger.history.damage:  # what is left of it may be needed
+            return clock.now() + HOUR
         oldest = ledger.history.oldest_closed(PRUNE_AT_ONCE)
         stale = [number for number, at in oldest if clock.time.latest(at) < keep_from and number < ledger.last_number]
         if stale:
             ledger.prune(stale)
         elif clock.now() > clock.started + TICK_S:
             self._ctx.readings.wake_watchers()
-            self._ctx.alerts.forget_past_faults()
         for outage in list(ledger.marks(Outage).values()):
             if clock.time.latest(outage.ended) < keep_from:
                 ledger.erase(outage)
         return clock.now() + (0.1 if len(stale) > PRUNE_AT_ONCE / 2 and not ledger.failure else HOUR)
 
     def _probe(self, name: str) -> Instant:
+        if self._ctx.clock.now() < (due := self._probe_at.get(name, -NEVER)):
+            return due
+        self._probe_at[name] = NEVER
         self._ctx.queue.spawn(self._run_probe(name, self._ctx.house.channels[name]))
-        return self._ctx.clock.now() + PROBE_EVERY_S
+        return NEVER
 
     async def _run_probe(self, name: str, channel: Channel) -> None:
         await self._links.tried()
-        part = f"channels.{name} (delivery)"
+        part, down = f"channels.{name} (delivery)", None
         try:
             await asyncio.wait_for(channel.probe(), PROBE_WITHIN_S)
         except Exception as raised:
-            error = raised if isinstance(raised, LinkError) else LinkError(f"its probe raised {type(raised).__name__}")
-            failures = self._probe_failures[name] = self._probe_failures.get(name, 0) + 1
-            self._ctx.alerts.broken(part, str(error), tell=error.lasting or failures > 1)
-            if failures == 1 and not error.lasting:
-                await asyncio.sleep(TICK_S)
-                await self._run_probe(name, channel)
-        else:
-            self._probe_failures.pop(name, None)
-            self._ctx.alerts.mended(part)
+            cause = str(raised) if isinstance(raised, LinkError) else f"its probe raised {type(raised).__name__}"
+            down = Down(key=part, cause=cause)
+        self._ctx.symptoms.down.put(part, down)
+        self._probe_at[name] = self._ctx.clock.now() + (PROBE_AGAIN_S if down else PROBE_EVERY_S)
+        self._ctx.queue.wake(self._probe, name)
 
     async def _ping(self, url: str) -> None:
         import httpx
@@ -104,11 +100,3 @@ class Upkeep:
         reply = await transport.exchange(httpx.Request("GET", url))
         if failed := transport.failure(reply):
             log.warning("the heartbeat was not taken: %s", failed.cause)
-
-    def _journal_changed(self, failure: WriteFailed | None) -> None:
-        alerts, loop = self._ctx.alerts, asyncio.get_running_loop()
-        if failure:
-            cause = f"it cannot be written ({failure.cause}), so only ends, safe states and alerts go out"
-            loop.call_soon(alerts.broken, "the journal", cause)
-        else:
-            loop.call_soon(alerts.mended, "the journal")

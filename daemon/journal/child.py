@@ -39,9 +39,17 @@ def _in_memory(image: bytes) -> sqlite3.Connection:
     return db
 
 
+def command(module: str) -> list[str]:
+    return [sys.executable, "-P", "-m", module]
+
+
+def environment() -> dict[str, str]:
+    """It runs the same code as we do, wherever it is started."""
+    return os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+
+
 def _run(task: str, uri: str = "", keep: tuple[int, ...] = ()) -> bytes:
-    argv = [sys.executable, "-P", "-m", __name__, task, uri]
-    env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}  # the same code as ours, wherever it is started
+    argv, env = [*command(__name__), task, uri], environment()
     try:
         done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, env=env, pass_fds=keep)
     except OSError as error:

@@ -5,25 +5,40 @@ import fcntl
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from queue import SimpleQueue
 from tempfile import TemporaryFile
 
+import msgspec
+
 from daemon.journal import child, formats, rows
 from daemon.journal.ledger import Done, WriteFailed
 from daemon.journal.overlaid import Overlaid
+from daemon.journal.tally import Tally
+from daemon.journal.wary import WaryHistory
 
 FILE_NAME = "journal.db"
 SYNCHRONOUS = "FULL"
 CACHE_KIB = 512
 ROOM_BYTES = 1024 * 1024
 PATIENCE_S = 0.001  # a busy loop starves the commit's thread of the GIL, so it stands back this long
+ROWS_WITHIN_S = 0.25
+VANISHED = "commits that had been acknowledged have vanished from the journal, through damage or a snapshot"
 
 
 class JournalError(Exception):
     """The journal cannot be used. The message says what to do."""
+
+
+class FolderError(JournalError):
+    """Nor can the state folder, so there is no telling whether another daemon is at work."""
+
+
+class Unready(JournalError):
+    """Its cause may pass."""
 
 
 def damaged(path: Path, cause: object) -> JournalError:
@@ -40,12 +55,12 @@ def lock(folder: Path) -> int:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         descriptor = os.open(folder, os.O_RDONLY)
     except OSError as error:
-        raise JournalError(f"cannot use the state folder {folder}: {error.strerror}; check `state_dir`") from None
+        raise FolderError(f"cannot use the state folder {folder}: {error.strerror}; check `state_dir`") from None
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         os.close(descriptor)
-        raise JournalError(f"settled is running on {folder} already; stop it, or use another `state_dir`") from None
+        raise FolderError(f"settled is running on {folder} already; stop it, or use another `state_dir`") from None
     return descriptor
 
 
@@ -82,34 +97,35 @@ def read_format(db: sqlite3.Connection, path: Path) -> int:
 class Disk:
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE_NAME
+        self.history: rows.History
         self._unwritable: str | None = None
         self._lock = lock(folder)
         try:
-            self._open()
+            stored = self._open()
         except BaseException:
             os.close(self._lock)
             raise
-        self._jobs: SimpleQueue[tuple[asyncio.AbstractEventLoop, Done] | None] = SimpleQueue()
+        self._tally = Tally(self.path)
+        self._count = max(stored, self._tally.count)
+        self.history.loss = VANISHED if stored < self._count else None
+        self._jobs: SimpleQueue[tuple[asyncio.AbstractEventLoop, rows.Batch, Done] | None] = SimpleQueue()
         self._finished = threading.Lock()
         self._finished.acquire()
+        self._applying = threading.Lock()
         self._claim = threading.Lock()  # whichever thread takes it first decides who reports the result
         self._failure: WriteFailed | None = None
         self._thread = threading.Thread(target=self._serve, name="journal", daemon=True)
         self._thread.start()
 
     def commit(self, batch: rows.Batch, done: Done) -> None:
-        """Rows go to the page cache on this thread. Only the sync, which may be slow, leaves it."""
+        """Any write may block, so all of it is left to the thread. The loop stands back while that needs the GIL."""
         if self._unwritable:
             done(self._still_unwritable(self._unwritable))
             return
-        try:
-            self._writer.execute("BEGIN IMMEDIATE")
-            rows.apply(self._writer, batch)
-        except Exception as error:
-            done(self._failed(error))
-            return
-        self._jobs.put((asyncio.get_running_loop(), done))
-        if not self._finished.acquire(timeout=PATIENCE_S):
+        self._wary.asked_at, self._wary.is_patient = time.monotonic(), False
+        self._applying.acquire()
+        self._jobs.put((asyncio.get_running_loop(), batch, done))
+        if not self._finished.acquire(timeout=PATIENCE_S) and not self._finishes_after_its_rows():
             if self._claim.acquire(blocking=False):
                 return
             self._finished.acquire()
@@ -121,22 +137,44 @@ class Disk:
         self._thread.join()
         self._reader.close()
         self._writer.close()
+        self._tally.close()
         os.close(self._lock)
+
+    def _finishes_after_its_rows(self) -> bool:
+        if not (self._applying.locked() and self._applying.acquire(timeout=ROWS_WITHIN_S)):
+            return False
+        self._applying.release()
+        return self._finished.acquire(timeout=PATIENCE_S)
 
     def _serve(self) -> None:
         while job := self._jobs.get():
-            loop, done = job
-            try:
-                self._writer.execute("COMMIT")
-                self._failure = None
-            except sqlite3.Error as error:
-                self._failure = self._failed(error)
+            loop, batch, done = job
+            self._failure = self._write(batch)
+            self._wary.answered_at = time.monotonic()
             if self._claim.acquire(blocking=False):
                 self._finished.release()
             else:
                 self._claim.release()
                 with suppress(RuntimeError):  # the loop has closed
                     loop.call_soon_threadsafe(done, self._failure)
+
+    def _write(self, batch: rows.Batch) -> WriteFailed | None:
+        is_counted = self.history.loss or batch.is_worth_counting
+        try:
+            try:
+                self._writer.execute("BEGIN IMMEDIATE")
+                rows.apply(self._writer, batch, self._count + 1 if is_counted else None)
+            finally:
+                self._applying.release()
+            self._writer.execute("COMMIT")
+            # The first read after a commit writes to the -shm file, and so could hang. Let it be this one.
+            self._writer.execute("PRAGMA data_version").fetchall()
+        except Exception as error:
+            return self._failed(error)
+        if is_counted:
+            self._count, self.history.loss = self._count + 1, None
+            self._tally.note(self._count)
+        return None
 
     def _failed(self, error: Exception) -> WriteFailed:
         with suppress(sqlite3.Error):
@@ -146,10 +184,12 @@ class Disk:
             sqlite3.SQLITE_FULL,
             sqlite3.SQLITE_BUSY,
             sqlite3.SQLITE_READONLY,
+            sqlite3.SQLITE_CORRUPT,
         )
         return WriteFailed(str(error), fatal=not clean)
 
-    def _open(self) -> None:
+    def _open(self) -> int:
+        """Returns how many commits it has counted."""
         try:
             if not self.path.exists():
                 if self._has_wal:
@@ -160,18 +200,19 @@ class Disk:
             try:
                 self._writer = self._open_writer()
                 self._reader = self._connect("mode=ro")
-                self.history = rows.History(self._reader)
+                self.history = self._wary = WaryHistory(self._reader)
             except sqlite3.OperationalError as error:
                 # Ends are owed even when the card has gone read-only or the disk is full.
                 self._unwritable = str(error)
                 self._open_read_only("mode=ro" if self._has_wal else "immutable=1")
+            return self.history.commit_count()
         except child.Failed as error:
-            raise JournalError(f"cannot prepare the journal {self.path}: {error}") from None
+            raise Unready(f"cannot prepare the journal {self.path}: {error}") from None
         except (sqlite3.OperationalError, OSError) as error:
-            raise JournalError(
+            raise Unready(
                 f"cannot open the journal {self.path}: {error}. Check that its folder is writable and has room."
             ) from None
-        except sqlite3.Error as error:
+        except (sqlite3.Error, msgspec.DecodeError, UnicodeError) as error:
             raise damaged(self.path, error) from None
 
     def _open_writer(self) -> sqlite3.Connection:

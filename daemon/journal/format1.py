@@ -29,6 +29,7 @@ from daemon.core.device.state import (
     While,
     Word,
 )
+from daemon.core.problems import Carried, Incident
 from daemon.core.records import FoundSo, Setback, Unmeasured, Waited
 from daemon.core.status import CARRIED_OUT
 from daemon.journal.rows import INTENTS_PER_RUN
@@ -73,10 +74,8 @@ def upgraded(runs: Sequence[OpenRun], marks: Mapping[MarkKey, Stored]) -> Change
         changes.marks["DeviceState", device.key] = msgspec.to_builtins(device)
         if name in strays:
             changes.marks["Unaccounted", name] = None
-        if alert := marks.get(("Alert", f"device {name}")):
-            changes.marks["Alert", alert["key"]] = None
-            changes.marks["Alert", f"device {device.key}"] = alert | {"key": f"device {device.key}"}
     _last_readings(marks, changes)
+    _alerts(marks, changes)
     return changes
 
 
@@ -96,6 +95,16 @@ def _setbacks(run: Stored) -> list[Setback]:
         (run.get("unprompted"), FoundSo("it was not seen to happen")),
     ]
     return [setback for applies, setback in found if applies]
+
+
+def _alerts(marks: Mapping[MarkKey, Stored], changes: Changes) -> None:
+    """What is still wrong is found again. What has happened, and was yet to be told, keeps its words."""
+    for (kind, key), alert in marks.items():
+        if kind == "Alert":
+            changes.marks[kind, key] = None
+            if not (alert.get("lasting") or alert.get("carrier")):
+                incident = Incident(key=key, event=Carried(key=key, text=alert["text"]), at=alert["at"])
+                changes.marks["Incident", key] = msgspec.to_builtins(incident)
 
 
 def _last_readings(marks: Mapping[MarkKey, Stored], changes: Changes) -> None:

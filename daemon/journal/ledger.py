@@ -19,6 +19,7 @@ from daemon.journal.rows import INTENTS_PER_RUN, Batch, History
 from daemon.journal.terms import Postings
 
 RETRY_S = 2.0
+STALLED_AFTER_S = 10.0
 
 M = TypeVar("M", bound=Mark)
 Listener = Callable[[Any], None]
@@ -61,6 +62,7 @@ class Ledger:
         for mark in self.history.marks():
             self._marks[type(mark)][mark.key] = mark
         self._followers: defaultdict[type, list[tuple[Listener, Container[str | None] | None]]] = defaultdict(list)
+        self._arrivals: list[tuple[tuple[type, ...], Container[str | None], Listener]] = []
         self._routes: dict[Route, list[Listener]] = {}
         self._putters: dict[type, Callable[[Any], Status | None]] = dict.fromkeys(get_args(Intent), self._put_intent)
         self._putters |= {Run: self._put_run, Question: self._put_question}
@@ -69,6 +71,7 @@ class Ledger:
         self._next: _Shared | None = None  # set once the batch is due
         self._in_flight: _Shared | None = None
         self._trouble = _Shared()  # done while commits fail
+        self._stall: asyncio.TimerHandle | None = None
         self._is_closed = False
         self._nothing_pending = _Shared()
         self._nothing_pending.set_result(None)
@@ -91,6 +94,11 @@ class Ledger:
         for intent in self.live_intents():
             if isinstance(intent, kinds):
                 listener(intent)
+
+    def on_reaching(self, kinds: tuple[type, ...], statuses: Container[str | None], listener: Listener) -> None:
+        """Listen to intents of these kinds as they reach one of these statuses."""
+        self._arrivals += [(kinds, statuses, listener)]
+        self._routes.clear()
 
     def live_intents(self) -> list[Intent]:
         return [intent for entry in self.entries.values() for intent in entry.intents]
@@ -182,6 +190,9 @@ class Ledger:
         kind, old, new = route
         followers = self._followers[kind]
         self._routes[route] = [it for it, only in followers if only is None or old in only or new in only]
+        self._routes[route] += [
+            it for kinds, only, it in self._arrivals if kind in kinds and new in only and new != old
+        ]
         return self._routes[route]
 
     def _put_intent(self, intent: Intent) -> Status | None:
@@ -220,10 +231,11 @@ class Ledger:
         batch, self._batch = self._batch, Batch()
         self._in_flight, self._next = self._next, None
         self._store.commit(batch, lambda failure: self._committed(batch, failure))
+        if self._in_flight and not self.failure:
+            stall = WriteFailed("the disk does not answer", fatal=False)
+            self._stall = self._loop.call_later(STALLED_AFTER_S, self._note_failure, stall)
 
-    def _committed(self, batch: Batch, failure: WriteFailed | None) -> None:
-        waiting = self._in_flight
-        assert waiting
+    def _note_failure(self, failure: WriteFailed | None) -> None:
         if bool(failure) != bool(self.failure):
             if failure:
                 self._trouble.set_result(None)
@@ -233,6 +245,13 @@ class Ledger:
             self.failure = failure
             for listener, _ in self._followers[WriteFailed]:
                 listener(failure)
+
+    def _committed(self, batch: Batch, failure: WriteFailed | None) -> None:
+        waiting = self._in_flight
+        assert waiting
+        if self._stall:
+            self._stall.cancel()
+        self._note_failure(failure)
         if failure:
             self._batch = batch.then(self._batch)
             if not failure.fatal:

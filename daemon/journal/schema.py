@@ -93,6 +93,7 @@ def statements() -> Iterator[tuple[str, str]]:
     yield "DROP_QUESTIONS", _sql(delete(question).where(question.c.run == x))
     yield "DROP_MARK", _sql(delete(mark).where(mark.c.kind == x, mark.c.key == y))
     yield "ALL_MARKS", _sql(select(mark.c.kind, mark.c.body))
+    yield "ONE_MARK", _sql(select(mark.c.body).where(mark.c.kind == x, mark.c.key == y))
     yield "OPEN_RUNS", _sql(select(run.c.body).where(text("open")).order_by(run.c.number))
     yield "LAST_NUMBER", _sql(select(func.max(run.c.number)))
     yield "ONE_RUN", _sql(select(run.c.body).where(run.c.number == x))

@@ -8,6 +8,7 @@ from hashlib import sha256
 from daemon.almanac import Almanac
 from daemon.config.rules import CalendarTrigger
 from daemon.core.marks import Occurred
+from daemon.core.problems import Down
 from daemon.core.time import NEVER, Instant
 from daemon.engine.admit import Occasion
 from daemon.engine.context import Context
@@ -19,7 +20,6 @@ READ_EVERY_S = 5 * MINUTE
 RETRY_S = 30.0
 READ_WITHIN_S = MINUTE
 LOOK_BACK_S = 7 * DAY
-TELL_AFTER_FAILURES = 20
 
 
 def _contains(title: str, glob: str) -> bool:
@@ -44,7 +44,6 @@ class CalendarTriggers:
         self._ctx, self._firing = ctx, firing
         self._triggers: dict[str, list[tuple[str, CalendarTrigger]]] = {}
         self._read_at: dict[str, Instant] = {}
-        self._failures: dict[str, int] = {}
         for name, rule in ctx.house.rules.items():
             for trigger in rule.when:
                 if isinstance(trigger, CalendarTrigger):
@@ -87,12 +86,10 @@ class CalendarTriggers:
             error = raised if isinstance(raised, LinkError) else LinkError(f"reading it raised {type(raised).__name__}")
             self._read_at[calendar] = 0
             if self._is_connected(calendar):
-                failures = self._failures[calendar] = self._failures.get(calendar, 0) + 1
-                ctx.alerts.broken(part, str(error), tell=error.lasting or failures >= TELL_AFTER_FAILURES)
+                ctx.symptoms.down.put(part, Down(key=part, cause=str(error)))
                 self._read_at[calendar] = ctx.clock.now() + RETRY_S
         else:
-            self._failures.pop(calendar, None)
-            ctx.alerts.mended(part)
+            ctx.symptoms.down.put(part, None)
             self._fire(calendar, entries, since, wall)
             soonest = min((at for at, _ in self.coming[calendar]), default=NEVER)
             self._read_at[calendar] = min(ctx.clock.now() + READ_EVERY_S, ctx.clock.at_wall(soonest) + 0.01)

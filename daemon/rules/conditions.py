@@ -12,6 +12,7 @@ from daemon.core.time import NEVER, Instant
 from daemon.core.watch import Became, Look, Unknown, Watch
 from daemon.engine.admit import AFTER_A_GAP, Occasion
 from daemon.engine.context import STARTING_S, Context
+from daemon.engine.symptoms import Blind
 from daemon.rules.firing import Firing
 from devices.contract import Json
 from devices.spelling import spoken
@@ -32,7 +33,6 @@ class ConditionTriggers:
             ctx.queue.wake(self._check_silence if isinstance(trigger, SilentTrigger) else self._check, key)
         for edge in [edge for key, edge in self._edges.items() if key not in self._triggers]:
             ctx.ledger.erase(edge)
-            ctx.alerts.forget(f"unsure {edge.key}")
 
     def wake(self, rule: str) -> None:
         for key, (name, trigger) in self._triggers.items():
@@ -44,6 +44,8 @@ class ConditionTriggers:
         assert isinstance(trigger, IsTrigger)
         variables, edge = {"params": params.bind(ctx.house.rules[name].params, {})}, self._edges.get(key)
         look = ctx.expressions.look(ctx.expressions.watch(trigger.expression, variables, "backlog"))
+        blind = Blind(name, ctx.expressions.why_unknown, tuple(look.read)) if look.truth is None else None
+        ctx.symptoms.blind.put(key, blind)
         before = self._watches.get(key) or Watch(edge.holds if edge else None)
         causes = watch.causes(before, look)
         if look.truth and any(look.read[it].source == "echo" and ctx.readings.is_carried(it) for it in causes):
@@ -52,8 +54,8 @@ class ConditionTriggers:
         if isinstance(change, Unknown):
             if before.known is None:
                 ctx.expressions.words_read |= dict.fromkeys(filter(ctx.readings.is_silent, look.read))
-            return self._report_if_due(key, self._noted(edge or Edge(key=key, since=look.at, holds=None)), change)
-        ctx.alerts.forget(f"unsure {key}")
+            self._noted(edge or Edge(key=key, since=look.at, holds=None))
+            return NEVER
         if not look.truth:
             if change:
                 ctx.ledger.write(Edge(key=key, since=look.at, holds=False))
@@ -99,15 +101,6 @@ class ConditionTriggers:
             found_so=AFTER_A_GAP if is_found else None,
         )
         self._firing.fire(name, occasion)
-        return NEVER
-
-    def _report_if_due(self, key: str, edge: Edge, unknown: Unknown) -> Instant:
-        ctx, (name, trigger) = self._ctx, self._triggers[key]
-        if not edge.holds or edge.fired or ctx.is_starting():
-            return NEVER
-        if ctx.clock.now() < (due := max(self._due(trigger, edge), unknown.waits_until or 0)):
-            return due
-        ctx.alerts.warn(f"unsure {key}", f"Rule {name} is due, and waits for a reading: {ctx.expressions.why_unknown}")
         return NEVER
 
     def _due(self, trigger: IsTrigger | SilentTrigger, edge: Edge) -> Instant:

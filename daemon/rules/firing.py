@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from daemon.core.marks import Restored
+from daemon.core.problems import Looped, NotRun, rule_key
 from daemon.core.records import Action, Goal
 from daemon.core.time import Instant
 from daemon.core.trust import trust
@@ -35,7 +36,6 @@ class Firing:
 
     def fire(self, name: str, occasion: Occasion) -> bool:
         """Returns whether the rule has run, and in time."""
-        alerts = self._ctx.alerts
         if occasion.depth >= MAX_DEPTH:
             self.report_loop(name)
             return False
@@ -56,15 +56,13 @@ class Firing:
                 self._admission.pass_over(name, occasion, "cancelled", str(declined))
         except Refused as refusal:
             is_unknown = isinstance(refusal, Unknown)
-            text = f"Rule {name} was {'skipped' if is_unknown else 'refused'} ({occasion.cause}): {refusal}"
-            alerts.tell(f"refused {name}", text)
             if occasion.scheduled:
                 self._admission.pass_over(name, occasion, "expired" if is_unknown else "failed", str(refusal))
+            self._ctx.record(NotRun(key=rule_key(name), rule=name, cause=occasion.cause, why=str(refusal)))
         return False
 
     def report_loop(self, name: str) -> None:
-        text = f"Rule {name} was stopped: {MAX_DEPTH} runs in a row have each triggered the next. Break the loop."
-        self._ctx.alerts.tell(f"loop {name}", text)
+        self._ctx.record(Looped(key=rule_key(name), rule=name))
 
     def depth_after(self, *subjects: str) -> int:
         """How many runs in a row lie behind this news of a device or topic.

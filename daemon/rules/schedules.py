@@ -9,13 +9,14 @@ from daemon.config import params
 from daemon.config.house import House
 from daemon.config.rules import AtTrigger, CronTrigger, Schedule
 from daemon.core.marks import Occurred
+from daemon.core.problems import CLOCK, ClockBehind
 from daemon.core.time import NEVER, Instant
 from daemon.engine.admit import Admission, Occasion
 from daemon.engine.context import Context
 from daemon.rules.firing import Firing
 from devices import templates
 from devices.contract import Refused
-from devices.spelling import DAY, HOUR, spoken
+from devices.spelling import DAY, HOUR
 
 MAX_COUNTED = 2000  # of the occurrences missed in one outage
 CLOCKS_CHANGE_BY_S = 3 * HOUR
@@ -164,7 +165,7 @@ class Schedules:
         if self._planned_for != (clock.boot.offset, clock.boot.synchronised):
             self._planned_for = clock.boot.offset, clock.boot.synchronised
             self._coming = sorted((after(self._done_until(key)), key) for key, (*_, after) in self._tables.items())
-            self._warn_if_behind(wall)
+            self._note_if_behind(wall)
         due = []
         while self._coming[0][0] <= wall:
             first, key = self._coming[0]
@@ -175,12 +176,11 @@ class Schedules:
             self._run(key, first, last, missed)
         return clock.at_wall(self._coming[0][0])
 
-    def _warn_if_behind(self, wall: float) -> None:
+    def _note_if_behind(self, wall: float) -> None:
         """What has run is not run again, so nothing runs until such a clock has caught up."""
         behind = max(self._marks[key].wall for key in self._tables) - wall
-        if behind > HOUR and not self._ctx.clock.boot.synchronised:
-            text = f"The clock is behind by {spoken(behind)} or more, so schedules wait. Check the time server."
-            self._ctx.alerts.tell("clock", text)
+        is_behind = behind > HOUR and not self._ctx.clock.boot.synchronised
+        self._ctx.symptoms.of_the_host.put(CLOCK, ClockBehind(key=CLOCK, by=behind) if is_behind else None)
 
     def _done_until(self, key: str) -> float:
         clock, mark = self._ctx.clock, self._marks.get(key)
@@ -215,7 +215,6 @@ class Schedules:
             span = f"{count} from {ctx.house.almanac.local(first):%Y-%m-%d %H:%M} on"
             skipped = Occasion(cause="its schedule", variables={}, scheduled=True)
             self._admission.pass_over(name, skipped, "expired", f"occurrences were missed: {span}")
-            ctx.alerts.tell(f"missed {name}", f"Rule {name} missed occurrences: {span}.")
         # A key taken from a wrong clock would block the real occurrence, so until it is right the mark serves.
         is_by_the_clock = not _is_a_pace(trigger)
         occasion = Occasion(

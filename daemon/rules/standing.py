@@ -5,11 +5,10 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from daemon.config import params
-from daemon.config.house import NotYet
 from daemon.config.rules import Rule
 from daemon.config.selectors import is_selector
 from daemon.core import kinds, watch
-from daemon.core.marks import Alert, Hold
+from daemon.core.marks import Hold
 from daemon.core.records import RISKY_PATIENCE_S, Action, Entry, Goal
 from daemon.core.steps import Notify, Set, Step
 from daemon.core.time import NEVER, Instant
@@ -19,6 +18,7 @@ from daemon.engine.context import Context
 from daemon.engine.devices.leases import is_out_of_reach, outlasts_its_reading
 from daemon.engine.readings import ANY_DEVICE
 from daemon.engine.runs import Runs
+from daemon.engine.symptoms import Blind
 from daemon.rules.firing import MAX_DEPTH, Firing
 from devices import templates
 from devices.contract import Json, Refused
@@ -33,8 +33,6 @@ class StandingRules:
         self._ctx, self._admission, self._runs, self._firing = ctx, admission, runs, firing
         entries = ctx.ledger.entries.values()
         self._standing = {entry.run.rule or "": entry.run.number for entry in entries if entry.run.standing}
-        for key in [key for key in ctx.ledger.marks(Alert) if key.startswith("unknown ")]:
-            self.wake(key.removeprefix("unknown "))
         self._resting_until: dict[str, Instant] = {}
         self._changes_paid_at: dict[str, Instant] = {}  # when each rule may again change several times at once
         self._watches: dict[str, Watch] = {}
@@ -54,7 +52,7 @@ class StandingRules:
         resting_until = ctx.paused_until(name) or self._resting_until.get(name, 0)
         if rule is None or rule.holds_while is None or ctx.clock.now() < resting_until:
             self._release(name, entry)
-            ctx.alerts.forget(f"unknown {name}")
+            ctx.symptoms.blind.put(name, None)
             if rule and (hold := self._holds.get(_key(name, rule))):  # nobody looks meanwhile
                 ctx.ledger.erase(hold)
             return resting_until if ctx.clock.now() < resting_until else NEVER
@@ -65,6 +63,7 @@ class StandingRules:
         except Refused as refusal:
             return self._unknown(name, entry, before, refusal)
         look = ctx.expressions.look(steps is not None)
+        ctx.symptoms.blind.put(name, None)
         self._watches[name], _ = watch.advance(before, look)
         witnessed = watch.witnessed(before, look)
         if rule.held and rule.held.steady_for:
@@ -74,9 +73,9 @@ class StandingRules:
                 if overdue < 0:
                     return due
                 witnessed = not hold.found and before.is_in_sight and overdue <= RISKY_PATIENCE_S
-        is_whole = not ctx.alerts.stands(f"unknown {name}")
-        ctx.alerts.clear(f"unknown {name}", f"Rule {name} has its readings again.")
-        is_as_it_was = entry and is_whole and entry.run.priority == rule.priority and _is_same(entry.run.steps, steps)
+        is_as_it_was = (
+            entry and _is_whole(entry) and entry.run.priority == rule.priority and _is_same(entry.run.steps, steps)
+        )
         if entry and is_as_it_was and not self._has_other_devices(entry):
             return NEVER
         if steps is None:
@@ -169,19 +168,15 @@ class StandingRules:
         held = [goal for goal in held if goal.active and not goal.withdrawn]
         unsafe = [goal for goal in held if not goal.safe]
         is_paused = bool(unsafe) and all(is_out_of_reach(ctx, goal.device) for goal in unsafe)
-        self._watches[name], change = watch.advance(before, ctx.expressions.look(None), ctx.grace(name), is_paused)
+        look = ctx.expressions.look(None)
+        ctx.symptoms.blind.put(name, Blind(name, str(refusal), tuple(look.read)))
+        self._watches[name], change = watch.advance(before, look, ctx.grace(name), is_paused)
         assert isinstance(change, Unknown)
         if ctx.is_starting():
             return NEVER
-        if entry is None and not isinstance(refusal, templates.Unknown | NotYet):
-            ctx.alerts.tell(f"refused {name}", f"Rule {name} cannot be worked out: {refusal}")
         if change.waits_until or not unsafe:
             return change.waits_until if change.waits_until and unsafe else NEVER
         ending = [goal for goal in unsafe if not outlasts_its_reading(ctx, goal)]
-        what = ", ".join(f"{goal.device} {kinds.describe(goal.state)}" for goal in ending or unsafe)
-        if ending or not ctx.alerts.stands(f"unknown {name}"):
-            does = "has stopped keeping" if ending else "cannot tell whether it holds, and keeps"
-            ctx.alerts.warn(f"unknown {name}", f"Rule {name} {does} {what}: {refusal}")
         if len(ending) == len(held):
             self._release(name, entry)
         elif ending:
@@ -196,6 +191,12 @@ class StandingRules:
 
 def _key(name: str, rule: Rule) -> str:
     return f"while\n{name}\n{rule.holds_while}"
+
+
+def _is_whole(entry: Entry) -> bool:
+    """None of its goals has ended for want of a reading."""
+    cancelled = (it for it in entry.intents if isinstance(it, Goal) and it.withdrawn and it.withdrawn[0] == "cancelled")
+    return bool(entry.run.halted) or not any(goal.role == "standing" for goal in cancelled)
 
 
 def _is_same(standing: tuple[Step, ...], wanted: tuple[Step, ...] | None) -> bool:

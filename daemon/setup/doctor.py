@@ -83,16 +83,12 @@ def _daemon(status: dict[str, Any] | str) -> Iterator[Finding]:
     if isinstance(status, str):
         yield problem("daemon", status, "If it does not stay up, `journalctl -u settled` says why.")
         return
-    for part, cause in status["faults"].items():
-        yield problem("daemon", f"{part}: {cause}", "Mend that; the daemon tries again by itself.")
-    # A device that has not done what is owed spoils health too, and only its alert says so.
-    is_unexplained = status["status"] == "degraded" and not status["faults"]
-    for alert in status["alerts"]:
-        yield (problem if is_unexplained else warning)("daemon", alert, "See to that; `settled status` says more.")
+    for each in status["problems"]:
+        yield problem("daemon", each["text"], "See to that; the daemon notices by itself once it is mended.")
     if status["in_doubt"]:
         yield warning("daemon", f"steps in doubt: {status['in_doubt']}", "See `settled history` and `questions`.")
-    if not (status["faults"] or is_unexplained):
-        yield ok("daemon", "it is running, and reports no fault")
+    if not status["problems"]:
+        yield ok("daemon", "it is running, and reports no problem")
 
 
 def clock() -> Finding:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from daemon.config.files import SYSTEM_CONFIG, SYSTEM_STATE
 from daemon.config.load import load
+from daemon.problems.english import BAD_CONFIG
 from devices.contract import Refused
 from devices.spelling import quoted
 
@@ -87,6 +88,8 @@ def install(text: str, owner: str | None) -> None:
         _run("journalctl", "--sync")
         log = _run("journalctl", "-u", UNIT.name, "-o", "cat", "-n", str(LOG_LINES_SHOWN), f"--since=@{began:.6f}")
         raise Refused(f"the service is installed, but did not start. It keeps trying. Its log:\n{log}") from None
+    if (status := _run("systemctl", "show", UNIT.name, "--property", "StatusText", "--value")).startswith(BAD_CONFIG):
+        raise Refused(f"the service is installed and runs, but not as you meant. {status}")
 
 
 def _credentials() -> list[Path]:

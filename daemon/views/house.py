@@ -1,7 +1,6 @@
 """Devices, health, and what there is to ask for."""
 
 from datetime import datetime
-from typing import Literal
 
 from msgspec import Struct
 
@@ -9,12 +8,14 @@ from daemon.app import App
 from daemon.config.params import Params
 from daemon.core import kinds
 from daemon.core.device.state import DeviceState
-from daemon.core.marks import Alert, Pause
+from daemon.core.marks import Pause
+from daemon.core.problems import Down, Unwritable
 from daemon.core.records import Caller
 from daemon.core.status import DOUBTFUL, Status
 from daemon.core.time import NEVER, Instant
 from daemon.engine.devices.machines import goal_at
 from daemon.engine.devices.outlook import outlook
+from daemon.views.problems import ProblemView, health, problem_views
 from daemon.views.runs import when
 from devices.contract import Contract, Json, Kind, State
 from devices.spelling import spoken
@@ -49,18 +50,14 @@ class PauseView(Struct):
     until: datetime | None
 
 
-class Health(Struct):
-    status: Literal["ok", "degraded", "starting", "failing"]
-    faults: list[str]  # the parts that are not working
-
-
 class StatusView(Struct):
     status: str
     since: datetime
     clock_synchronised: bool
     connections: dict[str, bool]
-    faults: dict[str, str]
-    alerts: list[str]
+    problems: list[ProblemView]
+    faults: dict[str, str]  # the same problems: those of connections and the journal, by part,
+    alerts: list[str]  # and the rest
     questions: int
     in_doubt: int
     open_runs: int
@@ -120,31 +117,20 @@ def device_view(app: App, caller: Caller, name: str) -> DeviceView:
     return view
 
 
-def health(app: App, ready: bool) -> Health:
-    """Anybody may read it, so it names no device or person."""
-    is_overdue = any(key.startswith("device ") for key in app.ctx.ledger.marks(Alert))
-    faults = [*broken_parts(app), *["devices"] * is_overdue]
-    if app.ctx.ledger.failure or "the journal" in faults:
-        return Health("failing", faults)
-    return Health("starting" if not ready else "degraded" if faults else "ok", faults)
-
-
-def broken_parts(app: App) -> list[str]:
-    """A fault of "channels.phone (to ana)" is one of "channels.phone"."""
-    return list(dict.fromkeys(fault.partition(" (")[0] for fault in app.ctx.alerts.faults))
-
-
 def status_view(app: App, ready: bool) -> StatusView:
     ctx = app.ctx
     intents = ctx.ledger.live_intents()
     pauses = [pause for name, pause in ctx.ledger.marks(Pause).items() if ctx.paused_until(name)]
+    views = problem_views(app, troubles := app.monitor.problems())
+    faults = {it.key: it.problem.cause for it in troubles if isinstance(it.problem, Down | Unwritable)}
     return StatusView(
-        status=health(app, ready).status,
+        status=health(app, ready, troubles).status,
         since=ctx.local(ctx.clock.started),
         clock_synchronised=ctx.clock.boot.synchronised,
         connections={name: name in ctx.readings.links_up for name in ctx.house.links},
-        faults=dict(ctx.alerts.faults),
-        alerts=[alert.text for alert in ctx.ledger.marks(Alert).values() if not alert.key.startswith("part ")],
+        problems=views,
+        faults=faults,
+        alerts=[it.text for it in views if it.key not in faults],
         questions=len(app.questions.open),
         in_doubt=sum(intent.status in DOUBTFUL for intent in intents),
         open_runs=sum(entry.run.open for entry in ctx.ledger.entries.values()),

@@ -13,6 +13,7 @@ from daemon.engine.admit import Busy
 from daemon.engine.controls import NotFound
 from daemon.engine.planning.draft import Forbidden
 from daemon.views import house
+from daemon.views.problems import ProblemView, problem_views
 from daemon.views.report import Report, report
 from daemon.views.runs import QuestionView, RunView, preview, question_view, run_view
 from daemon.views.story import Story, story
@@ -139,6 +140,13 @@ async def answer_question(call: Call) -> QuestionView:
     return question_view(call.desk.ctx, question)
 
 
+async def get_problems(call: Call) -> list[ProblemView]:
+    """What is wrong now, the gravest first. Not for clients."""
+    if not call.caller.is_person:
+        raise Forbidden("only a person may read the problems; a client has /health")
+    return problem_views(call.desk.app, call.desk.app.monitor.problems())
+
+
 async def get_status(call: Call) -> house.StatusView:
     """Health in full, pauses and what is coming up. Not for clients."""
     if not call.caller.is_person:
@@ -197,6 +205,7 @@ ENDPOINTS = [
     Endpoint("GET", "/v1/devices/{id:path}", get_device, house.DeviceView),
     Endpoint("GET", "/v1/questions", list_questions, list[QuestionView]),
     Endpoint("POST", "/v1/questions/{id}/answer", answer_question, QuestionView, body=Answer),
+    Endpoint("GET", "/v1/problems", get_problems, list[ProblemView]),
     Endpoint("GET", "/v1/status", get_status, house.StatusView),
     Endpoint("GET", "/v1/report", get_report, Report, Period),
     Endpoint("GET", "/v1/catalog", get_catalog, house.Catalog),

@@ -18,6 +18,7 @@ from daemon.desk import Desk, checked
 from daemon.engine.admit import Busy, Conflict
 from daemon.engine.controls import NotFound
 from daemon.engine.planning.draft import Forbidden
+from daemon.journal.rows import Stalled
 from daemon.web.gate import Gate, TooManyTries, Unauthorised
 from devices import payloads
 from devices.contract import Refused
@@ -48,6 +49,7 @@ PROBLEMS: dict[type[Refused], tuple[int, str]] = {
     NoSuch: (422, "unknown_name"),
     TooManyTries: (429, "too_many_tries"),
     Busy: (503, "unavailable"),
+    Stalled: (503, "unavailable"),
     NotYet: (503, "unavailable"),
     Refused: (422, "invalid"),
 }

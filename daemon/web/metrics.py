@@ -11,7 +11,7 @@ from daemon.core.records import Action, Goal, Intent, Run
 from daemon.core.status import DOUBTFUL
 from daemon.core.time import Instant
 from daemon.desk import Desk
-from daemon.views.house import health
+from daemon.views.problems import health
 
 if TYPE_CHECKING:
     from prometheus_client import Metric
@@ -59,8 +59,10 @@ class Metrics:
         links = {name: int(name in ctx.readings.links_up) for name in ctx.house.links}
         oldest = min((ctx.clock.time.latest(it.at) for it in app.questions.open.values()), default=now)
 
-        yield family("healthy", "1 while ready and free of faults", health(app, self._desk.ready).status == "ok")
-        yield family("faults", "Parts that are not working", len(ctx.alerts.faults))
+        state = health(app, self._desk.ready, problems := app.monitor.problems())
+        yield family("healthy", "1 while ready and free of problems", state.status == "ok")
+        yield family("problems", "Problems", len(problems))
+        yield family("faults", "Parts that have a problem", len(state.faults))
         yield family("connection_up", "1 while connected", links, "connection")
         yield family("clock_synchronised", "1 once the wall clock can be trusted", ctx.clock.boot.synchronised)
         yield family("devices", "Devices known", len(ctx.house.devices))

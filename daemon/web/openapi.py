@@ -14,7 +14,7 @@ from starlette.routing import Route
 
 from daemon.config.steps import as_text
 from daemon.engine.admit import MAX_KEY
-from daemon.views.house import Health
+from daemon.views.problems import Health
 from daemon.web.endpoints import PROBLEMS, Endpoint, Problem, reply
 from devices.contract import Json
 from devices.settings import as_list

@@ -7,7 +7,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from daemon.desk import Desk
-from daemon.views.house import health
+from daemon.views.problems import health
 from daemon.web import api, chat, openapi, page
 from daemon.web.endpoints import Problem, reply, routes
 from daemon.web.gate import Gate

@@ -89,7 +89,7 @@ def test_a_refused_retry_or_a_replayed_500_leaves_it_in_doubt(sim, faults):
 def test_a_lasting_refusal_fails_at_once_with_an_alert(sim, fault):
     sim.faults.script("order", fault)
     run = sim.ask(order("bounded"), wait=HOUR)
-    assert (sim.status(run), len(sim.shop.posts), len(sim.phones.texts("failed"))) == ("failed", 1, 1)
+    assert (sim.status(run), len(sim.shop.posts), len(sim.phones.texts("was not done"))) == ("failed", 1, 1)
 
 
 def test_retry_after_is_honoured(sim):

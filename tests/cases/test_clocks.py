@@ -88,7 +88,7 @@ def test_what_ran_by_a_wrong_clock_is_not_run_again_by_the_right_one(sim):
 def test_a_missed_occurrence_runs_only_within_skip_after(sim, back, meals):
     ticking(sim, {"at": "07:00"}, skip_after="2h").start().run_until("2027-01-05 06:50")
     sim.down(sim.time(back) - sim.now, reboot=True, settle=HOUR)
-    assert (len(sim.shop.orders), len(sim.phones.texts("Skipped"))) == (meals, 1 - meals)
+    assert (len(sim.shop.orders), len(sim.phones.texts("too late"))) == (meals, 1 - meals)
 
 
 def test_missed_occurrences_run_in_their_order(sim):

@@ -47,7 +47,7 @@ def test_a_condition_that_waits_for_its_reading_says_so_once(sim):
     rules(sim, r={"when": {"is": "state('sensor') == 'low'", "for": "10m"}, "steps": [{"wait": "1s"}]}).start(MINUTE)
     sensor.go_offline()
     sim.run(12 * HOUR)
-    assert len(sim.phones.texts("waits for a reading")) == 1
+    assert len(sim.phones.texts("lacks a reading")) == 1
 
 
 @pytest.mark.parametrize("when", [{"state": "lamp", "to": "on"}, {"is": "state('lamp') == 'on'"}])

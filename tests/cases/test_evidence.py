@@ -30,7 +30,7 @@ def test_a_device_that_ignores_us_is_never_done_and_is_tried_a_bounded_number_of
     assert sim.status(run) == "in_doubt"
     assert [round(command.at - lamp.sent[0].at) for command in lamp.sent[:3]] == [0, 3, 9]
     sim.run(HOUR)
-    assert (sim.status(run), len(sim.phones.texts("should be on"))) == ("expired", 1)
+    assert (sim.status(run), len(sim.phones.texts("lamp"))) == ("expired", 1)
     assert len(lamp.sent) <= 10
 
 
@@ -214,7 +214,7 @@ def test_a_silent_sensor_ends_the_heating_with_an_alert(sim):
     assert heater.words == ["ON"]  # it answers when asked, so it is not silent
     room.go_offline()
     sim.run(35 * MINUTE)
-    assert (heater.word, len(sim.phones.texts("stopped keeping heater on"))) == ("OFF", 1)
+    assert (heater.word, len(sim.phones.texts("thermostat lacks a reading"))) == ("OFF", 1)
     room.come_back()
     sim.run(1)
     assert heater.word == "ON"

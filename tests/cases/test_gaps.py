@@ -132,7 +132,7 @@ def test_a_while_waits_for_its_reading(sim, away, keys, words):
     sim.start(MINUTE)
     price.blip(away)
     sim.run(5 * MINUTE)
-    assert (charger.words, len(sim.phones.inbox)) == (["ON", "OFF", "ON"][:words], words - 1)
+    assert (charger.words, len(sim.phones.inbox)) == (["ON", "OFF", "ON"][:words], 0)
 
 
 @pytest.mark.parametrize(("away", "words"), [(3, ["ON"]), (40, ["ON", "OFF"])])

@@ -132,7 +132,7 @@ def test_what_happens_again_within_the_hour_is_told_after_it(sim):
         sim.broker.publish("go", "junk")
         sim.run(5 * MINUTE)
     sim.run(DAY)
-    assert ["(4 times)" in text for text in sim.phones.texts("was refused")] == [False, True]
+    assert [round((push.at - sim.phones.inbox[0].at) / HOUR) for push in sim.phones.inbox] == [0, 1]
 
 
 def test_a_message_whose_permission_runs_out_before_its_channel_returns_expires(sim):

@@ -219,13 +219,13 @@ def test_a_revoked_token_fails_at_once_shows_in_health_and_the_next_channel_is_u
     run = sim.ask({"notify": "ana", "text": "back_door *open* <b>"}, wait=HOUR)
     assert [(step.status, len(step.attempts)) for step in sim.view(run).steps] == [("failed", 1), ("done", 1)]
     assert (sim.status(run), sim.phones.inbox[0].text) == ("done", "back_door *open* <b>")
-    assert any("channels.phones" in part for part in sim.app.ctx.alerts.faults)
+    assert any("channels.phones" in it.key for it in sim.app.monitor.problems())
     assert len(sim.phones.inbox) <= 4  # an alert never raises another
 
 
 def test_an_idle_channel_is_probed(sim, door):
     sim.start().phones.broken["phones"] = "revoked"
-    sim.run(20 * MINUTE)
+    sim.run(21 * MINUTE)
     assert {push.address for push in sim.phones.inbox if "channels.phones" in push.text} == {"ana-backup"}
 
 

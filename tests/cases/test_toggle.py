@@ -233,7 +233,7 @@ def test_not_even_a_yes_presses_without_a_current_reading(sim, trouble, is_open)
     run = sim.ask(CLOSE) if is_open else approved(sim, OPEN)
     sim.run(10 * MINUTE)
     assert (door.presses, sim.status(run), sim.questions) == ([], "expired", [])
-    assert "garage should be" in told(sim)
+    assert ("garage should be" if is_open else "garage could not be set") in told(sim)
     door.contact.come_back()
     sim.ask(CLOSE, wait=MINUTE) if is_open else approved(sim, OPEN, MINUTE)
     assert door.presses == ["closing" if is_open else "opening"]

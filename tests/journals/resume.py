@@ -10,7 +10,7 @@ from tests.sim.shop import Order
 from tests.sim.sim import HOUR, MINUTE, Sim
 
 CLOCK_SET_S = 45
-NO = {"permission": "deny", "outcome": "not_happened"}
+NO = {"permission": "deny", "outcome": "not_happened", "stopped": "skip"}
 
 
 class SameBoot:

@@ -179,7 +179,25 @@ def test_root_backs_up_and_restores_without_leaving_files_of_its_own(machine):
     wait_for(lambda: "restored from a backup" in machine.out("journalctl -u settled"))
 
 
+def test_a_restart_with_a_typo_closes_the_valve_and_says_so(machine):
+    good, login = machine.out(f"cat {CONFIG}"), "-h 127.0.0.1 -u house -P broker-secret"
+    machine.put(CONFIG, good + '\n[devices.valve]\ndriver = "mqtt"\ncommand_topic = "valve/set"\n')
+    machine.run("systemctl restart settled")
+    machine.run(f"mosquitto_sub {login} -t valve/set -C 2 -W 60 >/tmp/valve 2>&1 &")
+    machine.run("settled set valve on --for 4s", user="ana", check=False)
+    machine.run(f"echo '[oops' >>{CONFIG}; systemctl restart settled")
+    wait_for(lambda: "OFF" in machine.out("cat /tmp/valve"), 30)
+    assert [it["key"] for it in status(machine)["problems"]] == ["the config"]
+    assert machine.out("stat -c '%a %U' /var/lib/settled/last-good-config.json") == "600 settled"
+    assert "broker-secret" not in machine.out("cat /var/lib/settled/last-good-config.json")
+    machine.put(CONFIG, good.replace('{ credential = "mqtt_password" }', '{ env = "ONLY_IN_MY_SHELL" }'))
+    assert "ONLY_IN_MY_SHELL is not set" in machine.run("ONLY_IN_MY_SHELL=x settled install", check=False).stderr
+    machine.put(CONFIG, good)
+    machine.run("systemctl restart settled")
+
+
 def test_a_start_that_fails_shows_its_log_and_is_tried_again(machine):
+    machine.run("rm /var/lib/settled/last-good-config.json")
     good = machine.out(f"cat {CONFIG}")
     machine.put(CONFIG, good.replace('{ credential = "mqtt_password" }', '{ env = "ONLY_IN_MY_SHELL" }'))
     failed = machine.run("ONLY_IN_MY_SHELL=broker-secret settled install", check=False)

@@ -39,7 +39,9 @@ class Household:
         self.unlisted = defaultdict(list)  # spells in which the config did not have it
         self.sendings = defaultdict(list)
         self.hands = defaultdict(list)  # a change, and the open runs that had asked something of the device
+        self.message_faults = []  # when the phones could not be reached, or their reply was lost
         self._attempts = {}
+        self._draw, sim.faults.draw = sim.faults.draw, self._drawn
         for gadget in sim.gadgets.values():
             gadget.on_command = partial(self._command_left, gadget.name)
 
@@ -82,6 +84,11 @@ class Household:
             if began <= since + length:
                 since = max(since, ended)
         return since
+
+    def _drawn(self, place, subject=None):
+        if (fault := self._draw(place, subject)) and place == "message":
+            self.message_faults.append(self.sim.now)
+        return fault
 
     def _open_goals(self, name):
         entries = self.sim.app.ctx.ledger.entries.values() if self.sim.app else ()

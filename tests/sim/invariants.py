@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from daemon.core.marks import Alert
+from daemon.core.problems import Condition
 from daemon.core.records import Action
 from daemon.views.story import story
 from tests.sim import promises
@@ -77,8 +77,9 @@ def _of_quiet(sim, entries):
         standing = story(ctx, entry).standing  # every run can be explained
         if entry.run.open:
             yield "stuck", f"run {entry.run.id} is still open: {standing}"
-    for alert in ctx.ledger.marks(Alert).values():
-        yield "stuck", f"an alert still stands: {alert.text}"
+    for trouble in sim.app.monitor.problems():
+        if isinstance(trouble.problem, Condition):
+            yield "stuck", f"a problem still stands: {trouble.problem}"
     commits, pushes = sim.store.commits, len(sim.phones.inbox)
     sim.run(10 * MINUTE)
     if sim.store.commits > commits + 11 or len(sim.phones.inbox) > pushes:

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from daemon.core.records import Goal
 from daemon.core.time import SPAN, Boot
-from tests.sim import budget
+from tests.sim import budget, telling
 from tests.sim.blind_spots import agrees, blind_spots
 from tests.sim.sim import MINUTE
 
@@ -31,9 +31,12 @@ def of_devices(household, entries, permission_s=math.inf):
             yield "false done", f"{goal.id}: {goal.device} was never {goal.state}"
         if sim.tables["devices"][gadget.name].get("max_on"):
             yield from _max_on_holds(household, gadget, spots)
+        if gadget.kind in ("switch", "lock"):
+            yield from telling.silence(household, gadget, own, spots)
         if gadget.kind == "cover":
             yield from _never_told_what_it_reads(household, gadget)
     yield from _a_no_changes_nothing(household, entries)
+    yield from telling.noise(household)
     household.try_the_switches("valve", "lamp")
     for name in list(household.hands):
         yield from _nobody_is_fought(household, sim.gadgets[name])

@@ -8,7 +8,7 @@ from tests.sim.sim import ANA, HOUR
 
 BROKEN_PROMISES = (
     "duplicates", "unapproved", "lost ends", "false done", "missing work", "fights", "over budget",
-    "needless questions", "stuck",
+    "needless questions", "stuck", "silence", "noise",
 )  # fmt: skip
 # After these, no contract can settle the matter alone: the receiver contradicts itself, or refuses the retry.
 _UNPROVABLE = {"did_nothing", "half_batch"}

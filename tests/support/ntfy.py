@@ -46,6 +46,9 @@ class Phone:
         lines = httpx.get(self._url, headers=self._login, trust_env=False).raise_for_status().content
         return [json.loads(line) for line in lines.splitlines()]
 
+    def texts(self, containing=""):
+        return [each["message"] for each in self.messages() if containing in each["message"]]
+
     @contextmanager
     def listening(self):
         """A list that grows as messages come. Unlike polling, this takes just one of the server's rationed requests."""

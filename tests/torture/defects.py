@@ -13,9 +13,11 @@ from daemon.desk import Desk
 from daemon.engine import actions
 from daemon.engine.admit import Admission
 from daemon.engine.attempt import Sender
+from daemon.engine.devices import lags
 from daemon.engine.links import Links
 from daemon.engine.permits import Permits
 from daemon.engine.planning import sets
+from daemon.problems import policy
 from daemon.rules.messages import MessageTriggers
 from daemon.sim.store import Store
 from devices.contract import InDoubt, NotExecuted
@@ -139,3 +141,13 @@ def taking_a_sent_command_for_its_effect(*_):
 @defect({"duplicates"}, Timeline, "is_known")
 def trusting_the_wall_clock_after_a_reboot(*_):
     return True
+
+
+@defect({"silence"}, lags, "_matters")
+def taking_an_open_valve_for_a_small_matter(*_):
+    return False
+
+
+@defect({"noise"}, policy, "warning_due")
+def telling_at_once(due, trouble, told, *rest):
+    return 0 if told is None else due(trouble, told, *rest)

@@ -1,9 +1,10 @@
 """A disk that fills, fails or turns read-only under the real daemon. Each runs in a namespace of its own."""
 
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
+from tests.support import ntfy
 from tests.support.daemon import Daemon, toml
 from tests.support.firmware import Plain
 from tests.support.peer import Peer
@@ -18,17 +19,22 @@ steps = [{ set = "main", to = "off" }]
 
 
 @contextmanager
-def _house():
+def _house(underneath=False):
     folder = Path(tempfile.mkdtemp())
     with (
-        Volume(folder, 16) as volume, mosquitto(folder) as broker, Peer(broker.port) as peer,
+        Volume(folder, 32) if underneath else nullcontext() as outer,
+        Volume(outer.path if outer else folder, 16) as volume, ntfy.NtfyServer(folder) as push,
+        mosquitto(folder) as broker, Peer(broker.port) as peer,
         Plain(peer, "house/valve") as valve, Plain(peer, "house/main") as main,
     ):  # fmt: skip
         main.by_hand(True)
         tables = {"mqtt": {"url": broker.url}, "devices.valve": valve.table, "devices.main": main.table}
+        tables["channels.phones"] = {"driver": "ntfy", "url": push.url}
         with Daemon(
-            folder, "".join(map(toml, tables, tables.values())) + LEAK, state_dir="volume/state", seeded=False
-        ) as daemon:
+            folder, "".join(map(toml, tables, tables.values())) + LEAK, ana=f'reach = {{ phones = "{ntfy.ANA}" }}',
+            state_dir=volume.path / "state", seeded=False,
+        ) as daemon:  # fmt: skip
+            daemon.phone, volume.outer = ntfy.Phone(push.url), outer
             run = daemon.ask({"set": "valve", "to": "on", "for": "3s"}, wait=10)
             assert (run["status"], valve.on) == ("done", True)
             yield volume, daemon, peer, valve, main
@@ -42,7 +48,7 @@ def _only_safe_things_go_out(daemon, peer, valve, main):
     peer.publish("leak", "wet", qos=1)
     wait_for(lambda: not main.on)
     assert valve.ledger.count("on") == 1
-    assert "the journal is not working" in daemon.log
+    wait_for(lambda: daemon.phone.texts("the journal is not working"))
 
 
 def full_disk():
@@ -75,6 +81,15 @@ def read_only_folder(cleanly):
         volume.mount("ro")
         _start_without_health(daemon)
         _only_safe_things_go_out(daemon, peer, valve, main)
+
+
+def frozen_disk(underneath):
+    """Either its own file system is frozen, so that every write hangs, or the one beneath, so that syncs do."""
+    with _house(underneath) as (volume, daemon, peer, valve, main), (volume.outer or volume).frozen():
+        peer.publish("leak", "wet", qos=1)
+        wait_for(lambda: not (main.on or valve.on), 8)
+        wait_for(lambda: daemon.phone.texts("the disk does not answer"), 30)
+        assert daemon.health() == 503
 
 
 def failing_sync():

@@ -31,6 +31,8 @@ def test_the_same_cuts_lose_acknowledged_requests_without_the_sync():
         (disks.read_only_folder, (True,)),
         (disks.read_only_folder, (False,)),
         (disks.failing_sync, ()),
+        (disks.frozen_disk, (False,)),
+        (disks.frozen_disk, (True,)),
     ],
 )
 def test_ends_and_safe_states_go_out_whatever_the_disk_does(scenario, arguments):

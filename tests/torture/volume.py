@@ -5,6 +5,7 @@ import os
 import struct
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import pytest
 
@@ -43,6 +44,18 @@ class Volume:
                         os.fsync(ballast.fileno())
                 except OSError:
                     continue
+
+    @contextmanager
+    def frozen(self):
+        subprocess.run([program("fsfreeze"), "--freeze", self.path], check=True)
+        # A process that hangs in a frozen file system cannot be killed, so the thaw must not depend on this one.
+        thaw = subprocess.Popen(
+            ["sh", "-c", 'read -r _; exec "$0" --unfreeze "$1"', program("fsfreeze"), self.path], stdin=subprocess.PIPE
+        )
+        try:
+            yield
+        finally:
+            thaw.communicate()
 
     def empty(self):
         (self.path / "ballast").unlink()

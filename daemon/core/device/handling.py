@@ -39,6 +39,9 @@ class Handling(Struct, frozen=True):
         safe = self.safe
         return safe is not None and (value.items() <= safe.items() or (value, safe) == _SHUT)
 
+    def shuts_an_entrance(self, value: Value) -> bool:
+        return self.entrance and value in _SHUT
+
 
 class Obstacle(Struct, frozen=True):
     why: str
@@ -49,6 +52,7 @@ NEEDS_A_YES = Obstacle("it waits for a yes")
 UNREAD_ENTRANCE = Obstacle("nothing says whether it is open, and some openers only toggle")
 CARRIED_GUARD = Obstacle("its guard holds only by a reading from before a gap, which nothing has confirmed", 30)
 UNTIL_READ = (UNREAD_ENTRANCE.why, CARRIED_GUARD.why)  # a person is asked, but a reading will do as well
+NO_JOURNAL = Obstacle("the journal cannot be written")
 OUT_OF_REACH = Obstacle("the device is out of reach", 30)
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from daemon.config.managed import Managed
-from daemon.core.device.handling import CARRIED_GUARD, NEEDS_A_YES, UNTIL_READ, Obstacle
+from daemon.core.device.handling import CARRIED_GUARD, NEEDS_A_YES, NO_JOURNAL, UNTIL_READ, Obstacle
 from daemon.core.device.state import Ref, Value, Want
 from daemon.core.records import Goal, Permit
 from daemon.engine.attempt import Sender
@@ -23,7 +23,6 @@ from devices.contract import Refused, State
 PRESSING_GUARDED_S = 30.0
 GUARDED_S = 600.0
 PAUSED = Obstacle("the device is paused")
-NO_JOURNAL = Obstacle("the journal cannot be written")
 AFTER_ANOTHER_END = Obstacle("an earlier end of its run goes first")
 SPENT = Obstacle("the yes was for one command, and no reading confirms that", PRESSING_GUARDED_S)
 

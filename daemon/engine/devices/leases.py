@@ -6,6 +6,7 @@ from daemon.core.records import Goal
 from daemon.core.watch import Unknown, Watch
 from daemon.engine.context import Context
 from daemon.engine.devices.machines import goal_at
+from daemon.engine.symptoms import Blind
 from daemon.engine.waits import steady_for
 
 _NEVER_MOVED_BLINDLY = ("cover", "valve", "lock")
@@ -34,6 +35,8 @@ class Leases:
         assert goal and goal.until_true
         run, before = ctx.ledger.entries[goal.run].run, self._watches.pop(ref, None)
         look = ctx.expressions.look(ctx.expressions.watch(goal.until_true, run.variables))
+        blind = Blind(run.rule or "", ctx.expressions.why_unknown, tuple(look.read), goal.id)
+        ctx.symptoms.blind.put(f"until {goal.id}", blind if look.truth is None else None)
         is_paused = look.truth is None and is_out_of_reach(ctx, goal.device)
         after, change = watch.advance(before or Watch(), look, ctx.grace(run.rule), is_paused)
         met_at = after.true_since + steady_for(run, goal)
@@ -49,12 +52,13 @@ class Leases:
             ctx.queue.also_at(change.waits_until)
         if change.waits_until or ctx.is_starting():
             return False
-        if (stays := outlasts_its_reading(ctx, goal)) and not (before and before.is_overdue):
-            text = f"{goal.device} stays as it is, since its `until` cannot be told: {ctx.expressions.why_unknown}"
-            ctx.alerts.tell(f"until {goal.id}", text)
-        return not stays
+        return not outlasts_its_reading(ctx, goal)
 
     def _forget_the_ended(self) -> None:
+        ctx = self._ctx
+        for key, blind in list(ctx.symptoms.blind.items()):
+            if blind.goal and not ((goal := ctx.ledger.intent(blind.goal)) and goal.is_open):
+                ctx.symptoms.blind.put(key, None)
         self._watches = {
             ref: it for ref, it in self._watches.items() if (goal := goal_at(self._ctx, ref)) and goal.active
         }

@@ -10,7 +10,7 @@ from daemon.core.device import machine
 from daemon.core.device.belief import Belief, Report
 from daemon.core.device.events import Event, Gap, Send
 from daemon.core.device.handling import CARRIED_GUARD, Handling
-from daemon.core.device.state import Ref
+from daemon.core.device.state import DeviceState, Ref
 from daemon.core.device.turn import Turn
 from daemon.core.records import Goal
 from daemon.core.status import CARRIED_OUT
@@ -22,6 +22,8 @@ from daemon.engine.devices import own_goals, renames, requests
 from daemon.engine.devices.end_order import EndOrder
 from daemon.engine.devices.gate import Gate
 from daemon.engine.devices.hindrances import Hindrances
+from daemon.engine.devices.lags import lag_of
+from daemon.engine.devices.last_resort import LastResort
 from daemon.engine.devices.machines import Machines, goal_at, ref_of
 from daemon.engine.devices.results import Results
 from daemon.engine.permits import Permits
@@ -43,6 +45,7 @@ class Devices:
         self._ctx, self._sender, self._admission = ctx, sender, admission
         self._results = Results(ctx, permits)
         self._hindrances = Hindrances(ctx, self.gate, self._results)
+        self._last_resort = LastResort(ctx, sender)
         self._inboxes: dict[str, list[Event | Ref]] = {}  # a ref is a goal that somebody else has written
         self._is_writing = False
         self.follow_addresses()
@@ -70,15 +73,23 @@ class Devices:
     def follow_addresses(self) -> None:
         self._is_writing = True
         for old, new in list(renames.follow(self._ctx, self.machines)):
+            self._ctx.symptoms.lagging.put(old, None)
             self._inboxes[new] = self._inboxes.pop(old, [])
             self._tell(new, Gap(may_have_rebooted=False))
         self._is_writing = False
 
     def reconcile(self, key: str) -> Instant:
-        ctx, now = self._ctx, self._ctx.clock.now()
         if (state := self.machines.states.get(key)) is None:
             return NEVER  # it has moved to a better address
-        inbox = self._inboxes.pop(key, ())
+        try:
+            return self._advance(state)
+        except Exception:  # a bug, or a record that cannot be read
+            self._last_resort.send_due_end(state, self.machines.managed(state))
+            raise
+
+    def _advance(self, state: DeviceState) -> Instant:
+        ctx, now = self._ctx, self._ctx.clock.now()
+        inbox = self._inboxes.get(state.key, ())
         managed = self.gate.managed = self.machines.managed(state)
         events: list[Event] = []
         for item in inbox:
@@ -92,6 +103,7 @@ class Devices:
             belief, is_reachable = Belief(ctx.clock.started), False
         how = managed.how if managed else _UNKNOWN
         turn = machine.advance(state, events, belief, is_reachable, how, self.gate, now, ctx.clock.time)
+        self._inboxes.pop(state.key, None)  # only now, so that a bug loses no event
         self._is_writing = True
         try:
             wake = self._carry_out(turn, managed, now)
@@ -129,6 +141,8 @@ class Devices:
                     own_goals.note_hand(self._admission, managed, value)
         if wake != AGAIN:
             wake = min(wake, self._hindrances.take(state, hindrances, now))
+            lagging = self._ctx.symptoms.lagging
+            lagging.put(state.key, lag_of(self._ctx, turn, hindrances, lagging.get(state.key)))
         results.finish()
         self.machines.keep(state, managed)
         for command, goal in commands:

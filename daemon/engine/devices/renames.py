@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from daemon.config.managed import Managed
 from daemon.core.device.addresses import by_name
 from daemon.core.device.state import DeviceState
-from daemon.core.marks import Alert, Pause
+from daemon.core.marks import Pause
+from daemon.core.problems import Trouble, device_key
 from daemon.core.records import Goal
 from daemon.engine.context import Context
-from daemon.engine.devices.hindrances import alert_key
 from daemon.engine.devices.machines import Machines
 from devices.contract import Refused
 
@@ -37,7 +37,7 @@ def follow(ctx: Context, machines: Machines) -> Iterator[tuple[str, str]]:
         is_better = managed.address not in (key, *state.other_addresses)
         if is_better and not (managed.address in machines.states and machines.states[managed.address].is_at_work):
             machines.move(key, managed.address)
-            _move_alert(ctx, key, managed.address)
+            _move_trouble(ctx, key, managed.address)
             key = moved[key] = managed.address
         machines.bind(key, managed)
         if key != state.key or bound.get(key) != managed.device.name:
@@ -101,7 +101,7 @@ def _move_pauses(ctx: Context) -> None:
         ctx.ledger.write(new)
 
 
-def _move_alert(ctx: Context, old: str, new: str) -> None:
-    if alert := ctx.ledger.marks(Alert).get(alert_key(old)):
-        ctx.ledger.erase(alert)
-        ctx.ledger.write(replace(alert, key=alert_key(new)))
+def _move_trouble(ctx: Context, old: str, new: str) -> None:
+    if trouble := ctx.ledger.marks(Trouble).get(device_key(old)):
+        ctx.ledger.erase(trouble)
+        ctx.ledger.write(replace(trouble, key=device_key(new), problem=replace(trouble.problem, key=device_key(new))))

@@ -9,6 +9,7 @@ from daemon.core import kinds
 from daemon.core.device import events as it_says
 from daemon.core.device.handling import UNTIL_READ
 from daemon.core.device.state import DeviceState, Ref
+from daemon.core.problems import Capped, NotSet, device_key
 from daemon.core.records import Evidence, Goal
 from daemon.core.status import CARRIED_OUT
 from daemon.core.time import Instant
@@ -89,8 +90,7 @@ class Results:
             case it_says.DidNotLast() if goal.status in CARRIED_OUT:
                 goal = self._did_not_last(ref, goal, outcome)
             case it_says.Capped():
-                text = f"{goal.device} reached its `max_on`, and stays off although a `while` holds ({goal.id})."
-                self._ctx.alerts.tell(f"capped {goal.device}", text)
+                self._ctx.record(Capped(key=device_key(goal.address), device=goal.device))
             case _:
                 return
         self._changed[ref] = goal
@@ -124,8 +124,6 @@ class Results:
         note = released.note
         if successor := self.goal(released.successor):
             note = f"{successor.id} took its place"
-        elif released.status == "failed":
-            self._tell_failure(goal, note)
         elif not note:
             unsent = f"it could not be sent in time: {goal.note}".removesuffix(": ")
             note = "the device never confirmed it" if goal.may_have_happened else unsent
@@ -147,12 +145,10 @@ class Results:
         if outcome.how == "cut short":
             return replace(goal, note=f"cut short: {what}")
         if outcome.how == "sprang back":
-            text = f"{goal.device} was set to {kinds.describe(goal.state)} once ({goal.id}), and {what}."
-            self._ctx.alerts.tell(f"sprang back {goal.device}", text)
-            return replace(goal, note=f"it was sent once, and {what}")
-        self._tell_failure(goal, note := f"it did not hold: {what}")
+            entry, why = self._ctx.ledger.entry(goal.run), f"it was sent once, and {what}"
+            assert entry
+            key, by = device_key(goal.address), entry.run.by
+            self._ctx.record(NotSet(key=key, by=by, step=goal.id, device=goal.device, wanted=goal.state, why=why))
+            return replace(goal, note=why)
+        note = f"it did not hold: {what}"
         return replace(self._pending(ref, goal), status="failed", note=note, evidence=None, active=False)
-
-    def _tell_failure(self, goal: Goal, why: str) -> None:
-        text = f"{goal.device} could not be set to {kinds.describe(goal.state)} ({goal.id}): {why}"
-        self._ctx.alerts.tell(f"failed {goal.device}", text)

@@ -8,10 +8,8 @@ from typing import get_args
 from starlette.responses import StreamingResponse
 
 from daemon.app import App
-from daemon.core.marks import Alert
 from daemon.core.records import Intent, Question, Run
 from daemon.engine.admit import Busy
-from daemon.journal.ledger import WriteFailed
 
 SHORTEST_GAP_S = 0.4
 LONGEST_GAP_S = 25.0  # shows the page that the line is alive, and keeps a proxy from closing it
@@ -22,9 +20,15 @@ class Live:
     def __init__(self, app: App) -> None:
         self._pages: set[asyncio.Event] = set()
         readings = app.ctx.readings
-        for kind in (Run, *get_args(Intent), Question, Alert, WriteFailed):
+        for kind in (Run, *get_args(Intent), Question):
             app.ctx.ledger.listen(kind, self._changed)
-        for listeners in (readings.on_reading, readings.on_presence, readings.on_link, app.controls.on_pause):
+        for listeners in (
+            readings.on_reading,
+            readings.on_presence,
+            readings.on_link,
+            app.controls.on_pause,
+            app.monitor.on_change,
+        ):
             listeners.append(self._changed)
 
     def stream(self, stopping: asyncio.Future[None]) -> StreamingResponse:

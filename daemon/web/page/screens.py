@@ -12,7 +12,8 @@ from daemon.core.status import CARRIED_OUT
 from daemon.desk import Desk
 from daemon.engine.asking import label
 from daemon.journal.ledger import Ledger
-from daemon.views.house import broken_parts, status_view
+from daemon.views.house import status_view
+from daemon.views.problems import health
 from daemon.views.runs import question_view, step_views
 from daemon.views.story import timeline
 from daemon.web.page import devices
@@ -108,7 +109,7 @@ def run(desk: Desk, person: Caller, query: Query) -> Values:
 
 def _sound_parts(desk: Desk) -> dict[str, Badge]:
     """The connections and channels that have no fault, each once."""
-    house, up, broken = desk.ctx.house, desk.ctx.readings.links_up, broken_parts(desk.app)
+    house, up, broken = desk.ctx.house, desk.ctx.readings.links_up, health(desk.app, desk.ready).faults
     parts = {name: Badge("Connected", "good") if name in up else Badge("Connecting", "busy") for name in house.links}
     parts |= {f"channels.{name}": Badge("No fault seen", "good") for name in house.channels}
     return {name: badge for name, badge in parts.items() if name not in broken}

@@ -1,0 +1,79 @@
+"""Whether a device is behind what is wanted of it, since when, and whether that is a danger."""
+
+from daemon.core.device import axes, budget
+from daemon.core.device.events import Hindered
+from daemon.core.device.handling import NO_JOURNAL
+from daemon.core.device.state import Asked, Axis, Sent, Want
+from daemon.core.device.turn import Turn
+from daemon.core.kinds import MOVING
+from daemon.core.time import NEVER, Instant
+from daemon.engine.context import Context
+from daemon.engine.devices.machines import goal_at
+from daemon.engine.symptoms import Lag
+
+LESSER_PATIENCE_S = 300.0  # an obstacle that is borne for longer is no lag at first
+
+
+def lag_of(ctx: Context, turn: Turn, hindrances: list[Hindered], before: Lag | None) -> Lag | None:
+    worst = None
+    for axis in turn.device.axes:
+        effort = axis.effort
+        if isinstance(effort, Sent) and (before or effort.first < turn.now):
+            why = "it reports another state" if effort.is_answered else "it has not answered"
+            worst = _worse(worst, _lag(ctx, turn, axis, effort.want, why, before, effort.first, _takes(effort, turn)))
+    for hindered in hindrances:
+        obstacle = hindered.obstacle
+        if obstacle.problem_after_s < NEVER or obstacle == NO_JOURNAL:
+            axis = _axis_of(turn, hindered.want)
+            delay = 0 if obstacle == NO_JOURNAL else max(obstacle.problem_after_s - LESSER_PATIENCE_S, 0)
+            effort = axis.effort
+            since, takes = (effort.first, _takes(effort, turn)) if isinstance(effort, Sent) else (turn.now + delay, 0)
+            worst = _worse(_lag(ctx, turn, axis, hindered.want, obstacle.why, before, since, takes), worst)
+    if (
+        worst is None
+        and before
+        and any(isinstance(axis.effort, Asked) and axis.effort.want.value == before.wanted for axis in turn.device.axes)
+    ):
+        return before
+    return worst
+
+
+def _lag(
+    ctx: Context, turn: Turn, axis: Axis, want: Want, why: str, before: Lag | None, since: Instant, takes: float
+) -> Lag | None:
+    goal = goal_at(ctx, want.goal)
+    if goal and goal.status == "held":
+        return None  # its question speaks for it
+    since = turn.time.latest(since, min(since, turn.now))
+    late_at, matters = since + takes, _matters(axis, want, turn)
+    if before and before.wanted == want.value and before.since < since:
+        since, late_at = before.since, late_at if turn.belief.word in MOVING else min(before.late_at, late_at)
+    return Lag(turn.device.name, want.value, why, goal.id if goal else None, since, late_at, matters)
+
+
+def _takes(sent: Sent, turn: Turn) -> float:
+    """Many covers say nothing until they have arrived."""
+    how = turn.how
+    may_be_moving = budget.is_under_way(sent, turn) or (how.kind == "cover" and sent.phase in ("out", "read"))
+    return how.travel_s if may_be_moving else max(min(turn.patience, 30), how.answer_s, how.stated_travel_s)
+
+
+def _matters(axis: Axis, want: Want, turn: Turn) -> bool:
+    how = turn.how
+    if how.kind == "light":
+        return False
+    if want.priority > 0 and want.by == "claim":
+        return True
+    if not (how.is_safe(want.value) or how.shuts_an_entrance(want.value)):
+        return False
+    if turn.belief.state is None:
+        return axis.outdated or budget.is_owed(axis, want, turn)
+    return axis.outdated or how.has_proof or not turn.agrees(want.value) or bool(turn.contrary_strays(axis, want.value))
+
+
+def _worse(one: Lag | None, other: Lag | None) -> Lag | None:
+    return other if one is None or (other and other.matters > one.matters) else one
+
+
+def _axis_of(turn: Turn, want: Want) -> Axis:
+    return next((axis for axis in turn.device.axes if axes.part(want.value, axis.name)), turn.device.axes[0])

@@ -1,0 +1,60 @@
+"""What has been told while the journal fails. Without it, each restart would tell it again."""
+
+from contextlib import suppress
+
+import msgspec
+from msgspec.structs import replace
+
+from daemon.core.problems import Trouble
+from daemon.core.time import Instant
+from daemon.engine.context import Context
+from daemon.engine.notices import Notices
+from daemon.journal import scratch
+from daemon.problems import policy
+from daemon.problems.teller import Teller
+
+
+class _Kept(msgspec.Struct):
+    boot: tuple[str, int]  # its instants mean nothing in another
+    at: Instant
+    troubles: list[Trouble]
+
+
+class Keepsake:
+    def __init__(self, ctx: Context, notices: Notices, teller: Teller) -> None:
+        """Make it before anything is reconciled."""
+        self._ctx, self._notices = ctx, notices
+        self._boot = ctx.clock.boot.key, ctx.clock.boot.number
+        self._path = scratch.path(ctx.house.state_dir, "told")
+        self._recall()
+        teller.on_arrival.append(self._keep)
+
+    def _recall(self) -> None:
+        ledger = self._ctx.ledger
+        with suppress(OSError, msgspec.DecodeError):
+            kept = msgspec.json.decode(self._path.read_bytes() if self._path else b"", type=_Kept)
+            for trouble in kept.troubles if kept.boot == self._boot else ():
+                stored = ledger.marks(Trouble).get(trouble.key)
+                for person, told in stored.told.items() if stored else ():
+                    if person in trouble.told and told.at <= trouble.told[person].at:
+                        self._notices.withdraw(told.carrier)
+                ledger.jot(policy.gone(trouble, kept.at))
+            self._forget_once_stored()
+
+    def _keep(self) -> None:
+        arrived = [
+            replace(trouble, told={person: it for person, it in trouble.told.items() if not it.carrier})
+            for trouble in self._ctx.ledger.marks(Trouble).values()
+        ]
+        if self._path and self._ctx.ledger.failure:
+            with suppress(OSError):
+                self._path.write_bytes(msgspec.json.encode(_Kept(self._boot, self._ctx.clock.now(), arrived)))
+            self._forget_once_stored()
+
+    def _forget_once_stored(self) -> None:
+        self._ctx.ledger.flush()
+        self._ctx.ledger.committed().add_done_callback(self._forget)
+
+    def _forget(self, _: object) -> None:
+        if self._path:
+            self._path.unlink(missing_ok=True)

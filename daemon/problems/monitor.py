@@ -1,0 +1,130 @@
+"""Keeps each subject's recent past up with the survey, and has the policy's messages sent."""
+
+import logging
+from collections.abc import Callable
+
+from daemon.core import kinds
+from daemon.core import problems as it_is
+from daemon.core.device.state import DeviceState
+from daemon.core.problems import Event, Incident, Problem, Trouble
+from daemon.core.records import Run
+from daemon.core.time import NEVER, Instant
+from daemon.engine.context import STARTING_S, Context
+from daemon.engine.notices import Notices
+from daemon.journal.ledger import WriteFailed
+from daemon.problems import english, policy
+from daemon.problems.incidents import Incidents
+from daemon.problems.survey import gravest, survey
+from daemon.problems.teller import Teller
+from devices.spelling import HOUR
+
+log = logging.getLogger(__name__)
+
+APART_S = 1.0  # between two surveys, and as much again for each so many runs or troubles
+EACH = 500
+
+
+class Monitor:
+    def __init__(self, ctx: Context, notices: Notices) -> None:
+        self.teller = Teller(ctx, notices, self.wake)
+        self.on_change: list[Callable[[], None]] = []  # of the list
+        self._ctx, self._troubles = ctx, ctx.ledger.marks(Trouble)
+        self._listed: list[Problem] = []
+        self._is_woken = False
+        self._next_survey = -NEVER
+        Incidents(ctx)
+        for trouble in list(self._troubles.values()):  # nobody knows how it was meanwhile
+            self._keep(policy.gone(trouble, ctx.clock.last_alive or ctx.clock.now()))
+        for kind in (Run, WriteFailed):
+            ctx.ledger.listen(kind, self.wake)
+        ctx.symptoms.on_change.append(self.wake)
+        ctx.queue.on_bug.append(self.wake)
+        ctx.readings.on_link.append(self.wake)
+        ctx.readings.on_inventory.append(self.wake)
+        ctx.readings.on_presence.append(lambda presence, _: self.wake() if ctx.house.is_read(presence.device) else None)
+        self.wake()
+
+    def problems(self) -> list[Trouble]:
+        """What is wrong now, the gravest first. A subject that has no past yet gets one for the occasion."""
+        clock = self._ctx.clock
+        now = clock.now()
+        return [
+            policy.seen(self._troubles.get(key), it.problem, self._began(it.since, now), now, clock.time)
+            for key, it in gravest(survey(self._ctx), now).items()
+        ]
+
+    def wake(self, *_: object) -> None:
+        if not self._is_woken:
+            self._is_woken = True
+            self._ctx.queue.wake(self.reconcile)
+
+    def reconcile(self, _: None) -> Instant:
+        ctx, now = self._ctx, self._ctx.clock.now()
+        if now < self._next_survey:
+            self._is_woken = True
+            return self._next_survey
+        self._is_woken = False
+        self._next_survey = now + APART_S * (1 + (len(self._troubles) + len(ctx.ledger.entries)) // EACH)
+        stale_at = self._retire_incidents(now)
+        findings = survey(ctx)
+        present = gravest(findings, now)
+        for key, finding in present.items():
+            before = self._troubles.get(key)
+            self._keep(policy.seen(before, finding.problem, self._began(finding.since, now), now, ctx.clock.time))
+            if before is None or not before.is_present or type(before.problem) is not type(finding.problem):
+                log.warning("%s", english.warning(finding.problem))
+        if (listed := [it.problem for it in present.values()]) != self._listed:
+            self._listed = listed
+            for listener in self.on_change:
+                listener()
+        over = [it for it in list(self._troubles.values()) if it.key not in present and self._is_over(it, now)]
+        told_at = self.teller.tell(over)
+        forget_at = [self._forget_if_due(self._troubles[it.key], now) for it in over]
+        starting_ends = [ctx.clock.started + STARTING_S] if self._troubles else []
+        coming = [it for it in (*(it.late_at for it in findings), *starting_ends) if it > now]
+        return min(stale_at, told_at, *forget_at, *coming)
+
+    def _began(self, since: Instant | None, now: Instant) -> Instant:
+        return now if since is None else min(max(since, self._ctx.clock.started), now)
+
+    def _is_over(self, trouble: Trouble, now: Instant) -> bool:
+        """It is not in the list. Just after a start, that may only mean that it has not been found again."""
+        ctx, problem = self._ctx, trouble.problem
+        if trouble.is_present:
+            self._keep(policy.gone(trouble, now))
+            if not isinstance(problem, Event):
+                log.info("%s", english.all_clear(problem, self.teller.reading(problem)))
+        elif now < ctx.clock.started + STARTING_S and trouble.spells[-1].began < ctx.clock.started:
+            return False
+        if not (isinstance(problem, it_is.NotHeld) and trouble.told):
+            return True
+        # A valve that is stuck open is not mended because it is wanted open for a while.
+        ctx.readings.watch(problem.device)
+        return not self._is_lent(problem) or kinds.agrees(problem.wanted, self.teller.reading(problem) or {})
+
+    def _is_lent(self, problem: it_is.NotHeld) -> bool:
+        machine = self._ctx.ledger.marks(DeviceState).get(problem.key.removeprefix(it_is.device_key("")))
+        return machine is not None and machine.owes
+
+    def _retire_incidents(self, now: Instant) -> Instant:
+        """An event is a problem for an hour, and for as long as it takes to tell it. Returns when the next goes."""
+        ctx, coming = self._ctx, NEVER
+        for incident in list(ctx.ledger.marks(Incident).values()):
+            trouble = self._troubles.get(incident.key)
+            if now < (ends := max(ctx.clock.time.latest(incident.at), ctx.clock.started - HOUR + 1) + HOUR):
+                coming = min(coming, ends)
+            elif not (
+                trouble and trouble.is_present and trouble.problem == incident.event and self.teller.owes(trouble)
+            ):
+                ctx.ledger.erase(incident)
+        return coming
+
+    def _forget_if_due(self, trouble: Trouble, now: Instant) -> Instant:
+        if now < (due := policy.forgotten_at(trouble, self._ctx.clock.time)):
+            return due
+        self._ctx.ledger.erase(trouble)
+        return NEVER
+
+    def _keep(self, trouble: Trouble) -> None:
+        if trouble != self._troubles.get(trouble.key):
+            self._ctx.ledger.jot(trouble)

@@ -1,0 +1,156 @@
+"""Gathers what the policy owes each person into one message. What is urgent has a message of its own."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from daemon.core import problems as it_is
+from daemon.core import progress
+from daemon.core.problems import Problem, Told, Trouble
+from daemon.core.records import Action
+from daemon.core.status import CARRIED_OUT
+from daemon.core.time import NEVER, Instant
+from daemon.engine.context import Context
+from daemon.engine.notices import Notices
+from daemon.problems import policy, summary
+from daemon.problems.summary import Line
+from devices.contract import State
+from devices.spelling import DAY, MINUTE
+
+GATHER_S = 2.0
+APART_S = {False: 30.0, True: 5.0}  # by urgency
+RETRY_AFTER_S = 15 * MINUTE
+ALERTS = "alerts"
+
+
+class _Lane(NamedTuple):
+    person: str
+    urgent: bool
+
+
+class Teller:
+    def __init__(self, ctx: Context, notices: Notices, wake: Callable[[], None]) -> None:
+        self.on_arrival: list[Callable[[], None]] = []
+        self._ctx, self._notices, self._wake = ctx, notices, wake
+        self._troubles = ctx.ledger.marks(Trouble)
+        self._free_at: dict[_Lane, Instant] = {}
+        self._unreached: set[str] = set()  # their latest message has not got through
+        self._carriers: set[int] = set()
+        ctx.ledger.listen(Action, lambda action: wake() if action.run in self._carriers else None)
+
+    def tell(self, over: list[Trouble]) -> Instant:
+        """Sends what is due, of those that are present and of these. Returns when more is."""
+        now, coming = self._ctx.clock.now(), NEVER
+        self._follow_carriers(now)
+        lanes: dict[_Lane, dict[str, Instant]] = {}
+        for trouble in [*(it for it in self._troubles.values() if it.is_present), *over]:
+            for lane, due in self._owed(self._troubles[trouble.key], now):
+                lanes.setdefault(lane, {})[trouble.key] = due
+        for lane, dues in lanes.items():
+            send_at = max(min(dues.values()) + GATHER_S * (not lane.urgent), self._free_at.get(lane, -NEVER))
+            if send_at <= now:
+                self._send(lane, [key for key, due in dues.items() if due <= now], now)
+                send_at = now + GATHER_S
+            coming = min(coming, send_at)
+        return coming
+
+    def owes(self, trouble: Trouble) -> bool:
+        return any(due < NEVER for _, due in self._owed(trouble, self._ctx.clock.now()))
+
+    def reading(self, problem: Problem) -> State | None:
+        readings = self._ctx.readings
+        is_read = isinstance(problem, it_is.NotHeld) and readings.beliefs[problem.device].is_evidence
+        return readings.known(problem.device) if is_read and isinstance(problem, it_is.NotHeld) else None
+
+    def _owed(self, trouble: Trouble, now: Instant) -> Iterator[tuple[_Lane, Instant]]:
+        how, time = policy.grade(trouble.problem), self._ctx.clock.time
+        if not trouble.is_present:
+            for person, warned in trouble.told.items():
+                due = policy.all_clear_due(trouble, warned, time)
+                yield _Lane(person, False), due if warned.urgent else self._after_quiet(due, now)
+            return
+        for person in self._audience(trouble.problem):
+            told = trouble.told.get(person)
+            due = policy.warning_due(trouble, told, now, time)
+            is_lesser = how.lesser or (told is not None and not how.urgent)
+            yield _Lane(person, how.urgent), self._after_quiet(due, now) if is_lesser else due
+
+    def _audience(self, problem: Problem) -> list[str]:
+        """If none of those whom it is for can be reached, it is for the others too."""
+        house, audience = self._ctx.house, policy.grade(problem).audience
+        people = house.maintainers if audience == "maintainers" else house.alerts
+        if isinstance(problem, it_is.NotSet | it_is.NotDone) and problem.by.role == "person":
+            people = (problem.by.name,)
+        if all(name in self._unreached or name not in house.people or not house.people[name].reach for name in people):
+            people = (*people, *house.alerts, *house.maintainers)
+        asked = problem.people if isinstance(problem, it_is.Unanswered) else ()
+        return [name for name in dict.fromkeys(people) if name not in asked]
+
+    def _after_quiet(self, due: Instant, now: Instant) -> Instant:
+        ctx = self._ctx
+        if (quiet := ctx.house.home.quiet) is None or due > now:
+            return due
+        is_quiet, changes_at = ctx.house.almanac.between(*quiet, None, ctx.clock.wall())
+        return ctx.clock.at_wall(changes_at) if is_quiet else due
+
+    def _send(self, lane: _Lane, keys: list[str], now: Instant) -> None:
+        """Whatever is still on its way in this lane comes along, so an outage of the phones ends in one message."""
+        ctx, person = self._ctx, lane.person
+        news: dict[str, tuple[Line, Told]] = {}
+        for trouble in self._troubles.values():
+            told = trouble.told.get(person)
+            if told and told.carrier and (told.urgent and not told.cleared) == lane.urgent:
+                self._notices.withdraw(told.carrier)
+                news[trouble.key] = Line(trouble.problem, told.cleared, False, self.reading(trouble.problem)), told
+        for trouble in map(self._troubles.__getitem__, keys):
+            told, problem = trouble.told.get(person), trouble.problem
+            if told and not trouble.is_present:
+                self._notices.withdraw(told.carrier if told.urgent else None)
+                news[trouble.key] = Line(problem, True, False, self.reading(problem)), replace(told, cleared=True)
+            else:
+                is_reminder = told is not None and not told.cleared and now >= ctx.clock.time.latest(told.at) + DAY
+                news[trouble.key] = Line(problem, False, is_reminder), policy.warned(trouble, told, now, ctx.clock.time)
+        lines = [line for line, _ in news.values()]
+        turn = int(all(line.is_reminder for line in lines))  # a reminder tries another way
+        carrier = self._notices.send(ALERTS, {person: summary.note(ctx, lines, lane.urgent)}, 7 * DAY, turn)
+        self._free_at[lane] = now + APART_S[lane.urgent]
+        self._carriers |= {carrier} if carrier else set()
+        for key, (_, told) in news.items():
+            self._note(key, person, replace(told, carrier=carrier))
+
+    def _follow_carriers(self, now: Instant) -> None:
+        """A message that has reached nobody is owed again, a while later."""
+        letters: dict[int, list[Action]] = {}
+        self._carriers, has_news = set(), False
+        for trouble in list(self._troubles.values()):
+            for person, told in trouble.told.items():
+                if not told.carrier:
+                    continue
+                if told.carrier not in letters:
+                    entry = self._ctx.ledger.entry(told.carrier)
+                    letters[told.carrier] = [it for it in entry.intents if isinstance(it, Action)] if entry else []
+                sent = letters[told.carrier]
+                if any(it.status in CARRIED_OUT or (it.attempts and it.attempts[-1].receipt) for it in sent):
+                    self._unreached.discard(person)
+                    self._note(trouble.key, person, replace(told, carrier=None))
+                    has_news = True
+                elif any(it.is_open for it in sent):
+                    self._carriers.add(told.carrier)
+                    if len(sent) > 1 or progress.is_turned_away(sent[0]):
+                        self._unreached |= {person} if len(sent) >= self._routes(person) else set()
+                else:
+                    self._unreached.add(person)
+                    self._free_at[_Lane(person, told.urgent)] = now + RETRY_AFTER_S
+                    self._note(trouble.key, person, replace(told, carrier=None) if told.cleared else None)
+        for listener in self.on_arrival if has_news else ():
+            listener()
+
+    def _routes(self, person: str) -> int:
+        people = self._ctx.house.people
+        return len(people[person].reach) if person in people else 0
+
+    def _note(self, key: str, person: str, told: Told | None) -> None:
+        trouble = self._troubles[key]
+        others = {name: it for name, it in trouble.told.items() if name != person}
+        self._ctx.ledger.write(replace(trouble, told=others | {person: told} if told else others))
