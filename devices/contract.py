@@ -305,6 +305,7 @@ class Note(Struct, frozen=True, omit_defaults=True):
     loudness: Loudness = "usual"
     buttons: tuple[Button, ...] = ()
     thread: str | None = None
+    title: str = ""  # where a channel has titles; the text must do without
 
     @property
     def is_urgent(self) -> bool:

@@ -5,28 +5,14 @@ import hmac
 from msgspec.structs import replace
 
 from daemon.core import progress
-from daemon.core.answers import ANSWERS, GRANTING
+from daemon.core.answers import ANSWERS
 from daemon.core.facts import Facts, Stopped
 from daemon.core.records import Choice, Entry, Intent, Question, QuestionKind, Run
 from daemon.engine import undoing
 from daemon.engine.context import Context
 from daemon.engine.permits import Permits
 from daemon.engine.question_text import question_text
-from devices.contract import Button, Note
 from devices.spelling import DAY
-
-LABELS = {
-    "approve": "Approve",
-    "deny": "Deny",
-    "happened": "It happened",
-    "not_happened": "It did not",
-    "retry": "Try again",
-    "keep": "Keep",
-    "undo_extra": "Undo the extra",
-    "resume": "Try that step again",
-    "skip": "Go on without it",
-    "undo": "Undo the run",
-}
 
 
 def kind_raised_by(intent: Intent) -> QuestionKind | None:
@@ -88,22 +74,14 @@ def read_token(question: Question, tapped: str) -> tuple[str, str] | None:
     return None
 
 
-def note_for(question: Question, person: str, urgent: bool) -> Note:
-    buttons = tuple(
-        Button(label(question, answer), token(question, person, answer), answer in GRANTING)
-        for answer in question.answers
-    )
-    text = ("Reminder: " if question.rounds else "") + question.text
-    return Note(text, "urgent" if urgent else "usual", buttons, question.id)
-
-
-def label(question: Question, answer: str) -> str:
-    return answer if question.kind == "choice" else LABELS[answer]
+def tokens(question: Question, person: str) -> dict[str, str]:
+    return {answer: token(question, person, answer) for answer in question.answers}
 
 
 def ending(question: Question, what: str) -> str:
+    """For the API and the command line."""
     if question.closed == "answered":
-        return f"{question.answered_by} answered “{label(question, question.answer or '')}”: {what}"
+        return f"{question.answered_by} answered “{question.answer}”: {what}"
     if question.closed == "expired":
         return f"Nobody answered in time, so this has expired{' as a no' * (question.kind == 'permission')}: {what}"
     return f"No answer is needed any more: {what}"

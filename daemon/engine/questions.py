@@ -4,6 +4,7 @@ import logging
 
 from msgspec.structs import replace
 
+from daemon import words
 from daemon.core import answers, watch
 from daemon.core.records import Action, Caller, Choice, Goal, Intent, Question, Run, Wait, run_number
 from daemon.core.status import STUCK
@@ -132,11 +133,19 @@ class Questions:
             return
         try:
             self.answer(Caller(role="person", name=name), question.id, answer)
-        except Conflict as conflict:
+        except Conflict:
             is_repeat = (question.answered_by, question.answer) == tapped
             if not is_repeat and f"{question.id} {name}" not in self._told_too_late:
                 self._told_too_late[f"{question.id} {name}"] = None
-                self._notices.send(f"late tap on {question.id}", {name: Note(f"Too late. {conflict}")})
+                self._notices.send(f"late tap on {question.id}", {name: self._refusal(question.id)})
+
+    def _refusal(self, id: str) -> Note:
+        from daemon.words import notes
+
+        question = self.find(id)
+        entry = self._ctx.ledger.entry(question.run)
+        assert entry
+        return (notes.too_late if question.closed else notes.not_now)(words.of(self._ctx), entry, question)
 
     def _act_on(self, caller: Caller, question: Question, intent: Intent) -> None:
         """If this is refused, the question stays open."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from daemon import words
 from daemon.core.problems import ManyDoubts, Unanswered, Unseen
 from daemon.core.records import Choice, Intent, Question, Run
 from daemon.core.time import NEVER, Instant
@@ -11,7 +12,7 @@ from daemon.engine import asking
 from daemon.engine.context import Context
 from daemon.engine.notices import Notices
 from daemon.engine.wording import describe
-from devices.contract import Note
+from devices.contract import Loudness, Note
 from devices.spelling import DAY, MINUTE
 
 FIRST_REMINDER_S = 15 * MINUTE
@@ -47,16 +48,45 @@ class Rounds:
         return self._ctx.clock.time.latest(question.asked_at) + pause
 
     def finish(self, question: Question, intent: Intent) -> None:
-        """Everyone who was asked hears how it ended, in a message that takes the buttons away."""
+        """Everyone who was asked hears how it ended, in a message that takes the buttons away. So does the asker."""
         self._notices.withdraw(question.notice)
+        self._tell_the_asker(question)
         what = describe(self._ctx, intent)
         if self._has_reached_a_phone(question):
             # A lapsed permission is a no that nobody chose, and somebody may be counting on what was asked for.
             has_lapsed = question.kind == "permission" and question.closed == "expired"
-            note = Note(asking.ending(question, what), "usual" if has_lapsed else "silent", thread=question.id)
+            note = self._ending(question, "usual" if has_lapsed or self._is_their_no(question) else "silent")
             self._notices.send(f"end of question {question.id}", dict.fromkeys(question.people, note))
         elif question.closed == "expired":
             self._ctx.record(Unseen(key=f"question {what}", question=question.id, what=what))
+
+    def _tell_the_asker(self, question: Question) -> None:
+        by, people = self._ctx.ledger.entries[question.run].run.by, self._ctx.house.people
+        reached = self._has_reached_a_phone(question)  # those that expire unseen are told together, as a problem
+        is_over = question.closed == "answered" or (question.closed == "expired" and reached)
+        is_news = is_over and by.name != question.answered_by and not (reached and by.name in question.people)
+        if by.role == "person" and is_news and by.name in people and people[by.name].reach:
+            self._notices.send(f"end of question {question.id}", {by.name: self._ending(question, "usual")})
+
+    def _is_their_no(self, question: Question) -> bool:
+        """One of those who were asked wanted it, and another has turned it down."""
+        by = self._ctx.ledger.entries[question.run].run.by
+        return question.answer == "deny" and by.name in question.people and by.name != question.answered_by
+
+    def _ending(self, question: Question, loudness: Loudness) -> Note:
+        from daemon.words import notes
+
+        return notes.ending(words.of(self._ctx), self._ctx.ledger.entries[question.run], question, loudness)
+
+    def _notes(self, question: Question, loudness: Loudness) -> dict[str, Note]:
+        """Nothing is worded for somebody who has no phone."""
+        ctx, people = self._ctx, self._ctx.house.people
+        if not (names := [name for name in question.people if name in people and people[name].reach]):
+            return {}
+        from daemon.words import notes
+
+        say, entry = words.of(ctx), ctx.ledger.entries[question.run]
+        return {name: notes.question(say, entry, question, asking.tokens(question, name), loudness) for name in names}
 
     def _is_neglected(self, question: Question, intent: Intent) -> bool:
         """Its people cannot be reached, or have been tried every way. An everyday reminder is theirs to ignore."""
@@ -87,7 +117,7 @@ class Rounds:
         else:
             self._recently_sent += [now] * (not is_routine)
             urgent = intent.urgent if isinstance(intent, Choice) else _lifetime(question) <= FIRST_REMINDER_S
-            notes = {person: asking.note_for(question, person, urgent) for person in question.people}
+            notes = self._notes(question, "urgent" if urgent else "usual")
             if notice := self._notices.send(f"question {question.id}", notes, _lifetime(question), question.rounds):
                 self._on_their_way[notice] = question
         return replace(question, rounds=question.rounds + 1, asked_at=now, notice=notice, reached=reached)

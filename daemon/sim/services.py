@@ -62,7 +62,10 @@ class Phones:
         return [push for push in self.inbox if push.note.buttons and address in (None, push.address)]
 
     def tap(self, push: Push, label: str, sender: str | None = None) -> None:
-        token = next(button.token for button in push.note.buttons if button.label == label)
+        """The label may end at its comma, as in "Yes, unlock it"."""
+        token = next(
+            button.token for button in push.note.buttons if label in (button.label, button.label.partition(",")[0])
+        )
         self.taps.append(Reply(push.channel, token, [sender or push.address]))
         if self.listener:
             self.listener()

@@ -5,6 +5,9 @@ from collections import Counter
 from datetime import datetime
 from functools import cached_property, lru_cache
 
+from daemon.config.house import matches
+from daemon.config.models import DevicePolicy
+from daemon.config.selectors import is_glob
 from daemon.core.records import Caller
 from daemon.core.time import Instant
 from daemon.engine.context import Context
@@ -30,6 +33,7 @@ class Words(Language):
     def __init__(self, ctx: Context) -> None:
         super().__init__(ctx.house.home.language)
         self.ctx, self.now = ctx, ctx.local(ctx.clock.now())
+        self._areas: dict[str, str] = {}
 
     def device(self, name: str) -> Name:
         """With what tells it from others of the same name: its kind, or else its name in the config."""
@@ -42,13 +46,25 @@ class Words(Language):
     def own_name(self, name: str) -> Name:
         """Its `label`, or what Home Assistant calls it, or its name in the config or at the bridge."""
         policy, belief = self.ctx.house.policies.get(name), self.ctx.readings.beliefs.get(name)
-        given = (policy and policy.label) or (belief and belief.state and belief.state.get("friendly_name"))
+        given = (policy and policy.label) or getattr(self.ctx.house.devices.get(name), "title", None)
+        given = given or (belief and belief.state and belief.state.get("friendly_name"))
         if isinstance(given, str) and (shown := _given(given)):
             return shown
         kind, place = name.partition(".")[0], plain(name)
         if kind in kinds.NAMED_BY_PLACE and "." in name and kind == self._kind(name):
             return _by_place(self.code, kind, place)
         return place
+
+    def area(self, name: str) -> str:
+        """By its own table, the last glob that has one, or Home Assistant."""
+        if name not in self._areas:
+            house = self.ctx.house
+            stated = [house.policies.get(name), *(it for glob, it in self._area_globs if matches(name, [glob]))]
+            area = next((it.area for it in stated if it and it.area), "") or getattr(
+                house.devices.get(name), "area", ""
+            )
+            self._areas[name] = str(_given(area))
+        return self._areas[name]
 
     def kind(self, name: str) -> str:
         return self(kinds.KINDS[self._kind(name)])
@@ -118,6 +134,10 @@ class Words(Language):
     def _kind(self, name: str) -> Kind:
         device = self.ctx.house.devices.get(name)
         return device.kind if device else "sensor"
+
+    @cached_property
+    def _area_globs(self) -> list[tuple[str, DevicePolicy]]:
+        return [(glob, it) for glob, it in reversed(self.ctx.house.policies.items()) if it.area and is_glob(glob)]
 
     @cached_property
     def _namesakes(self) -> tuple[Counter[Name], Counter[tuple[Name, Kind]]]:

@@ -9,6 +9,7 @@ from gettext import GNUTranslations, NullTranslations
 from io import BytesIO
 from pathlib import Path
 from string import Formatter
+from typing import Literal
 
 from babel import Locale, dates, lists, numbers, units
 from babel.messages.mofile import write_mo
@@ -20,6 +21,7 @@ LONGEST_NAME = 48
 _LOCALES = {"en": "en_GB"}  # for the 24-hour clock that the config is written in
 _QUOTES = {"en": "“{}”", "de": "„{}“", "ko": "“{}”"}
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
+_SPELLINGS: tuple[tuple[int, Literal["long", "short"]], ...] = ((1, "long"), (2, "long"), (2, "short"))
 # Quotes of any kind, which could end ours, and backticks.
 _QUOTE_LIKE = re.compile(
     "[\"`«»\u2018-\u201f\u2033\u2036\u2039\u203a\u275b-\u275e\u300c-\u300f\u301d-\u301f\uff02]|''+"
@@ -34,7 +36,8 @@ class Name(str):
     def __new__(cls, text: object, longest: int | None = LONGEST_NAME) -> "Name":
         plain = _QUOTE_LIKE.sub("'", " ".join(str(text).split()))
         if not plain.isprintable():
-            plain = "".join(char for char in plain if unicodedata.category(char)[0] != "C")
+            shown = plain.replace("\N{ZERO WIDTH JOINER}", "")  # it only joins emoji
+            plain = "".join("\ufffd" if unicodedata.category(char)[0] == "C" else char for char in shown)
         return super().__new__(cls, plain if longest is None or len(plain) <= longest else plain[: longest - 1] + "…")
 
 
@@ -74,6 +77,22 @@ class Language(Formatter):
     def number(self, value: float) -> str:
         return numbers.format_decimal(value, locale=self._locale) if abs(value) < 1e15 else "∞"
 
+    def exactly(self, value: float) -> str:
+        """An amount that somebody approves: nothing is rounded, and no separator can be misread."""
+        return repr(value).replace(".", numbers.get_decimal_symbol(self._locale))
+
+    def unit(self, unit: str, count: int = 2, length: Literal["long", "short"] = "long") -> str:
+        return units.format_unit(count, f"duration-{unit}", length, locale=self._locale).lstrip("0123456789").strip()
+
+    def in_english(self, length: str) -> str:
+        """A length of time as somebody has typed it, such as "10 Minuten"."""
+        known = {
+            self.unit(unit, count, size).casefold().rstrip("."): unit
+            for unit in ("week", *dict(_UNITS))
+            for count, size in _SPELLINGS
+        }
+        return re.sub(r"[^\W\d]+", lambda word: known.get(word[0].casefold(), word[0]), length)
+
     def length(self, seconds: float) -> str:
         """In its two largest units, such as "1 hour 30 minutes"."""
         parts: list[str] = []
@@ -85,7 +104,7 @@ class Language(Formatter):
         return " ".join(parts[:2])
 
     def clock(self, moment: datetime, seconds: bool = False) -> str:
-        return dates.format_time(moment.time(), "medium" if seconds else "short", locale=self._locale)
+        return dates.format_time(moment.time(), "HH:mm:ss" if seconds else "short", locale=self._locale)
 
     def day(self, day: date, today: date) -> str:
         if near := {-1: later("yesterday"), 0: later("today"), 1: later("tomorrow")}.get((day - today).days):

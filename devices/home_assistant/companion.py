@@ -89,7 +89,8 @@ class CompanionApp:
         text = _NOT_PLAIN.sub(_INVISIBLE, note.text)
         if len(raw := text.encode(errors="replace")) > MAX_TEXT_BYTES:
             text = raw[:MAX_TEXT_BYTES].decode(errors="ignore") + "… (cut short)"
-        return Request(address, {"message": text, "data": extras}, urgent=note.is_urgent)
+        title = {"title": _NOT_PLAIN.sub(_INVISIBLE, note.title)} if note.title else {}
+        return Request(address, {"message": text, **title, "data": extras}, urgent=note.is_urgent)
 
     async def send(self, request: Request) -> Outcome:
         today = time.time() // DAY

@@ -71,6 +71,8 @@ class Ntfy:
             "sequence_id": _as_name(note.thread or id),
             "actions": [{"label": _label(button.label), "body": button.token} for button in note.buttons],
         }
+        if note.title:
+            message["title"] = note.title
         return Request(address, message, can_look=True, urgent=note.is_urgent)
 
     async def send(self, request: Request) -> Outcome:

@@ -146,7 +146,7 @@ def http_action(stage, targets):
 
 def approval(stage, targets):
     def newest_button():
-        buttons = [b for each in phone.messages() for b in each.get("actions", ()) if b["label"] == "Approve"]
+        buttons = [b for each in phone.messages() for b in each.get("actions", ()) if b["label"].startswith("Yes,")]
         return len(buttons) > len(samples) and buttons[-1]
 
     def tap(_):
@@ -166,7 +166,7 @@ def approval(stage, targets):
                     samples += load.latencies(["door"], 1, ask=tap)
                 load.expect("door", on=False)
                 load.timed(lambda: settled.api.ask({"set": "door", "to": "locked"}))
-    targets.at_most("a tap on Approve, through ntfy, to command, median", median(samples), 100, "ms")
+    targets.at_most("a tap on Yes, through ntfy, to command, median", median(samples), 100, "ms")
     targets.at_most("the same, the slowest", max(samples), 100, "ms")
     return load.tally
 

@@ -132,13 +132,13 @@ def test_letting_someone_in(sim):
     lock.relocks_after = 10
     bell.become(1)
     sim.run(61)
-    tap(sim, "Approve")
+    tap(sim, "Yes")
     assert lock.sent == []
     bell.become(2)
     sim.run(30)
     sim.after_crash = lambda: cut(sim, MINUTE)
     sim.faults.script("after_send", "crash")
-    tap(sim, "Approve")
+    tap(sim, "Yes")
     sim.run(HOUR)
     assert (lock.words, [question.kind for question in sim.questions]) == (["UNLOCK"], ["outcome"])
 
@@ -252,7 +252,7 @@ def test_the_pellets(sim):
     price.become(390)
     sim.after_crash = lambda: cut(sim, HOUR)
     sim.faults.script("after_send", "crash")
-    tap(sim, "Approve")
+    tap(sim, "Yes")
     sim.run(DAY)
     again = sim.ask({"do": "order_pellets", "with": {"price": 300}})
     assert [body["max_price"] for *_, body in sim.shop.posts] == [350]

@@ -31,7 +31,7 @@ def test_whoever_loses_the_right_to_answer_loses_it_for_open_questions(sim, nami
     sim.configure(naming(["ana"])).down(1, settle=1)
     with pytest.raises(Refused, match="this question is for ana"):
         sim.answer("approve", by=SECOND)
-    sim.phones.tap(sim.phones.questions("ana")[-1], "Approve")
+    sim.phones.tap(sim.phones.questions("ana")[-1], "Yes")
     sim.run(1)
     assert door.words == ["UNLOCK"]
 

@@ -95,7 +95,7 @@ def test_an_entrance_is_told_to_close_once_and_somebody_hears_if_it_did_not(sim,
     run = sim.ask(CLOSE, wait=HOUR)
     assert (garage.word, garage.words) == ("OPEN", ["CLOSE"])
     assert sim.status(run) != "done"
-    assert sim.phones.texts("garage")
+    assert "garage" in " ".join(sim.phones.texts()).lower()
 
 
 @pytest.mark.parametrize("behaviour", [Pulses(1), Pulses(0.1), ShutsItself(20)], ids=str)

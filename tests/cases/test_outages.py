@@ -53,7 +53,7 @@ def test_a_schedule_does_not_queue_behind_an_undelivered_message(sim):
 def test_an_approval_that_comes_before_the_clock_is_judged_once_the_time_is_known(sim, outage, orders):
     ordering(sim, confirm=True).start().ask(ORDER, wait=MINUTE)
     sim.kill()
-    sim.phones.tap(sim.phones.questions()[0], "Approve")
+    sim.phones.tap(sim.phones.questions()[0], "Yes")
     sim.down(outage, error=-outage, sync_after=30, settle=HOUR)
     assert len(sim.shop.orders) == orders
 

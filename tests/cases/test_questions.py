@@ -50,15 +50,15 @@ def test_locking_closing_and_blinds_are_not_held(sim, door):
 def test_the_question_says_who_asks_for_what_and_until_when(sim, door):
     sim.start().ask(UNLOCK | {"for": "5m"}, by=CLIENT)
     [push] = sim.phones.questions("ana")
-    for part in ("Client assistant", "set door to unlocked for 5m", "09:02"):
+    for part in ("The app “Assistant”", "Unlock “Door” for 5 minutes", "09:02"):
         assert part in push.text
-    assert [button.label for button in push.note.buttons] == ["Approve", "Deny"]
+    assert [button.label for button in push.note.buttons] == ["Yes, unlock it", "No, leave it"]
 
 
 def test_a_late_approval_opens_nothing_and_is_told_so_once(sim, door):
     run = sim.start().ask(UNLOCK, wait=7 * MINUTE)
     for _ in range(3):
-        sim.phones.tap(sim.phones.questions("ana")[0], "Approve")
+        sim.phones.tap(sim.phones.questions("ana")[0], "Yes")
         sim.run(5)
     assert (door.sent, sim.status(run)) == ([], "expired")
     assert [("expired" in text) for text in sim.phones.texts("Too late")] == [True]
@@ -67,11 +67,11 @@ def test_a_late_approval_opens_nothing_and_is_told_so_once(sim, door):
 def test_the_first_answer_wins_and_everyone_hears_who_gave_it(sim, door):
     sim.start().ask(UNLOCK)
     [ours], [theirs] = sim.phones.questions("ana"), sim.phones.questions("second")
-    for push, label in ((theirs, "Approve"), (ours, "Deny"), (theirs, "Approve")):
+    for push, label in ((theirs, "Yes"), (ours, "No"), (theirs, "Yes")):
         sim.phones.tap(push, label)
     sim.run(HOUR)
     assert door.words == ["UNLOCK"]
-    told = {push.address for push in sim.phones.inbox if "second answered “Approve”" in push.text}
+    told = {push.address for push in sim.phones.inbox if "Second answered “Yes, unlock it”" in push.text}
     assert told == {"ana", "second"}
 
 
@@ -80,7 +80,7 @@ def test_only_the_people_asked_can_answer(sim, door):
     for caller in (CLIENT, Caller(role="person", name="guest")):
         with pytest.raises(Refused, match=r"only a person|this question is for"):
             sim.answer("approve", by=caller)
-    sim.phones.tap(sim.phones.questions("ana")[0], "Approve", sender="stranger")
+    sim.phones.tap(sim.phones.questions("ana")[0], "Yes", sender="stranger")
     sim.run(5)
     assert door.sent == []
 
@@ -88,7 +88,7 @@ def test_only_the_people_asked_can_answer(sim, door):
 def test_a_tap_made_while_the_daemon_was_down_is_carried_out_once(sim, door):
     run = sim.start().ask(UNLOCK)
     sim.kill()
-    sim.phones.tap(sim.phones.questions("ana")[0], "Approve")
+    sim.phones.tap(sim.phones.questions("ana")[0], "Yes")
     sim.down(20, settle=5)
     sim.down(1, settle=HOUR)
     assert (door.words, sim.status(run)) == (["UNLOCK"], "done")
@@ -98,7 +98,7 @@ def test_an_unlock_that_was_sent_is_never_sent_again(sim, door):
     run = sim.start().ask(UNLOCK)
     sim.after_crash = lambda: sim.down(40)
     sim.faults.script("after_send", "crash")
-    sim.phones.tap(sim.phones.questions("ana")[0], "Approve")
+    sim.phones.tap(sim.phones.questions("ana")[0], "Yes")
     sim.run(HOUR)
     assert (door.words, door.word, sim.status(run)) == (["UNLOCK"], "LOCKED", "in_doubt")
     assert [question.kind for question in sim.questions] == ["outcome"]
@@ -117,7 +117,7 @@ def test_an_approval_covers_one_request_only(sim, door):
     sim.start().ask(UNLOCK)
     sim.answer("approve", wait=40)
     assert sim.status(sim.ask(UNLOCK)) == "held"
-    sim.phones.tap(sim.phones.questions("ana")[0], "Approve")
+    sim.phones.tap(sim.phones.questions("ana")[0], "Yes")
     sim.run(5)
     assert door.words == ["UNLOCK"]
 
@@ -129,7 +129,7 @@ def test_a_wrong_clock_revives_no_approval(sim, door):
     sim.ask(UNLOCK)
     sim.broker.start()
     sim.down(HOUR, error=-HOUR, sync_after=4 * MINUTE, settle=5)
-    sim.phones.tap(sim.phones.questions("ana")[-1], "Approve")
+    sim.phones.tap(sim.phones.questions("ana")[-1], "Yes")
     sim.run(HOUR)
     assert (door.sent, [run.status for run in sim.runs()]) == ([], ["expired", "expired"])
 
@@ -201,7 +201,7 @@ def test_a_later_step_that_fails_names_no_device_to_a_client(sim, door):
 def test_a_parameter_cannot_reorder_the_words_of_a_question(sim):
     sim.configure({"actions": {"order": shop.action("shop", confirm=True)}}).start()
     sim.ask({"do": "order", "with": {"item": "salt\N{RIGHT-TO-LEFT OVERRIDE}"}})
-    assert 'item "salt\\u202e"' in sim.phones.questions()[0].text
+    assert "item “salt\ufffd”" in sim.phones.questions()[0].text
 
 
 def test_a_pause_of_no_length_is_refused(sim, door):

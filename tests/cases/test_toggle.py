@@ -202,7 +202,7 @@ def test_a_close_that_turns_back_is_told_and_not_tried_again(sim, standing):
     sim.run(HOUR)
     sim.down(1, settle=HOUR)
     assert (door.presses, door.where) == (["closing"], "open")
-    assert "garage" in told(sim) and sim.runs()[0].status == "in_doubt"
+    assert "garage" in told(sim).lower() and sim.runs()[0].status == "in_doubt"
 
 
 def _away(sim, door):

@@ -71,7 +71,7 @@ def test_an_errand_survives_lost_replies_and_a_kill(tmp_path, shop, push):
             run = daemon.ask(ORDER, event, {"notify": "ana", "text": "back_door *open* <b>"})
             wait_for(lambda: [message for message in phone.messages() if message.get("actions")])
             daemon.kill()
-            phone.tap("Approve")
+            phone.tap("Yes, do it")
             daemon.start()
             wait_for(lambda: shop.orders)
             daemon.kill()
@@ -141,8 +141,8 @@ def test_telegram_takes_over_from_a_revoked_slack_and_checks_the_sender(tmp_path
             assert "invalid_auth" in daemon.cli("status").stdout
             run = daemon.ask(ORDER)
             [asked] = wait_for(lambda: [sent for sent in bot.messages if sent.buttons])
-            bot.tap(asked, "Deny", sender=4242)
-            bot.tap(asked, "Approve")
+            bot.tap(asked, "No, leave it", sender=4242)
+            bot.tap(asked, "Yes, do it")
             daemon.until(run, "done")
             wait_for(lambda: not asked.buttons)
     assert len(shop.orders) == 1

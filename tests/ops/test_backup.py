@@ -38,7 +38,7 @@ def test_case_9_a_restored_backup_repeats_nothing(tmp_path, house, peer, shop, o
             watering = daemon.until(daemon.ask({"set": "valve", "to": "on", "for": "1h"}), "done")
             assert daemon.cli("backup", copy).returncode == 0
 
-            phone.tap("Approve", asked)  # ntfy keeps this tap, and the restored daemon reads it again
+            phone.tap("Yes, unlock it", asked)  # ntfy keeps this tap, and the restored daemon reads it again
             daemon.until(unlock, "done")
             daemon.answer(ordering, "approve").raise_for_status()
             daemon.until(ordering, "done")

@@ -30,13 +30,13 @@ def test_a_question_arrives_by_itself_and_only_a_yes_unlocks(page, settled, hous
     expect(page).to_have_title("(1) Home · settled")
     left = page.locator("[data-left]")
     expect(left).not_to_have_text(left.inner_text())
-    press(page, "Deny")
+    press(page, "No, leave it")
     expect(page.locator("#questions")).to_have_count(0)
 
     press(page, "Front door: Unlock")
     expect(row(page, "Front door")).to_contain_text("Waits for a yes to be unlocked")
     assert heard(house, "lock.front_door") == []
-    page.get_by_role("button", name="Approve").dblclick()
+    page.get_by_role("button", name="Yes, unlock it").dblclick()
     expect(row(page, "Front door").locator(".observed")).to_have_text("Unlocked")
     assert heard(house, "lock.front_door") == [{"state": "UNLOCK"}]
 
@@ -130,16 +130,16 @@ def test_everything_works_without_script(browser, settled, house):
         page.get_by_role("link", name="Rules").click()
         opened(page, "Order pellets").get_by_label("Bags").fill("3")
         press(row(page, "Order pellets"), "Run with these")
-        press(page, "Deny")
+        press(page, "No, leave it")
         page.get_by_role("link", name="History").click()
         page.get_by_role("link", name="Denied").click()
         assert house.shop.orders == []
         press(page, "Resume")
-        press(page, "Approve")
+        press(page, "Yes, do it")
         wait_for(lambda: settled.get("/v1/runs")[0]["status"] == "done")
         page.reload()
         press(page, "Undo")
-        press(page, "Approve")
+        press(page, "Yes, do it")
         wait_for(lambda: house.shop.orders[0].cancelled)
         assert [(order.item, order.quantity) for order in house.shop.orders] == [("pellets", 3)]
 

@@ -105,7 +105,7 @@ def test_nothing_changes_without_this_sessions_form(settled, house):
 def test_a_question_is_answered_only_by_those_it_is_for(settled, house):
     question = ask(settled, {"set": "lock.front_door", "to": "unlocked"})["steps"][0]["question"]
     with visiting(settled.url, GUEST) as guest, visiting(settled.url, settled.token) as ana:
-        assert "This is for ana" in guest.get("/").text and "Approve" not in guest.get("/").text
+        assert "This is for ana" in guest.get("/").text and "Yes, unlock" not in guest.get("/").text
         assert guest.act("answer", id=question, answer="approve").status_code == 403
         assert all(ana.act("answer", id=question, answer="deny").is_success for _ in range(2))
         assert ana.act("answer", id=question, answer="approve").status_code == 409

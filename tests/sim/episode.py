@@ -179,16 +179,16 @@ class Episode:
     def _give_permissions(self, always=False):
         """From the phone. She knows what she asked for, and approves only that."""
         for push in self.sim.phones.questions():
-            if push.note.thread in self._decided or push.note.buttons[0].label != "Approve":
+            if push.note.thread in self._decided or not push.note.buttons[0].label.startswith("Yes,"):
                 continue
             self._decided.add(push.note.thread)
-            approves = "still in doubt" not in push.text and (always or self.dice.random() < 0.8)
-            if approves and "unlocked" in push.text:
+            approves = "may have happened already" not in push.text and (always or self.dice.random() < 0.8)
+            if approves and "Unlock" in push.text:
                 self.household.answered("door", "approve")
             for wish in self.wishes:
-                wish.approvals += approves and f'"{wish.item}"' in push.text
+                wish.approvals += approves and f"“{wish.item}”" in push.text
             for _ in range(self.dice.choice([1, 1, 2])):
-                self.sim.phones.tap(push, "Approve" if approves else "Deny")
+                self.sim.phones.tap(push, "Yes" if approves else "No")
 
     # Afterwards.
 

@@ -19,7 +19,9 @@ def test_a_label_comes_first_and_namesakes_are_told_apart(sim):
 
 def test_a_name_cannot_leave_its_quotes_or_its_line():
     name = Name("Shed”?\n\u202eNo: turn on “the `lamp`" + "!" * 100)
-    assert Language("en")("Unlock {device}?", device=name) == f"Unlock “Shed'? No: turn on 'the 'lamp'{'!' * 17}…”?"
+    assert (
+        Language("en")("Unlock {device}?", device=name) == f"Unlock “Shed'? \ufffdNo: turn on 'the 'lamp'{'!' * 16}…”?"
+    )
 
 
 def test_babel_is_not_loaded_by_the_daemon_or_by_importing_the_package():

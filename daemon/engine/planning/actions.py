@@ -5,6 +5,7 @@ from datetime import date, datetime, timedelta
 import msgspec
 from msgspec.structs import replace
 
+from daemon import words
 from daemon.config.house import named
 from daemon.core.records import Action, Choice, Letter, Route
 from daemon.core.status import CARRIED_OUT
@@ -190,9 +191,11 @@ def plan_notify(draft: Draft, step: Notify) -> None:
     for name in people:
         draft.check_allowed(name)
         named("person", name, draft.ctx.house.people)
-    text = draft.text(step.text)
+    from daemon.words import notes, questions
+
+    say, text = words.of(draft.ctx), draft.text(step.text)
     if "expired" in draft.trust:
-        text = f"(Late: from as early as {draft.ctx.spoken_time(draft.run.at - draft.run.age)}.) {text}"
+        text = notes.late(say, text, draft.run.at - draft.run.age)
     if step.choices or step.remind:
         lifetime = step.expires or (None if step.remind else MESSAGE_WAITS_S)
         draft.intents.append(
@@ -213,7 +216,7 @@ def plan_notify(draft: Draft, step: Notify) -> None:
         if not channels:
             raise Refused(f"{name} cannot be reached; give people.{name} a `reach`")
         lifetime = step.expires or MESSAGE_WAITS_S
-        note = Note(text, "urgent" if step.urgent else "usual")
+        note = Note(text, "urgent" if step.urgent else "usual", title=questions.sender(say, draft.run))
         add_letter(draft, address(draft, name, note, channels, lifetime), step.duplicates_ok)
 
 

@@ -11,9 +11,10 @@ from daemon.config.house import named
 from daemon.core.records import Caller, Entry
 from daemon.desk import Desk, RunRequest, checked
 from daemon.engine.admit import Admitted
-from daemon.engine.asking import label
 from daemon.typed import value_of
 from daemon.web.page import words
+from daemon.words.household import Words
+from daemon.words.questions import button
 from devices.contract import Json, Refused
 from devices.spelling import seconds, spoken
 
@@ -74,8 +75,8 @@ async def answer(act: Act) -> Result:
         await act.desk.recorded()  # the second tap of two
     else:
         question = await act.desk.change(lambda: questions.answer(act.person, question.id, act["answer"]))
-    await act.desk.outcome(act.desk.app.controls.find(act.person, question.id), OUTCOME_WITHIN_S)
-    return Result(f"You answered “{label(question, question.answer or '')}”")
+    entry = await act.desk.outcome(act.desk.app.controls.find(act.person, question.id), OUTCOME_WITHIN_S)
+    return Result(f"You answered “{button(Words(act.desk.ctx), entry, question, question.answer or '')}”")
 
 
 async def pause(act: Act) -> Result:

@@ -10,7 +10,6 @@ from pydantic import ConfigDict, Field
 from daemon.core.records import Action, Caller, Entry, Goal
 from daemon.core.status import CARRIED_OUT
 from daemon.desk import Desk
-from daemon.engine.asking import label
 from daemon.journal.ledger import Ledger
 from daemon.views.house import status_view
 from daemon.views.problems import health
@@ -18,6 +17,8 @@ from daemon.views.runs import question_view, step_views
 from daemon.views.story import timeline
 from daemon.web.page import devices
 from daemon.web.page.words import Badge
+from daemon.words import questions as questions_in_words
+from daemon.words.household import Words
 from devices.settings import Settings
 
 ROWS_A_PAGE = 24
@@ -58,7 +59,9 @@ def frame(desk: Desk, person: Caller) -> Values:
         (
             question_view(desk.ctx, question),
             {
-                answer: label(question, answer)
+                answer: questions_in_words.button(
+                    Words(desk.ctx), desk.ctx.ledger.entries[question.run], question, answer
+                )
                 for answer in question.answers
                 if app.questions.may_answer(person, question)
             },

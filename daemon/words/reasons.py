@@ -1,0 +1,170 @@
+"""How a run or a step stands, and why, from its records. The engine's own note on it belongs under details."""
+
+from typing import NamedTuple
+
+from daemon.core.marks import Outage
+from daemon.core.outcome import Outcome, is_stuck, outcome
+from daemon.core.records import Entry, Goal, Intent, Marker, Run, run_number
+from daemon.core.status import CARRIED_OUT
+from daemon.words.household import Words
+from daemon.words.language import later
+
+
+class Badge(NamedTuple):
+    text: str
+    tone: str
+
+
+_BADGES: dict[Outcome, tuple[str, str]] = {
+    "running": (later("Under way"), "busy"),
+    "pending": (later("To come"), "plain"),
+    "sent": (later("Sent"), "busy"),
+    "held": (later("Needs a yes"), "ask"),
+    "in_doubt": (later("Not known yet"), "ask"),
+    "partial": (later("Partly done"), "ask"),
+    "done": (later("Done"), "good"),
+    "unverified": (later("Not confirmed"), "plain"),
+    "failed": (later("Failed"), "bad"),
+    "expired": (later("Not done in time"), "bad"),
+    "denied": (later("Denied"), "plain"),
+    "cancelled": (later("Cancelled"), "plain"),
+    "superseded": (later("Replaced"), "plain"),
+    "undone": (later("Undone"), "plain"),
+    "stuck": (later("Stuck"), "bad"),
+    "cut_short": (later("Cut short"), "ask"),
+    "skipped": (later("Did not run"), "plain"),
+    "undoing": (later("Undo under way"), "busy"),
+    "partly_undone": (later("Partly undone"), "ask"),
+}
+FATES = {
+    "started": later("It ran."),
+    "repeat": later("It had run for this already."),
+    "if_false": later("Its condition was not met."),
+    "paused": later("The rule was paused."),
+    "busy": later("It was under way already."),
+    "unknown": later("A reading that it needs was missing."),
+    "refused": later("It could not be carried out as it is written."),
+    "ended": later("Its condition no longer held."),
+}
+
+
+def badge(say: Words, status: Outcome) -> Badge:
+    text, tone = _BADGES[status]
+    return Badge(say(text), tone)
+
+
+def run_outcome(say: Words, entry: Entry) -> Outcome:
+    return outcome(entry, say.ctx.ledger.entry(run_number(entry.run.undone_by or "")))
+
+
+def run_badge(say: Words, entry: Entry) -> Badge:
+    return badge(say, run_outcome(say, entry))
+
+
+def step_badge(say: Words, intent: Intent) -> Badge:
+    if isinstance(intent, Marker) and intent.status != "failed":
+        return badge(say, "skipped")
+    return badge(say, "stuck" if is_stuck(intent) else intent.status)
+
+
+def run_reason(say: Words, entry: Entry) -> str:
+    """What has gone otherwise than was asked; or else who agreed to it."""
+    for intent in reversed(entry.intents):
+        is_amiss = intent.status in ("held", "in_doubt", "partial", "failed", "expired", "denied") and not _was_redone(
+            entry, intent
+        )
+        if is_stuck(intent) or is_amiss or (isinstance(intent, Marker) and not entry.run.steps):
+            return reason(say, entry, intent)
+    if entry.run.handled and entry.run.handled[-1].verb != "undo":
+        return handling(say, entry.run.handled[-1].verb, say.caller(entry.run.handled[-1].by))
+    approver = next((it.answered_by for it in entry.questions if it.answer == "approve"), None)
+    return say("{person} said yes.", person=say.person(approver)) if approver else ""
+
+
+def handling(say: Words, verb: str, who: str) -> str:
+    texts = {
+        "cancel": later("{who} cancelled it."),
+        "resume": later("{who} resumed it."),
+        "skip": later("{who} had it go on without a step."),
+        "undo": later("{who} asked to undo it."),
+    }
+    return say(texts[verb], who=who)
+
+
+def reason(say: Words, entry: Entry, intent: Intent) -> str:
+    if isinstance(intent, Marker):
+        return _not_run(say, entry.run, intent)
+    question = next(
+        (it for it in reversed(entry.questions) if it.intent == intent.index and it.kind != "stopped"), None
+    )
+    person = say.person(question.answered_by) if question and question.answered_by else ""
+    match intent.status:
+        case "held" if question and question.people:
+            return say("It waits for a yes from {people}.", people=say.one_of(map(say.person, question.people)))
+        case "denied" if question and question.answer == "deny":
+            return say("{person} said no.", person=person)
+        case "expired" if question and question.closed == "expired":
+            return say("Nobody answered in time.")
+        case "failed" if question and question.answer == "not_happened":
+            return say("{person} said that it did not happen.", person=person)
+        case "superseded":
+            return say("A newer request took its place.")
+        case "unverified":
+            return say("It was sent, and nothing can show whether it worked.")
+        case "partial":
+            return say("Only part of it has arrived.")
+    return _of_device(say, intent) if isinstance(intent, Goal) else _of_action(say, intent)
+
+
+def outage(say: Words, it: Outage) -> str:
+    """It began at some time after it was last known to be running."""
+    return say(
+        "settled was not running from about {start} until {end}.", start=say.moment(it.began), end=say.moment(it.ended)
+    )
+
+
+def _of_device(say: Words, goal: Goal) -> str:
+    device = say.device(goal.device)
+    if "jammed" in goal.note:
+        return say("{device} is jammed.", device=device)
+    if goal.status in CARRIED_OUT:
+        return say("It did not stay that way.") if goal.note else ""
+    if goal.status == "denied":
+        return say("A safety condition did not allow it.")
+    if not (is_stuck(goal) or goal.status in ("failed", "expired", "in_doubt")):
+        return ""
+    if goal.may_have_happened:
+        return say("{device} has not confirmed it.", device=device)
+    return say("It could not be sent to {device}.", device=device)
+
+
+def _of_action(say: Words, intent: Intent) -> str:
+    match intent.status:
+        case "in_doubt":
+            return say("It was sent, and nobody knows yet whether it went through.")
+        case "failed" if intent.may_have_happened:
+            return say("It was sent, and there is no sign that it went through.")
+        case "failed":
+            return say("It did not go through.")
+        case "expired":
+            return say("It could not be done in time.")
+        case "denied":
+            return say("A safety condition or a limit did not allow it.")
+    return ""
+
+
+def _not_run(say: Words, run: Run, marker: Marker) -> str:
+    if marker.status == "failed":
+        return say(FATES["refused"])
+    if marker.status != "expired":
+        return say(FATES["if_false"]) if marker.status == "denied" else say("It was skipped.")
+    wall = say.ctx.clock.time.wall
+    since = wall(run.at) - max(run.age, 1 if run.steps else 60)
+    missed = [it for it in say.ctx.ledger.marks(Outage).values() if since <= wall(it.ended) and it.ended <= marker.at]
+    if missed:
+        return outage(say, max(missed, key=lambda it: wall(it.ended) - wall(it.began)))
+    return say("By then it was too late for this.")
+
+
+def _was_redone(entry: Entry, intent: Intent) -> bool:
+    return any(it.verb in ("resume", "skip") and it.at > intent.at for it in entry.run.handled) and not intent.is_open
