@@ -36,6 +36,7 @@ def review(house: House, wall: float) -> Review:
     warnings = [
         f"rules.{name}: {text}" for name, rule in house.rules.items() for text in dict.fromkeys(_mistakes(house, rule))
     ]
+    warnings += dict.fromkeys(_held_up(house))
     for name in house.policies:
         if not house.inventories and not house.matching(name):
             warnings.append(f"devices.{name}: this policy matches no device")
@@ -85,6 +86,33 @@ def _is_an_unseen_call(house: House, name: str) -> bool:
     from devices.home_assistant.reach import always_needs_a_person
 
     return always_needs_a_person(name) and house.policy(name).confirm is None
+
+
+def _held_up(house: House) -> Iterator[str]:
+    """A `set` waits for as long as a higher goal keeps its device otherwise, and so do the steps behind it."""
+    keepers: dict[str, list[tuple[str, int, object]]] = {}
+    for name, rule in house.rules.items():
+        for step in rule.steps:
+            if isinstance(step, steps.Set) and (rule.holds_while or step.lasts or step.until):
+                for device in _devices_of(house, step):
+                    keepers.setdefault(device, []).append((name, rule.priority, step.to))
+    for name, rule in house.rules.items():
+        for step in () if rule.holds_while else rule.steps[:-1]:
+            for device in _devices_of(house, step) if isinstance(step, steps.Set) and not step.optional else ():
+                assert isinstance(step, steps.Set)
+                higher = (
+                    other
+                    for other, priority, to in keepers.get(device, ())
+                    if priority > rule.priority and to != step.to
+                )
+                if keeper := next(higher, None):
+                    text = f"while {keeper} keeps {device}, the later steps wait"
+                    yield f"rules.{name}: {text}; if they should go on, give that step `optional = true`"
+                    break
+
+
+def _devices_of(house: House, step: steps.Set) -> list[str]:
+    return [name for written in step.devices for name in house.matching(written) or [written]]
 
 
 def _mistakes(house: House, rule: Rule) -> Iterator[str]:

@@ -7,6 +7,7 @@ import pytest
 from daemon.core.device import machine
 from daemon.core.records import Caller
 from daemon.engine.queue import AGAIN
+from daemon.rules.review import review
 from daemon.views.problems import health
 from tests.sim import month
 from tests.sim.sim import DAY, HOUR, MINUTE
@@ -104,6 +105,7 @@ def test_a_step_that_holds_up_others_is_told_within_a_minute(sim, valve):
     sim.broker.publish("leave", "")
     sim.run(MINUTE)
     assert (fan.word, iron.word) == ("ON", "ON")
+    assert ["optional" in it and "vent keeps fan" in it for it in review(sim.app.ctx.house, sim.now).warnings] == [True]
     assert ["later steps wait" in push.text and "fan" in push.text for push in heard(sim, "ben")] == [True]
 
 

@@ -13,9 +13,9 @@ from random import Random
 
 from tests.search.explore import explore
 from tests.search.scenarios import SCENARIOS
-from tests.sim import episode, gaps, tangle, walk
+from tests.sim import episode, gaps, month, tangle, walk
 from tests.sim.verdict import BROKEN_PROMISES
-from tests.torture import arm, baselines, power
+from tests.torture import arm, bad_day, baselines, damage, power
 from tests.torture.volume import in_own_namespace
 
 CHUNK = 250
@@ -133,6 +133,25 @@ def open_gaps(count, processes):
     return len(faults)
 
 
+def count_a_month():
+    unasked, commands = month.play()
+    show(("commands in a month", "messages that no rule asked for"), [(commands, len(unasked))])
+    return len(unasked) > 3
+
+
+def spoil_journals(places):
+    outcomes = damage.through_to_the_phone(range(places))
+    show(("a bit flipped or a page zeroed", "count"), outcomes.items())
+    return places - outcomes["nothing lost"] - outcomes["told"]
+
+
+def live_a_bad_day():
+    maintainer, other = bad_day.play()
+    show(("messages to the maintainer", "to the other adult"), [(len(maintainer), len(other))])
+    print(*maintainer, *other, sep="\n", file=sys.stderr)
+    return (len(maintainer), len(other)) != (1, 0)
+
+
 def cut_power(cuts):
     counts = json.loads(in_own_namespace(power.cut_repeatedly, cuts, timeout=None).splitlines()[-1])
     show(("real power cuts", "count"), counts.items())
@@ -159,6 +178,9 @@ if __name__ == "__main__":
         "episodes": lambda: simulate(given.first_seed, given.episodes, given.processes),
         "tangles": lambda: entangle(given.first_seed, given.tangles, given.processes),
         "gaps": lambda: open_gaps(given.gaps, given.processes),
+        "month": count_a_month,
+        "damage": lambda: spoil_journals(given.places),
+        "bad-day": live_a_bad_day,
         "zigbee": lambda: subprocess.run([sys.executable, "-m", "tests.torture.zigbee"]).returncode,
         "cuts": lambda: cut_power(given.cuts),
         "arm": emulate,
@@ -167,6 +189,7 @@ if __name__ == "__main__":
     parser.add_argument("--episodes", type=int, default=10_000)
     parser.add_argument("--tangles", type=int, default=3_000)
     parser.add_argument("--gaps", type=int, default=5_000)
+    parser.add_argument("--places", type=int, default=300)
     parser.add_argument("--depth", type=int, default=4)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--processes", type=int)
