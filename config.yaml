@@ -27,4 +27,4 @@ ports_description:
 # settled goes on during a backup. A restore is known by the missing file `in-use`.
 backup_pre: settled snapshot
 backup_post: rm -f /data/journal.db.snapshot
-backup_exclude: [in-use, sessions.json, settled.sock, journal.db-shm, "journal.db.before-*"]
+backup_exclude: [in-use, sessions.json, settled.sock, journal.db-shm, journal.db-count, "journal.db.before-*"]

@@ -4,6 +4,7 @@ import typer
 
 from daemon.cli.client import Failure, Place, place, refusals
 from daemon.config import files
+from daemon.container import supervisor_token
 
 commands = typer.Typer()
 
@@ -18,7 +19,9 @@ def health(context: typer.Context) -> None:
     try:
         print(daemon.call("GET", "/health", timeout=REPLY_WITHIN_S)["status"])
     except KeyError:  # a 503, whose body is no refusal
-        raise Failure("settled is still starting, or cannot write its journal; see `settled status`") from None
+        # The Supervisor would restart it again and again, which mends no journal and gets in the way of ends.
+        if not supervisor_token():
+            raise Failure("settled is still starting, or cannot write its journal; see `settled status`") from None
 
 
 @commands.command(hidden=True)

@@ -5,13 +5,16 @@ from pathlib import Path
 
 import pytest
 import yaml
+from typer.testing import CliRunner
 
+from daemon import cli
 from daemon.autoload import Watcher
 from daemon.config.load import build
 from daemon.container import backups, volumes
 from daemon.setup.page import code
 from daemon.web.gate import TooManyTries, Unauthorised
-from tests.support.servers import ROOT
+from tests.support.daemon import Daemon
+from tests.support.servers import ROOT, wait_for
 from tests.support.supervisor import MANIFEST
 
 ROOT_MOUNT = "1 0 0:1 / / rw - overlay overlay rw\n"
@@ -92,3 +95,18 @@ def test_the_manifest_and_the_compose_file_agree_with_the_code():
     assert service["restart"] == "unless-stopped"
     assert {volume["target"] for volume in service["volumes"]} == {"/config", "/data"}
     assert service["ports"][0]["published"] == compose["x-casaos"]["port_map"] == str(MANIFEST["ingress_port"])
+
+
+@pytest.mark.parametrize(("token", "code"), [("", 1), ("the-supervisors-token", 0)])
+def test_a_failing_journal_is_unhealthy_except_where_that_would_only_cause_restarts(tmp_path, monkeypatch, token, code):
+    daemon = Daemon(tmp_path)
+    daemon.state_dir.mkdir()
+    (daemon.state_dir / "journal.db").write_text("no database" * 100)
+    daemon.launch()
+    try:
+        wait_for(lambda: "ready, with" in daemon.log, 60)
+        monkeypatch.setattr("daemon.cli.container.supervisor_token", lambda: token)
+        assert CliRunner().invoke(cli.app, ["--config", str(daemon.config), "health"]).exit_code == code
+    finally:
+        daemon.kill()
+    assert CliRunner().invoke(cli.app, ["--config", str(daemon.config), "health"]).exit_code == 1
