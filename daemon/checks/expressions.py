@@ -2,7 +2,7 @@
 
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -26,6 +26,7 @@ _TESTS: dict[str, Callable[[Any, Any], bool]] = {
     "lt": operator.lt, "lteq": operator.le, "gt": operator.gt, "gteq": operator.ge,
 }  # fmt: skip
 _MIRRORED = {"lt": "gt", "lteq": "gteq", "gt": "lt", "gteq": "lteq"}
+_NEGATED = {"eq": "ne", "ne": "eq", "lt": "gteq", "lteq": "gt", "gt": "lteq", "gteq": "lt"}
 _CALLS = {  # how many arguments each needs, and the names of all that it takes
     "state": (1, "name attr max_age"), "before": (1, "name attr"), "changed": (1, "name"), "heard": (1, "name"),
     "which": (2, "selectors wanted attr"), "between": (2, "start end days"), "now": (0, "offset"),
@@ -55,11 +56,13 @@ def examine(tree: nodes.Node, variables: Mapping[str, Shape], is_condition: bool
                 if isinstance(found, OneOf) and all(isinstance(it, str) for it in found.values):
                     yield Wrong(UNANSWERED)
             case nodes.And():
-                yield from _contradictions(node)
+                yield from _contradictions(_all_of(node), "never true; did you mean `or`?")
+            case nodes.Or():
+                yield from _contradictions(_none_of(node), "always true; did you mean `and`?")
             case nodes.Compare():
                 for subject, test_name, value in _comparisons(node):
                     yield from _compared(shape(subject, variables), test_name, value)
-                yield from _contradictions(node)
+                yield from _contradictions(_all_of(node), "never true")
 
 
 def fitting(selectors: tuple[str, ...], attr: str, listed: Sequence[Json]) -> Iterator[Claim]:
@@ -146,21 +149,21 @@ def _compared(subject: Shape, test: str, value: Json) -> Iterator[Claim]:
             yield from _refusal(almanac.check_time, value)
 
 
-def _contradictions(node: nodes.Node) -> Iterator[Claim]:
-    """As in `x > 30 and x < 10`."""
+def _contradictions(comparisons: Iterable[Comparison], verdict: str) -> Iterator[Claim]:
+    """Those that cannot all hold, as in `x > 30 and x < 10`."""
     by_subject: defaultdict[str, list[tuple[str, Json]]] = defaultdict(list)
-    for subject, test, value in _all_of(node):
+    for subject, test, value in comparisons:
         if test in _TESTS and "random" not in repr(subject):
             by_subject[repr(subject)].append((test, value))
     for tests in by_subject.values():
         words = [value for test, value in tests if test == "eq" and isinstance(value, str)]
         if len(words) > 1 and not _may_be_synonyms(words):
-            yield Wrong(f"nothing is both {quoted(words[0])} and {quoted(words[-1])}; did you mean `or`?")
+            yield Wrong(f"with both {quoted(words[0])} and {quoted(words[-1])}, this is {verdict}")
         lines = sorted(value for _, value in tests if criteria.is_number(value))
         if len(lines) == len(tests) > 1:
             samples = [lines[0] - 1, *lines, *((low + high) / 2 for low, high in pairwise(lines)), lines[-1] + 1]
             if not any(all(_TESTS[test](it, value) for test, value in tests) for it in samples):
-                yield Wrong(f"no number passes the tests of both {lines[0]} and {lines[-1]}; did you mean `or`?")
+                yield Wrong(f"with both {lines[0]} and {lines[-1]}, this is {verdict}")
 
 
 def _all_of(node: nodes.Node) -> Iterator[Comparison]:
@@ -168,6 +171,14 @@ def _all_of(node: nodes.Node) -> Iterator[Comparison]:
         yield from (*_all_of(node.left), *_all_of(node.right))
     elif isinstance(node, nodes.Compare):
         yield from _comparisons(node)
+
+
+def _none_of(node: nodes.Node) -> Iterator[Comparison]:
+    """What would have to hold for it to be false."""
+    if isinstance(node, nodes.Or):
+        yield from (*_none_of(node.left), *_none_of(node.right))
+    elif isinstance(node, nodes.Compare) and len(node.ops) == 1:
+        yield from ((subject, _NEGATED[test], value) for subject, test, value in _comparisons(node) if test in _NEGATED)
 
 
 def _may_be_synonyms(words: list[str]) -> bool:

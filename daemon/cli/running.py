@@ -57,8 +57,8 @@ def check(
             raise typer.Exit(1) from None
         raise
     found = review(house, time.time())
-    found.warnings += covers.warnings(house) + [f"{warning}; {fix}" for warning, fix in gaps.unclosed(house)]
     seen, readings = (house, {}) if offline else visiting.look_around(house, path, place(context).readings)
+    found.warnings += covers.warnings(seen) + [f"{warning}; {fix}" for warning, fix in gaps.unclosed(seen)]
     findings = [(it.level, f"{it.subject}: {it.text}") for it in visiting.findings(seen, readings)]
     faults = [line for level, line in findings if level == "problem"]
     found.warnings += [line for level, line in findings if level == "warning"]

@@ -1,5 +1,6 @@
 """The commands that only read."""
 
+import shlex
 from datetime import datetime
 from typing import Annotated
 
@@ -69,7 +70,7 @@ def questions(context: typer.Context, as_json: AsJson = False) -> None:
         return
     for question in found:
         text.say(question["text"])
-        text.say(f"  settled answer {question['id']}", "|".join(question["answers"]))
+        text.say(f"  settled answer {question['id']}", "|".join(map(shlex.quote, question["answers"])))
     if not found:
         text.say("Nothing waits for an answer.")
 

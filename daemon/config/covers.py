@@ -35,7 +35,7 @@ def remedy(name: str) -> str:
 
 
 def warnings(house: House) -> list[str]:
-    """For `check`, which contacts nothing."""
+    """For `check`, which may not have reached Home Assistant."""
     unless = "unless Home Assistant gives it a class (`settled doctor` tells)"
     return [
         *(f"{name} has no class, so opening it needs a person; add {remedy(name)}" for name in unclassed(house)),

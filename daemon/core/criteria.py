@@ -11,6 +11,7 @@ from devices.contract import Json, Kind
 UNAVAILABLE, UNKNOWN = "unavailable", "unknown"
 PLAYBACK = ("playing", "paused", "idle", "buffering", "standby")  # a player's `playback`; its state is on or off
 
+NUMBERS = (int, float)
 _COMPARISON = re.compile(r"\s*(<=|>=|==|!=|<|>|=)\s*(-?(?:\d+(?:[.,]\d+)?|\.\d+))\s*%?\s*")
 _OPERATORS = {
     "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
@@ -45,8 +46,22 @@ def fits(kind: Kind, value: Json, listed: tuple[Json, ...]) -> bool:
     """`kind` is "sensor" for any field but a device's state."""
     for wanted in listed:
         if isinstance(wanted, str) and (test := comparison(wanted)):
-            if is_number(value) and test[0](value, test[1]):
+            if type(value) in NUMBERS and test[0](value, test[1]):
                 return True
-        elif value == wanted or str(value).lower() == str(kinds.reported(kind, wanted) or wanted).lower():
+        elif value == wanted:
+            return True
+        elif type(value) in NUMBERS and type(wanted) in NUMBERS:
+            continue
+        elif str(value).lower() == str(kinds.reported(kind, wanted) or wanted).lower():
             return True
     return False
+
+
+def for_numbers(listed: tuple[Json, ...]) -> Callable[[Json], bool]:
+    """The same as `fits`, made ready for many values."""
+    if all(type(it) in NUMBERS for it in listed):
+        return listed.__contains__
+    if len(listed) == 1 and isinstance(listed[0], str) and (test := comparison(listed[0])):
+        compare, line = test
+        return lambda value: compare(value, line)
+    return lambda value: fits("sensor", value, listed)

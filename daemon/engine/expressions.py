@@ -122,20 +122,17 @@ class Expressions:
     def _which(self, selectors: str | list[str], wanted: Json, attr: str = "state") -> Any:
         """Unknown if none is in that state and one of them cannot be read."""
         self._read(ANY_DEVICE)
-        house, listed, found = self._house, tuple(as_list(wanted)), list[str]()
-        names = dict.fromkeys(name for each in as_list(selectors) for name in house.matching(str(each)))
+        listed, found = tuple(as_list(wanted)), list[str]()
+        names = self._house.matching(selectors) if isinstance(selectors, str) else self._in_either(selectors)
         absences = [word for word in (criteria.UNAVAILABLE, criteria.UNKNOWN) if criteria.names(word, listed)]
-        missing, fields, verdicts = None if names else selectors, dict[Kind, str](), dict[tuple[Kind, Json], bool]()
+        missing, number_fits = None if names else selectors, criteria.for_numbers(listed)
+        word_fits = self._word_test(attr, listed)
         for name in names:
-            state, kind = self._read(name), house.devices[name].kind if attr == "state" else "sensor"
-            field = fields.get(kind) or fields.setdefault(kind, criteria.field_for(kind, attr, listed))
-            if state is not None and (value := state.get(field if field in state else attr)) is not None:
-                if not isinstance(value, str):
-                    is_found: bool | None = criteria.fits(kind, value, listed)
-                elif (is_found := verdicts.get((kind, value))) is None:  # thousands may share a few words
-                    is_found = verdicts[kind, value] = criteria.fits(kind, value, listed)
-                if self._watching and isinstance(value, str | bool):
-                    self.words_read[f"{name}\n{attr}"] = value
+            state = self._read(name)
+            if type(value := state.get(attr) if state else None) in criteria.NUMBERS:
+                is_found = number_fits(value)
+            elif state and value is not None:
+                is_found = word_fits(name, state)
             elif absences and self._readings.is_connected(name):
                 is_found = self._absence(name, state) in absences
             else:
@@ -143,6 +140,27 @@ class Expressions:
             if is_found:
                 found.append(name)
         return found if found or missing is None else unread(f"there is no reading of {missing}")
+
+    def _in_either(self, selectors: list[str]) -> list[str]:
+        return list(dict.fromkeys(name for each in selectors for name in self._house.matching(str(each))))
+
+    def _word_test(self, attr: str, listed: tuple[Json, ...]) -> Callable[[str, State], bool]:
+        """Thousands of devices may share a few words, so each is judged once."""
+        verdicts: dict[tuple[Kind, str], bool] = {}
+
+        def test(name: str, state: State) -> bool:
+            kind, value = self._house.devices[name].kind if attr == "state" else "sensor", state[attr]
+            if kind == "media_player":
+                value = state.get(criteria.field_for(kind, attr, listed), value)
+            if self._watching and isinstance(value, str | bool):
+                self.words_read[f"{name}\n{attr}"] = value
+            if not isinstance(value, str):
+                return criteria.fits(kind, value, listed)
+            if (verdict := verdicts.get((kind, value))) is None:
+                verdict = verdicts[kind, value] = criteria.fits(kind, value, listed)
+            return verdict
+
+        return test
 
     def _changed(self, name: str) -> Any:
         if self._read(name) is None:

@@ -42,15 +42,17 @@ class ChangeTriggers:
         state, has_happened = after.state or {}, reading.momentary or self._has_happened(reading, before)
         is_first_word = after.is_unasked or (known == {} and after.is_evidence)
         found_so = None if reading.momentary or is_witnessed(before, after) else AFTER_A_GAP
-        depth, fired = self._firing.depth_after(device), dict[str, tuple[Json, Json]]()
+        depth = self._firing.depth_after(device)
+        fired: dict[str, tuple[Json, Json]] = {}
         for name, trigger in triggers:
             field = criteria.field_for(kind, trigger.attr, trigger.to + trigger.came_from)
             change = _change(reading, known or {}, state, field if field in state else trigger.attr)
-            if trigger.came_from and (absence := _absence_left(trigger, before, after)):
-                change, is_found = (absence, state.get(trigger.attr, state)), True
-            elif change:
-                is_found = _names_a_state(device, trigger, state) and (change[0] is not None or is_first_word)
-            if not (change and (has_happened or is_found) and _fits(kind, trigger, *change)):
+            if absence := trigger.came_from and _absence_left(trigger, before, after):
+                change = absence, state.get(trigger.attr, state)
+            if not (change and _fits(kind, trigger, *change)):
+                continue
+            is_found = _names_a_state(device, trigger, state) and (change[0] is not None or is_first_word)
+            if not (has_happened or is_found or absence):
                 continue
             if trigger.steady_for:
                 self._holds.begin(name, trigger, device, change, found_so is not None)
@@ -74,8 +76,10 @@ def _fits(kind: Kind, trigger: StateTrigger, previous: Json, value: Json) -> boo
     kind = kind if trigger.attr == "state" else "sensor"
     if trigger.came_from and not criteria.fits(kind, previous, trigger.came_from):
         return False
+    if not criteria.fits(kind, value, trigger.to):
+        return not trigger.to
     to = tuple(it for it in trigger.to if not (criteria.is_comparison(it) and criteria.fits(kind, previous, (it,))))
-    return not trigger.to or criteria.fits(kind, value, to)
+    return criteria.fits(kind, value, to)
 
 
 def _absence_left(trigger: StateTrigger, before: Belief, after: Belief) -> str | None:

@@ -67,11 +67,8 @@ async def examine(
 def _config(config: Path, house: House) -> Iterator[Finding]:
     folder = config.with_name("credentials")
     secrets = list(folder.glob("*")) if folder.is_dir() and folder.stat().st_mode & 0o001 else []
-    exposed = [
-        path
-        for path in (config, *set(house.origins.values()), *secrets)
-        if path.exists() and path.stat().st_mode & 0o006
-    ]
+    included = {path for (group, _), path in house.origins.items() if group != "rules"}
+    exposed = [path for path in (config, *included, *secrets) if path.exists() and path.stat().st_mode & 0o006]
     for path in exposed:
         text = f"other users can open {path}, and a token or an ntfy topic is enough to approve an unlock"
         yield warning("config", text, f"Run `chmod o= {path}`.")

@@ -25,6 +25,7 @@ PARTS = {  # each is a module here, with the scripts that install what it needs
     "slow-disk": [],
     "idle": [],
     "rules": [],
+    "selectors": [],
     "soak": [],
     "history": [],
     "home-assistant": [HOME_ASSISTANT],
