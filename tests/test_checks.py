@@ -97,6 +97,7 @@ def test_a_condition_that_cannot_do_what_it_says_is_named(before, condition, cau
         ("", "state('lock.x') == 'jammed' or state('binary_sensor.x') in ['ON', 'unavailable']"),
         ("", "(payload.level | default(0)) > 3 or which('light.*', 'on') | count > 2"),
         ("", "now().month > 10 or now().month < 4"),
+        ("""{ set = "valve.x", to = "closed", until = "said == 'Yes'" }, """ + ASK, "said == 'Yes'"),
         (WASH, "not wash.met and changed('sensor.x') > '1h'"),
         (ASK.replace("as =", "optional = true, as ="), "said != 'Yes' or said is none"),
     ],

@@ -1,12 +1,13 @@
-"""Walks the config. It contacts nothing, so what it finds holds until the next reload."""
+"""Walks the config, and contacts nothing."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from copy import copy
 
 import msgspec
 from jinja2 import nodes
 
 from daemon.checks.expressions import UNANSWERED, examine, fitting
-from daemon.checks.facts import Allows, Claim, Does, Hears, Reads, Sets, Wrong
+from daemon.checks.facts import Claim, Does, Hears, Offers, Reads, Sets, Wrong
 from daemon.checks.shapes import TRUTH, OneOf, Result, Shape, shape
 from daemon.config.faults import Place
 from daemon.config.house import House
@@ -43,10 +44,14 @@ _GIVES: dict[type, dict[str, Shape]] = {
 
 def claims(house: House) -> Iterator[tuple[Place, Claim]]:
     for name, rule in house.rules.items():
-        yield from ((("rules", name, *place), claim) for place, claim in _of_rule(rule))
+        yield from of_rule(name, rule)
     for name, policy in house.policies.items():
         conditions = policy.proof, policy.after_cut, *(policy.guard or {}).values()
-        yield from ((("devices", name), claim) for claim in (Reads((name,)), *_Scope().conditions(*conditions)))
+        found: Iterable[Claim] = (
+            Offers(name) if is_selector(name) else Reads((name,)),
+            *_Scope().conditions(*conditions),
+        )
+        yield from ((("devices", name), claim) for claim in found)
     for door in house.toggles:
         yield from ((("devices", door.name), claim) for claim in _Scope().conditions(door.open))
     for name, action in house.actions.items():
@@ -54,7 +59,11 @@ def claims(house: House) -> Iterator[tuple[Place, Claim]]:
         yield from ((("actions", name), claim) for claim in found)
     allows = {("clients", name, "allow"): client.allow for name, client in house.clients.items()}
     for place, allow in (*allows.items(), (("agent", "allow"), house.agent.allow if house.agent else ())):
-        yield from ((place, Allows(entry)) for entry in allow)
+        yield from ((place, Offers(entry)) for entry in allow)
+
+
+def of_rule(name: str, rule: Rule) -> Iterator[tuple[Place, Claim]]:
+    return ((("rules", name, *place), claim) for place, claim in _of_rule(rule))
 
 
 class _Scope:
@@ -64,6 +73,11 @@ class _Scope:
         self.known: dict[str, Shape] = {}
         self.lacking: dict[str, str] = {}  # with why
         self.defined: dict[str, str] = {}  # answers that later steps always have, with why
+
+    def hopeful(self) -> "_Scope":
+        other = copy(self)
+        other.lacking = {name: why for name, why in self.lacking.items() if name in TRIGGER_VARIABLES}
+        return other
 
     def conditions(self, *expressions: str | None) -> Iterator[Claim]:
         for expression in filter(None, expressions):
@@ -140,7 +154,8 @@ def _of_step(step: steps.Step, scope: _Scope) -> Iterator[Claim]:
     yield from scope.conditions(step.condition)
     yield from scope.templates(msgspec.to_builtins(step))
     if (until := getattr(step, "until", None)) and not is_moment(until):
-        yield from scope.conditions(until)
+        # The `until` of a read sees its result, and that of a `set` outlasts the later steps.
+        yield from (scope.hopeful() if isinstance(step, steps.Do | steps.Set) else scope).conditions(until)
     if isinstance(step, steps.Do):
         yield Does(step.action, step.params)
     elif isinstance(step, steps.Set):

@@ -27,6 +27,7 @@ _TESTS: dict[str, Callable[[Any, Any], bool]] = {
 }  # fmt: skip
 _MIRRORED = {"lt": "gt", "lteq": "gteq", "gt": "lt", "gteq": "lteq"}
 _NEGATED = {"eq": "ne", "ne": "eq", "lt": "gteq", "lteq": "gt", "gt": "lteq", "gteq": "lt"}
+_OF_A_STATE_OBJECT = ("state", "attributes", "name", "last_changed", "last_updated")  # in Home Assistant's templates
 _CALLS = {  # how many arguments each needs, and the names of all that it takes
     "state": (1, "name attr max_age"), "before": (1, "name attr"), "changed": (1, "name"), "heard": (1, "name"),
     "which": (2, "selectors wanted attr"), "between": (2, "start end days"), "now": (0, "offset"),
@@ -40,13 +41,16 @@ Comparison = tuple[nodes.Node, str, Json]  # with a literal
 
 def examine(tree: nodes.Node, variables: Mapping[str, Shape], is_condition: bool) -> Iterator[Claim]:
     tested = [it.test for it in tree.find_all((nodes.If, nodes.CondExpr))]  # type: ignore[attr-defined]
-    tested += [it.node for it in tree.find_all(nodes.Not)]
+    for negation in tree.find_all(nodes.Not):
+        yield from _as_truth(negation.node, variables, is_negated=True)
     for test in [*tested, *(next(tree.find_all(nodes.Output)).nodes if is_condition else ())]:
         yield from _as_truth(test, variables)
     for node in tree.find_all(nodes.Expr):
         match node:
             case nodes.Call(node=nodes.Name(name=function)) if function in _CALLS:
                 yield from _call(function, node)
+            case nodes.Getattr(node=nodes.Name(name="value" | "previous")):
+                pass  # of a sensor with no one state, it is a table
             case nodes.Getattr():
                 yield from _field(shape(node.node, variables), node.attr)
             case (
@@ -99,13 +103,17 @@ def _field(whole: Shape, name: str) -> Iterator[Claim]:
         lacks = f"this is {whole.what}, which has no"
         yield no_such(lacks, name, whole.fields) if whole.fields else Wrong(f"{lacks} {quoted(name)}")
     elif isinstance(whole, Reads) and whole.attr == "state" and name not in TEXT_METHODS:
-        yield Wrong(f"a state has no {quoted(name)}; a field is read with state({whole.selectors[0]!r}, 'FIELD')")
+        yield Wrong(
+            f"a state has no {quoted(name)}; a field is read with state({whole.selectors[0]!r}, 'FIELD')",
+            None,
+            name in _OF_A_STATE_OBJECT,
+        )
 
 
-def _as_truth(node: nodes.Node, variables: Mapping[str, Shape]) -> Iterator[Claim]:
+def _as_truth(node: nodes.Node, variables: Mapping[str, Shape], is_negated: bool = False) -> Iterator[Claim]:
     found = shape(node, variables)
     if isinstance(node, nodes.And | nodes.Or):
-        yield from (claim for side in (node.left, node.right) for claim in _as_truth(side, variables))
+        yield from (claim for side in (node.left, node.right) for claim in _as_truth(side, variables, is_negated))
     elif isinstance(node, nodes.Const) and isinstance(node.value, str):
         yield Wrong(f"{quoted(node.value)} by itself is always true; for one of several, write `in ['a', 'b']`")
     elif isinstance(found, Reads):
@@ -113,7 +121,7 @@ def _as_truth(node: nodes.Node, variables: Mapping[str, Shape]) -> Iterator[Clai
     elif isinstance(found, Result):
         yield Wrong(f"{found.what} is always true; test one of its fields: {', '.join(found.fields)}")
     elif isinstance(found, OneOf) and found.why:
-        yield Wrong(found.why)
+        yield Wrong(found.why, is_certain=is_negated or found.values == (False,))  # else it is only needless
     elif isinstance(found, Plain) and found in (shapes.AGE, shapes.TIME, shapes.METHOD):
         yield Wrong(f"this is {found.what}, so it is always true; compare it with something")
 

@@ -46,8 +46,10 @@ class Hears(Struct, frozen=True):
     event: str
 
 
-class Allows(Struct, frozen=True):
+class Offers(Struct, frozen=True):
+    """An entry of `allow`, or a policy's selector. It may be meant for what is yet to come."""
+
     entry: str
 
 
-Claim = Reads | Sets | Does | Hears | Allows | Wrong
+Claim = Reads | Sets | Does | Hears | Offers | Wrong

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from daemon.checks import values
 from daemon.checks.claims import claims
-from daemon.checks.facts import Allows, Claim, Does, Hears, Reads, Sets, Wrong, no_such
+from daemon.checks.facts import Claim, Does, Hears, Offers, Reads, Sets, Wrong, no_such
 from daemon.config import selectors
 from daemon.config.faults import Place
 from daemon.config.house import House, NoSuch, NotYet, matches
@@ -33,7 +33,7 @@ class Mistake(Struct, frozen=True):
 
 
 def mistakes(house: House, state_of: StateOf, made: Iterable[tuple[Place, Claim]] | None = None) -> list[Mistake]:
-    """`made` is the house's `claims`, for a caller that asks often."""
+    """Of the whole config, or only of the claims in `made`."""
     judge = _Judge(house, state_of)
     found = (Mistake(place, it) for place, claim in (claims(house) if made is None else made) for it in judge(claim))
     return list(dict.fromkeys(found))
@@ -57,7 +57,7 @@ class _Judge:
                 yield from self._does(claim)
             case Hears(event) if self._home and event in self._home.unheard:
                 yield Wrong(f"only an administrator's token hears {event}; change `token` under [home_assistant]")
-            case Allows(entry) if self._is_whole and not self._house.matching(entry):
+            case Offers(entry) if self._is_whole and not self._house.matching(entry):
                 house = self._house
                 names = [*house.actions, *house.rules, *house.calendars, *house.people]
                 if not (house.effect(entry) or any(matches(name, [entry]) for name in names)):

@@ -66,7 +66,7 @@ def shape(node: nodes.Node, variables: Mapping[str, Shape]) -> Shape:
             if whole is TIME:
                 return METHOD if callable(getattr(datetime, attr, None)) else None
             return whole.fields.get(attr) if isinstance(whole, Result) else None
-        case nodes.Filter(name="count" | "length" | "int" | "float" | "round" | "abs"):
+        case nodes.Filter(name="count" | "length" | "int" | "float" | "round" | "abs", args=[], kwargs=[]):
             return COUNT
     return None
 

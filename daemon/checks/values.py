@@ -24,7 +24,7 @@ def objection(claim: Reads, name: str, kind: Kind, state: State, domain: str | N
     if attr is None or (isinstance(wanted, str) and wanted.lower() in (criteria.UNAVAILABLE, criteria.UNKNOWN)):
         return None
     if attr != "state" and state and attr not in (*state, *kinds.KINDS[kind].fields):
-        is_certain = domain in ("sensor", "binary_sensor") or closest(attr, state, _A_TYPO) is not None
+        is_certain = closest(attr, state, _A_TYPO) is not None  # attributes come and go
         fields = [*state, *kinds.KINDS[kind].fields]
         return no_such(f"{name} has no field", attr, fields, is_certain) if domain or is_certain else None
     subject, value = name if attr == "state" else f"the {attr} of {name}", state.get(attr)
@@ -49,12 +49,13 @@ def objection(claim: Reads, name: str, kind: Kind, state: State, domain: str | N
         return Wrong(f"{subject} is text, such as {quoted(value or words[0])}, and no number{hint}", None, bool(words))
     if is_numeric and isinstance(wanted, str) and not (claim.use == "fits" and _is_a_number(wanted)):
         hint = "leave the quotes out" if _is_a_number(wanted) else "compare it with one"
-        is_certain = _is_a_number(wanted) or "unit_of_measurement" in state or domain not in (None, "sensor")
+        is_certain = _is_a_number(wanted) or (attr == "state" and (kind == "number" or "unit_of_measurement" in state))
         return Wrong(f"{subject} is a number, and {quoted(wanted)} is text; {hint}", None, is_certain)
     if claim.use == "ordered":
         return None
     if words and not _may_be(kind if attr == "state" else "sensor", words, wanted, claim.use == "fits"):
-        return no_such(f"{subject} is never", wanted, words)
+        is_certain = domain != "person" or wanted == "away" or closest(str(wanted), words) is not None
+        return no_such(f"{subject} is never", wanted, words, is_certain)  # a tracker may name places of its own
     if not words and value in _ON_OFF and str(wanted).lower() not in _ON_OFF:
         return no_such(f"{subject} is {value!r} now, and may never be", wanted, _ON_OFF, is_certain=False)
     return None
@@ -63,7 +64,7 @@ def objection(claim: Reads, name: str, kind: Kind, state: State, domain: str | N
 def _words(attr: str, kind: Kind, state: State, domain: str | None, zones: list[str]) -> tuple[str, ...]:
     """All that it can be, or none if that is not known."""
     if attr != "state":
-        listed = state.get({"event_type": "event_types"}.get(attr, f"{attr}s")) if domain else None
+        listed = state.get(f"{attr}s") if domain and attr.endswith(("_mode", "event_type")) else None
     elif words := kinds.KINDS[kind].words:
         listed = list(dict.fromkeys(words.values()))
     elif domain == "person" and zones:

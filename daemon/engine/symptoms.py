@@ -53,6 +53,7 @@ class Symptoms:
         self.lagging: Board[Lag] = Board(self.changed)  # by address
         self.blind: Board[Blind] = Board(self.changed)
         self.unplanned: Board[str] = Board(self.changed)  # why a run's next step cannot be worked out yet, by its id
+        self.mistaken: Board[str] = Board(self.changed)  # why a rule cannot do what it says, by its name
         self.of_the_host: Board[Condition] = Board(self.changed)  # the config, the port, the clock, the disk
 
     def changed(self) -> None:

@@ -13,6 +13,7 @@ from daemon.engine.context import STARTING_S, Context
 from daemon.engine.notices import Notices
 from daemon.journal.ledger import WriteFailed
 from daemon.problems import english, policy
+from daemon.problems.audit import Audit
 from daemon.problems.incidents import Incidents
 from daemon.problems.survey import gravest, survey
 from daemon.problems.teller import Teller
@@ -33,6 +34,7 @@ class Monitor:
         self._is_woken = False
         self._next_survey = -NEVER
         Incidents(ctx)
+        Audit(ctx)
         for trouble in list(self._troubles.values()):  # nobody knows how it was meanwhile
             self._keep(policy.gone(trouble, ctx.clock.last_alive or ctx.clock.now()))
         for kind in (Run, WriteFailed):

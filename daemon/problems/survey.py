@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from daemon.core import kinds, progress
 from daemon.core import problems as it_is
-from daemon.core.problems import JOURNAL, Incident, Problem, device_key, receiver_key, run_key
+from daemon.core.problems import JOURNAL, Incident, Problem, device_key, receiver_key, rule_key, run_key
 from daemon.core.records import Action, Entry, Goal, Run
 from daemon.core.time import Instant
 from daemon.engine.context import Context
@@ -30,6 +30,7 @@ def survey(ctx: Context) -> list[Finding]:
         *_of_the_daemon(ctx),
         *_of_devices(ctx),
         *(finding for entry in ctx.ledger.entries.values() for finding in _of_run(ctx, entry)),
+        *(Finding(it_is.CannotFire(key=rule_key(it), rule=it, why=why)) for it, why in ctx.symptoms.mistaken.items()),
         *map(Finding, unread.find(ctx)),
         *(Finding(it.event, ctx.clock.time.latest(it.at)) for it in _incidents(ctx)),
     ]

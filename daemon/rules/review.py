@@ -37,9 +37,6 @@ def review(house: House, wall: float) -> Review:
         f"rules.{name}: {text}" for name, rule in house.rules.items() for text in dict.fromkeys(_mistakes(house, rule))
     ]
     warnings += dict.fromkeys(_held_up(house))
-    for name in house.policies:
-        if not house.inventories and not house.matching(name):
-            warnings.append(f"devices.{name}: this policy matches no device")
     if not any(house.people[name].reach for name in house.alerts):
         warnings.append("no person under `alerts` has a `reach`, so alerts and questions reach no phone")
     return Review(next_runs, held, without_timer(house), warnings)

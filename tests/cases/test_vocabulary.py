@@ -72,6 +72,16 @@ def test_an_area_in_allow_gives_only_its_devices_and_none_that_is_waived(sim):
     assert (lamp.words, door.words) == (["ON"], [])
 
 
+def test_a_rule_that_cannot_fire_is_told_once(sim):
+    sensors(sim, leak_sink="off")
+    rule(sim, when={"state": "leek_*", "to": "on"}, steps=TELL).start(4 * MINUTE)
+    assert sim.phones.texts() == []
+    sim.run(10 * MINUTE)
+    sim.down(5, settle=HOUR)
+    assert len(sim.phones.texts()) == 1
+    assert "leek_*" in sim.app.monitor.problems()[0].problem.why
+
+
 def test_which_goes_by_value_and_by_absence(sim):
     _, _, away, _ = sensors(sim, b_low=12, b_full=90, b_away=80, b_flag="on")
     sim.start()

@@ -284,6 +284,17 @@ def test_a_client_gets_what_is_labelled_and_no_more(home, daemon):
     wait_for(lambda: status(set="light.ceiling_lights", to="on") == 403)
 
 
+def test_a_rule_whose_sensor_has_gone_is_a_problem_until_it_is_back(home, daemon):
+    def problems():
+        return [it["text"] for it in daemon.get("/v1/problems") if it["key"] == "rule dry"]
+
+    home.set_state("sensor.bathroom_humidity_2", "50")
+    home.remove("sensor.bathroom_humidity")
+    assert "did you mean 'sensor.bathroom_humidity_2'?" in wait_for(problems)[0]
+    home.set_state("sensor.bathroom_humidity", "50")
+    wait_for(lambda: not problems())
+
+
 WRONG = """
 [rules.leak]
 when = [
