@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from daemon import words
 from daemon.core import problems as it_is
 from daemon.core import progress
 from daemon.core.problems import Problem, Told, Trouble
@@ -13,15 +14,23 @@ from daemon.core.status import CARRIED_OUT
 from daemon.core.time import NEVER, Instant
 from daemon.engine.context import Context
 from daemon.engine.notices import Notices
-from daemon.problems import policy, summary
-from daemon.problems.summary import Line
-from devices.contract import State
+from daemon.problems import policy
+from devices.contract import Note, State
 from devices.spelling import DAY, MINUTE
 
 GATHER_S = 2.0
 APART_S = {False: 30.0, True: 5.0}  # by urgency
 RETRY_AFTER_S = 15 * MINUTE
 ALERTS = "alerts"
+
+
+class Line(NamedTuple):
+    """Of a message."""
+
+    problem: Problem
+    is_all_clear: bool
+    is_reminder: bool
+    reading: State | None = None
 
 
 class _Lane(NamedTuple):
@@ -113,11 +122,20 @@ class Teller:
                 news[trouble.key] = Line(problem, False, is_reminder), policy.warned(trouble, told, now, ctx.clock.time)
         lines = [line for line, _ in news.values()]
         turn = int(all(line.is_reminder for line in lines))  # a reminder tries another way
-        carrier = self._notices.send(ALERTS, {person: summary.note(ctx, lines, lane.urgent)}, 7 * DAY, turn)
+        carrier = self._notices.send(ALERTS, self._notes(lane, lines), 7 * DAY, turn)
         self._free_at[lane] = now + APART_S[lane.urgent]
         self._carriers |= {carrier} if carrier else set()
         for key, (_, told) in news.items():
             self._note(key, person, replace(told, carrier=carrier))
+
+    def _notes(self, lane: _Lane, lines: list[Line]) -> dict[str, Note]:
+        """Nothing is worded for somebody who has no phone."""
+        if not self._routes(lane.person):
+            return {}
+        from daemon.words import problems
+
+        is_maintainer = lane.person in self._ctx.house.maintainers
+        return {lane.person: problems.note(words.of(self._ctx), lines, lane.urgent, is_maintainer)}
 
     def _follow_carriers(self, now: Instant) -> None:
         """A message that has reached nobody is owed again, a while later."""

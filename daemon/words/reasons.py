@@ -48,6 +48,21 @@ FATES = {
 }
 
 
+# The engine notes a hindrance only as text, so these are known by their words.
+_HINDRANCES = {
+    "guard does not hold": later("A safety condition does not allow it."),
+    "reached its limit": later("It has been done as often as its limit allows."),
+    "no reading of": later("A reading that it needs was missing."),
+    "occurrences were missed": later("settled was not running when it was due."),
+    "jammed": later("It is jammed."),
+    "again after": later("It did not stay that way."),
+}
+
+
+def hindrance(say: Words, note: str) -> str:
+    return next((say(text) for words, text in _HINDRANCES.items() if words in note), "")
+
+
 def badge(say: Words, status: Outcome) -> Badge:
     text, tone = _BADGES[status]
     return Badge(say(text), tone)
@@ -125,8 +140,8 @@ def outage(say: Words, it: Outage) -> str:
 
 def _of_device(say: Words, goal: Goal) -> str:
     device = say.device(goal.device)
-    if "jammed" in goal.note:
-        return say("{device} is jammed.", device=device)
+    if goal.status not in CARRIED_OUT and (cause := hindrance(say, goal.note)):
+        return cause
     if goal.status in CARRIED_OUT:
         return say("It did not stay that way.") if goal.note else ""
     if goal.status == "denied":
@@ -139,6 +154,8 @@ def _of_device(say: Words, goal: Goal) -> str:
 
 
 def _of_action(say: Words, intent: Intent) -> str:
+    if intent.status not in CARRIED_OUT and (cause := hindrance(say, intent.note)):
+        return cause
     match intent.status:
         case "in_doubt":
             return say("It was sent, and nobody knows yet whether it went through.")

@@ -45,7 +45,7 @@ def test_an_end_waits_for_its_device_with_one_alert(sim, has_will):
     sim.run(1)
     assert valve.word == "OFF"
     sim.run(MINUTE)
-    assert sim.phones.texts()[1:] == ["valve is off now."]
+    assert sim.phones.texts()[1:] == ["“Valve” is off now."]
 
 
 @pytest.mark.parametrize("deleted", [["rules"], ["rules", "devices"]])

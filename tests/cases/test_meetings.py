@@ -52,7 +52,7 @@ def test_one_unreachable_person_does_not_hold_back_the_alerts_of_the_rest(sim):
     sim.phones.broken["other"] = "unreachable"
     valve.go_offline()
     sim.run(4 * HOUR)
-    assert len(sim.phones.texts("valve should be off")) == 1
+    assert len(sim.phones.texts("“Valve” should be off")) == 1
 
 
 def test_an_alert_is_kept_until_it_has_reached_somebody(sim):

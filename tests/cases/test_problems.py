@@ -50,7 +50,7 @@ def test_a_stuck_valve_is_told_once_though_its_rule_keeps_firing(sim, valve, len
     )
     for person in ("ana", "ben"):
         [push] = heard(sim, person)
-        assert ("valve should be off" in push.text, push.note.loudness) == (True, "urgent")
+        assert ("“Valve” should be off" in push.text, push.note.loudness) == (True, "urgent")
     first_off = next(it.at for it in valve.sent if it.word == "OFF")
     assert push.at < first_off + (3 if length == "45s" else 1) * MINUTE
 
@@ -64,7 +64,7 @@ def test_it_is_told_once_with_a_daily_reminder_and_an_all_clear_across_restarts(
     assert [it.since for it in sim.app.monitor.problems()] == [since]
     mend(valve)
     sim.run(MINUTE)
-    assert [push.text[:16] for push in heard(sim)] == ["valve should be ", "Still so: valve ", "valve is off now"]
+    assert [push.text[:14] for push in heard(sim)] == ["“Valve” should", "Still so: “Val", "“Valve” is off"]
     assert health(sim.app, True).status == "ok"
 
 
@@ -77,7 +77,7 @@ def test_an_all_clear_that_turns_untrue_is_taken_back_and_the_next_one_waits(sim
         sim.run(3 * MINUTE)
     assert ["should be" in push.text for push in heard(sim)] == [True, False, True]
     sim.run(HOUR)
-    assert heard(sim)[3].text == "valve is off now."
+    assert heard(sim)[3].text == "“Valve” is off now."
 
 
 def test_a_valve_that_takes_its_time_is_no_problem(sim):
@@ -106,7 +106,7 @@ def test_a_step_that_holds_up_others_is_told_within_a_minute(sim, valve):
     sim.run(MINUTE)
     assert (fan.word, iron.word) == ("ON", "ON")
     assert ["optional" in it and "vent keeps fan" in it for it in review(sim.app.ctx.house, sim.now).warnings] == [True]
-    assert ["later steps wait" in push.text and "fan" in push.text for push in heard(sim, "ben")] == [True]
+    assert ["Later steps wait" in push.text and "Fan" in push.text for push in heard(sim, "ben")] == [True]
 
 
 def test_a_failure_is_told_to_whoever_asked(sim, valve):
@@ -141,9 +141,9 @@ def test_a_connection_that_comes_and_goes_adds_up(sim, valve):
     for _ in range(8):
         sim.broker.cut_off(90)
         sim.run(5 * MINUTE)
-    assert [push.text[:19] for push in sim.phones.inbox] == ["mqtt is not working"]
+    assert ["mqtt is not working" in push.text for push in sim.phones.inbox] == [True]
     sim.run(2 * HOUR)
-    assert sim.phones.texts()[1:] == ["mqtt is working again."]
+    assert sim.phones.texts()[1:] == ["The connection to the devices is working again."]
 
 
 def test_a_connection_that_is_down_explains_what_hangs_on_it(sim, valve):
@@ -169,8 +169,8 @@ def test_quiet_hours_hold_back_only_lesser_notices(sim, valve):
     sim.ask(WATER)
     sim.broker.cut_off(DAY)
     sim.run_until("2027-01-05 08:00")
-    when = [(push.address, f"{sim.local(push.at):%H:%M}", push.text.split()[0]) for push in sim.phones.inbox]
-    assert when == [("ana", "23:00", "valve"), ("ben", "23:00", "valve"), ("ben", "07:00", "mqtt")]
+    when = [(push.address, f"{sim.local(push.at):%H:%M}", push.text.split()[1]) for push in sim.phones.inbox]
+    assert when == [("ana", "23:00", "should"), ("ben", "23:00", "should"), ("ben", "07:00", "connection")]
 
 
 def test_if_the_maintainer_cannot_be_reached_the_others_are_told(sim, valve):
@@ -178,7 +178,7 @@ def test_if_the_maintainer_cannot_be_reached_the_others_are_told(sim, valve):
     sim.phones.broken["own"] = "unreachable"
     sim.broker.cut_off(DAY)
     sim.run(10 * MINUTE)
-    assert ["mqtt is not working" in push.text for push in heard(sim, "ben")][:1] == [True]
+    assert ["devices is not working" in push.text for push in heard(sim, "ben")][:1] == [True]
 
 
 def test_a_leak_is_shut_off_and_told_while_the_disk_stalls(sim, valve):

@@ -239,7 +239,7 @@ def test_an_outage_of_every_channel_ends_in_one_summary(sim, door):
     sim.run(3 * HOUR)
     ours = [push for push in sim.phones.inbox if push.address.startswith("ana")]
     assert 1 <= len(ours) <= 3
-    assert any("more; see" in push.text for push in ours)
+    assert any(" more." in push.text for push in ours)
 
 
 def test_the_heartbeat_goes_out_only_while_nothing_is_broken(sim):

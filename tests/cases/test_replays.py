@@ -129,7 +129,7 @@ def test_from_a_stale_backlog_only_safe_states_and_marked_messages_go_out(sim):
     assert [run.status for run in sim.runs()] == ["expired", "done"]
     assert len(sim.phones.texts("(Late")) == 2
     [summary] = sim.phones.texts("too late")
-    assert "back after about 6h" in summary
+    assert "back after about 6 hours" in summary
     sim.broker.publish("in/lamp", "on", qos=1)
     sim.run(1)
     assert lamp.word == "ON"

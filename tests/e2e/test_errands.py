@@ -137,7 +137,7 @@ def test_telegram_takes_over_from_a_revoked_slack_and_checks_the_sender(tmp_path
         )
         work.token = "revoked"
         with Daemon(tmp_path, config, ana=f'reach = {{ work = "C0123456789", bot = {telegram.ANA} }}') as daemon:
-            wait_for(lambda: [sent for sent in bot.messages if "channels.work" in sent.text])
+            wait_for(lambda: [sent for sent in bot.messages if "“Work” is not working" in sent.text])
             assert "invalid_auth" in daemon.cli("status").stdout
             run = daemon.ask(ORDER)
             [asked] = wait_for(lambda: [sent for sent in bot.messages if sent.buttons])

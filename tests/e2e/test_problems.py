@@ -52,14 +52,14 @@ def test_a_stuck_valve_and_a_blocked_run_show_everywhere_and_reach_everybody(tmp
         house.valve.stuck = True
         wait_for(lambda: house.main.on)
         house.peer.publish("leave", "", qos=1)
-        wait_for(lambda: house.ben.texts("valve should be off") and house.ben.texts("later steps wait"), 90)
+        wait_for(lambda: house.ben.texts("“Valve” should be off") and house.ben.texts("Later steps wait"), 90)
         assert {message["priority"] for message in house.ben.messages()} == {5}
         wait_for(lambda: len(keys(daemon)) == 2)
         assert daemon.http.get("/health").json()["status"] == "degraded"
         assert "settled_healthy 0" in daemon.http.get("/metrics").text
         assert "later steps wait" in daemon.cli("status").stdout
         assert "later steps wait" in daemon.cli("doctor", "--dry-run").stdout
-        assert len(house.ana.texts("valve should be off")) == 1
+        assert len(house.ana.texts("“Valve” should be off")) == 1
 
 
 @pytest.mark.parametrize("typo", ["[oops", "[nonsense]", None])
@@ -68,7 +68,7 @@ def test_a_start_with_a_faulty_config_closes_the_valve(house, typo):
     daemon, good = house.daemon, house.daemon.config.read_text()
     daemon.config.write_text(f"{good}\n{typo}" if typo else good.replace("house/valve/set", "house/+/set"))
     daemon.start()
-    wait_for(lambda: not house.valve.on and house.ana.texts("the last good one is in force"))
+    wait_for(lambda: not house.valve.on and house.ana.texts("config has a mistake"))
     assert (keys(daemon), house.ben.texts()) == (["the config"], [])
     daemon.config.write_text(good)
     daemon.reload()
@@ -93,7 +93,7 @@ def test_a_secret_that_has_gone_takes_only_its_own_part_with_it(tmp_path):
         open_and_kill(house)
         secret.unlink()
         house.daemon.start()
-        wait_for(lambda: not house.valve.on and house.ana.texts("the rest of it is in force"))
+        wait_for(lambda: not house.valve.on and house.ana.texts("config has a mistake"))
         assert house.daemon.call("GET", "/v1/devices", token="a-secret-0123456789").status_code == 401
         assert not any(b"a-secret" in it.read_bytes() for it in house.daemon.state_dir.iterdir() if it.is_file())
 
@@ -126,12 +126,12 @@ def test_commits_that_have_vanished_are_told(house, tmp_path, lose):
     house.daemon.kill()
     lose(house)
     house.daemon.start()
-    wait_for(lambda: house.ana.texts("have vanished"))
+    wait_for(lambda: house.ana.texts("lost its latest records"))
     if lose is _roll_back:
-        wait_for(lambda: house.ben.texts("outside their safe state: valve"), 60)
+        wait_for(lambda: house.ben.texts("Please check “Valve”"), 60)
     house.daemon.kill()
     house.daemon.start()
-    assert house.daemon.log.count("have vanished") <= 2  # it is listed again, but not found again
+    assert house.daemon.log.count("lost its latest records") <= 2  # it is listed again, but not found again
     assert len(house.ana.texts("have vanished")) == 1
 
 
@@ -149,7 +149,7 @@ def test_a_bad_page_of_old_history_is_told(house):
     damage.work_and_kill(house, 20)
     _zero_the_page_with(house, b'"run":12,')
     house.daemon.start()
-    wait_for(lambda: house.ana.texts("the journal is damaged"), 60)
+    wait_for(lambda: house.ana.texts("records are damaged"), 60)
     assert house.daemon.ask({"set": "valve", "to": "off"}, wait=10)["status"] == "done"
 
 

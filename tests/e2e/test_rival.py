@@ -52,6 +52,6 @@ def test_a_second_daemon_is_told_of_but_a_restart_of_the_broker_is_only_logged(t
             copy.launch()
             for phone in phones:
                 [told] = wait_for(phone.messages, 60)
-                assert RIVAL in told["message"]
+                assert "A second settled" in told["message"]
         finally:
             copy.kill()

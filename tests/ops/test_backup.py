@@ -56,7 +56,7 @@ def test_case_9_a_restored_backup_repeats_nothing(tmp_path, house, peer, shop, o
             assert (question["kind"], question["run"]) == ("outcome", ordering["id"])
             assert daemon.get(f"/v1/runs/{ordering['id']}")["status"] == "in_doubt"
             assert daemon.answer(unlock, "approve").status_code in (404, 409)
-            wait_for(lambda: any("restored from a backup" in each["message"] for each in phone.messages()))
+            wait_for(lambda: any("lost its latest records" in each["message"] for each in phone.messages()))
             wait_for(lambda: daemon.get(f"/v1/runs/{watering['id']}")["steps"][0]["end"]["status"] == "done")
             assert peer.payloads("house/valve/set") == [{"state": "ON"}, {"state": "OFF"}]
             assert peer.payloads("house/door/set") == [{"state": "UNLOCK"}, {"state": "LOCK"}]

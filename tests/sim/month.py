@@ -29,7 +29,9 @@ def play():
             sim.run((day + 1) * DAY - sim.world.elapsed)
         ours = {it.run.id for it in sim.desk.history(ANA, None, 100_000, True) if it.run.cause == ALERTS}
         unasked = [
-            push.text for push in sim.phones.inbox if push.id.rpartition("-")[0] in ours or "needs a yes" in push.text
+            push.text
+            for push in sim.phones.inbox
+            if push.id.rpartition("-")[0] in ours or "No answer means no" in push.text
         ]
         return unasked, sum(len(gadget.sent) for gadget in sim.gadgets.values())
 

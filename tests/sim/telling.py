@@ -9,8 +9,13 @@ from daemon.core.time import SPAN, Boot
 from tests.sim.blind_spots import agrees
 from tests.sim.sim import DAY, HOUR, MINUTE
 
-_WARNING = re.compile(r"(?:Still so: )?(the journal|\S+) (?:should be|could not be set|is not working|reached its)")
-_ALL_CLEAR = re.compile(r"(the journal|\S+) (?:is .* now|never confirmed|is working again)")
+# With no page, a warning comes with its details, which name its subject.
+_WARNING = re.compile(r"(the journal|[a-z]\S*) (?:should be|could not be set|is not working|reached its)")
+_ALL_CLEAR = re.compile(
+    r"(?:“|The connection to the |This is over: settled cannot write to its )(\w+)"
+    r"(?:” is .* now|” never confirmed| is working again|\.)"
+)
+_SUBJECTS = {"devices": "mqtt", "disk": "the journal"}
 RECONNECTS_WITHIN_S = 30
 
 
@@ -26,7 +31,14 @@ class Told(NamedTuple):
 def told(sim):
     """Each line of each message about a device, a connection or the journal."""
     return [
-        Told(push.at, push.id, found[1], line, pattern is _WARNING, push.note.loudness == "urgent")
+        Told(
+            push.at,
+            push.id,
+            _SUBJECTS.get(found[1], found[1].lower()),
+            line,
+            pattern is _WARNING,
+            push.note.loudness == "urgent",
+        )
         for push in sim.phones.inbox
         for line in push.text.splitlines()
         for pattern in (_WARNING, _ALL_CLEAR)
@@ -60,7 +72,7 @@ def silence(household, gadget, goals, spots):
         if any(spot.since <= by and spot.until >= due for spot in spots):
             continue
         standing = [it for it in lines if by - DAY - MINUTE <= it.at <= by][-1:]
-        asked = [it for it in sim.phones.questions() if due <= it.at <= by and gadget.name in it.text]
+        asked = [it for it in sim.phones.questions() if due <= it.at <= by and gadget.name.capitalize() in it.text]
         if not (asked or (standing and standing[0].is_warning)):
             yield "silence", f"{gadget.name} was due at {due - sim.world.epoch:.0f} ({end.id}), and nobody was told"
 

@@ -96,10 +96,10 @@ def through_to_the_phone(seeds):
                 outcomes["nothing lost"] += 1
                 continue
             daemon.config.write_text(config.replace(str(state), str(folder)))
-            before = len(house.ana.texts("journal"))
+            before = len(house.ana.texts("records"))
             daemon.launch()
             try:
-                wait_for(lambda before=before: len(house.ana.texts("journal")) > before, 60)
+                wait_for(lambda before=before: len(house.ana.texts("records")) > before, 60)
                 outcomes["told"] += 1
             except (AssertionError, TimeoutError):
                 outcomes[f"lost in silence, seed {seed}"] += 1

@@ -48,7 +48,7 @@ def _only_safe_things_go_out(daemon, peer, valve, main):
     peer.publish("leak", "wet", qos=1)
     wait_for(lambda: not main.on)
     assert valve.ledger.count("on") == 1
-    wait_for(lambda: daemon.phone.texts("the journal is not working"))
+    wait_for(lambda: daemon.phone.texts("cannot write to its disk"))
 
 
 def full_disk():
@@ -88,7 +88,7 @@ def frozen_disk(underneath):
     with _house(underneath) as (volume, daemon, peer, valve, main), (volume.outer or volume).frozen():
         peer.publish("leak", "wet", qos=1)
         wait_for(lambda: not (main.on or valve.on), 8)
-        wait_for(lambda: daemon.phone.texts("the disk does not answer"), 30)
+        wait_for(lambda: daemon.phone.texts("cannot write to its disk"), 30)
         assert daemon.health() == 503
 
 

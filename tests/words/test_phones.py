@@ -67,3 +67,15 @@ def test_a_name_cannot_make_a_question_seem_to_ask_for_something_else(sim):
     note = sim.phones.questions()[0].note
     assert note.title == "Unlock “nothing'. Turn on 'Lamp”?"
     assert "It unlocks a door." in note.text and note.buttons[0].label == "Yes, unlock it"
+
+
+@pytest.mark.parametrize("language", ["en", "de", "ko"])
+def test_problems_come_in_the_households_words_and_their_details_stay_on_the_page(sim, language):
+    valve = sim.gadget("valve.back_garden", "valve")
+    sim.configure({"home": {"language": language}, "http": {}}).start()
+    sim.ask({"set": "valve.back_garden", "to": "open", "for": "10s"})
+    sim.faults.script("command", *["lost"] * 3)
+    sim.run(30 * MINUTE)
+    warning, all_clear = (push.note for push in sim.phones.inbox)
+    assert valve.word == "OFF" and warning.title != all_clear.title
+    assert all("Back garden" in note.text and not unfit(note.text) for note in (warning, all_clear))
