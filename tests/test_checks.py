@@ -74,6 +74,8 @@ def faults(path, content):
         ("", "state('sensor.x').attributes", "state('sensor.x', 'FIELD')"),
         ("", "between('07:00', '08:00', 'wekdays')", "not known"),
         ("", "payload.level > 3", "no trigger of this rule gives `payload`"),
+        ("""{ wait = "{{ random(1, 5) }}" }, """, "true", "needs its unit"),
+        ("""{ wait = "{{ random('5m') }}" }, """, "true", "two durations"),
         (WASH, "wash == 'met'", "met, interrupted"),
         (WASH, "wash", "always true"),
         (WASH, "wash.completed", "has no field"),

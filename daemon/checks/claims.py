@@ -8,7 +8,8 @@ from jinja2 import nodes
 
 from daemon.checks.expressions import UNANSWERED, examine, fitting
 from daemon.checks.facts import Claim, Does, Hears, Offers, Reads, Sets, Wrong
-from daemon.checks.shapes import TRUTH, OneOf, Result, Shape, shape
+from daemon.checks.shapes import COUNT, TRUTH, OneOf, Result, Shape, shape
+from daemon.checks.values import NEEDS_A_UNIT
 from daemon.config.faults import Place
 from daemon.config.house import House
 from daemon.config.references import TRIGGER_VARIABLES, is_moment, templates_in
@@ -145,8 +146,7 @@ def _of_trigger(trigger: Trigger) -> Iterator[Claim]:
         case AtTrigger():
             yield from _Scope().templates(trigger.templates)
             for source in trigger.templates:
-                pieces = next(templates.parse(source).find_all(nodes.Output)).nodes
-                if len(pieces) == 1 and isinstance(read := shape(pieces[0], {}), Reads):
+                if isinstance(read := _lone_value(source), Reads):
                     yield Reads(read.selectors, read.attr, "time")
 
 
@@ -156,11 +156,23 @@ def _of_step(step: steps.Step, scope: _Scope) -> Iterator[Claim]:
     if (until := getattr(step, "until", None)) and not is_moment(until):
         # The `until` of a read sees its result, and that of a `set` outlasts the later steps.
         yield from (scope.hopeful() if isinstance(step, steps.Do | steps.Set) else scope).conditions(until)
+    for length in templates_in([getattr(step, it, None) for it in ("lasts", "longest", "steady_for", "duration")]):
+        if isinstance(found := _lone_value(length), Reads):
+            yield Reads(found.selectors, found.attr, "length")
+        elif found is COUNT:
+            yield Wrong(f"this is a number, and {NEEDS_A_UNIT}")
     if isinstance(step, steps.Do):
         yield Does(step.action, step.params)
     elif isinstance(step, steps.Set):
         states = (step.to,) if step.then in (None, "keep", "previous") else (step.to, step.then)
         yield from (Sets(it, states) for it in step.devices if not is_template(it))
+
+
+def _lone_value(template: str) -> Shape:
+    match templates.parse(template).body:
+        case [nodes.Output(nodes=[piece])]:
+            return shape(piece, {})
+    return None
 
 
 def _result(step: steps.Step) -> Shape:

@@ -4,6 +4,7 @@ import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
+from random import Random
 from typing import Any
 
 from jinja2 import nodes
@@ -15,6 +16,7 @@ from daemon.checks.facts import Claim, Reads, Wrong, no_such
 from daemon.checks.shapes import OneOf, Plain, Result, Shape, argument, shape
 from daemon.config.selectors import is_selector
 from daemon.core import criteria, kinds
+from daemon.engine.draws import draw
 from devices import templates
 from devices.contract import Json, Refused
 from devices.sandbox import TEXT_METHODS
@@ -84,6 +86,8 @@ def _call(function: str, call: nodes.Call) -> Iterator[Claim]:
         yield from _refusal(almanac.numbered, days, almanac.WEEKDAYS)
     elif function == "now" and (offset := argument(call, 0, "offset")):
         yield from _refusal(almanac.signed_seconds, offset)
+    elif function == "random" and None not in (bounds := [templates.literal(it) for it in call.args]):
+        yield from _refusal(draw, Random(0), *bounds)
     elif function in ("between", "now", "random") or (first := argument(call, 0, names[0])) is None:
         return
     elif function == "which":

@@ -20,7 +20,7 @@ def no_such(what: str, name: object, known: Iterable[str], is_certain: bool = Tr
     return Wrong(f"{what} {quoted(name)}; {nearest(str(name), [close] if close else known)}", close, is_certain)
 
 
-Use = Literal["read", "fits", "equals", "ordered", "truth", "time"]
+Use = Literal["read", "fits", "equals", "ordered", "truth", "time", "length"]
 
 
 class Reads(Struct, frozen=True):

@@ -110,7 +110,11 @@ class _Judge:
         try:
             action = self._house.action(claim.action)
         except NoSuch as unknown:
-            yield no_such("there is no action, scene, script or service", claim.action, unknown.known)
+            if claim.action in self._house.devices:
+                yield Wrong(f"{claim.action} is a device; give it a state with `set`")
+            else:
+                alike = [it for it in unknown.known if it.startswith(claim.action.partition(".")[0] + ".")]
+                yield no_such("there is no action, scene, script or service", claim.action, alike or unknown.known)
         except NotYet:
             pass
         else:

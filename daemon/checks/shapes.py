@@ -55,6 +55,8 @@ def shape(node: nodes.Node, variables: Mapping[str, Shape]) -> Shape:
         case nodes.Call(node=nodes.Name(name="state" | "before")):
             name, attr = argument(node, 0, "name"), argument(node, 1, "attr", "state")
             return Reads((name,), attr) if isinstance(name, str) and isinstance(attr, str) else None
+        case nodes.Call(node=nodes.Name(name="random")):
+            return COUNT if isinstance(argument(node, 1, "high"), int | float) else None
         case nodes.Call(node=nodes.Name(name=name)):
             return _RETURNS.get(name)
         case nodes.Call(node=nodes.Getattr(node=owner, attr=attr)) if shape(owner, variables) is TIME:

@@ -6,6 +6,8 @@ from daemon.core import criteria, kinds
 from devices.contract import Json, Kind, Refused, State
 from devices.spelling import closest, quoted
 
+NEEDS_A_UNIT = 'a duration needs its unit, as in "{{ … }}m"'
+
 _ON_OFF = ("on", "off")
 _BY_DOMAIN = {  # Home Assistant's, of the entities that settled only reads
     **dict.fromkeys(("binary_sensor", "automation", "calendar", "remote", "schedule", "script", "update"), _ON_OFF),
@@ -32,6 +34,8 @@ def objection(claim: Reads, name: str, kind: Kind, state: State, domain: str | N
     is_numeric = criteria.is_number(value) or (attr == "state" and bool(state.get("unit_of_measurement")))
     if claim.use == "time":
         return _not_a_time(subject, value)
+    if claim.use == "length":
+        return Wrong(f"{subject} is a number, and {NEEDS_A_UNIT}") if is_numeric else None
     if claim.use == "truth" and words:
         return Wrong(
             f"{subject} is always true by itself, also when it is {words[-1]!r}; compare it, as in == {words[0]!r}"

@@ -12,7 +12,7 @@ _COMPARE = 'write to = "> 20", or an expression in `is`'
 _BRANCH = "give each step an `if`"
 _INSTEAD = {  # most are Home Assistant's
     **dict.fromkeys(("retry", "retries", "max_retries", "attempts", "backoff"), _RETRY),
-    **dict.fromkeys(("trigger", "triggers"), "a rule's triggers go in `when`"),
+    **dict.fromkeys(("trigger", "triggers"), 'triggers are written when = { state = "light.hall", to = "on" }'),
     **dict.fromkeys(("condition", "conditions"), "a condition is an expression in `if`"),
     **dict.fromkeys(("action", "actions", "sequence"), 'a rule has `steps`, and a service is { do = "light.turn_on" }'),
     **dict.fromkeys(("service", "data", "target"), 'a service is { do = "light.turn_on", with = { ... } }'),

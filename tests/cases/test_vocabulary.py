@@ -141,6 +141,14 @@ def test_a_count_that_ends_while_its_sensor_is_away_waits_for_it_and_then_asks(s
     assert (door.words, len(sim.questions)) == ([], 1)
 
 
+def test_for_without_to_waits_for_a_change_that_lasts(sim):
+    [mode] = sensors(sim, mode="a")
+    rule(sim, when={"state": "mode", "for": "5m"}, steps=TELL).start(10 * MINUTE)
+    for value, minutes in (("b", 4), ("c", 6), ("d", 4)):
+        turn(sim, mode, value, minutes * MINUTE)
+    assert told(sim) == ["mode c"]
+
+
 def test_a_comparison_fires_as_its_line_is_crossed(sim):
     [level] = sensors(sim, level=30)
     rule(sim, when={"state": "level", "to": "< 20"}, steps=TELL).start(40)
