@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 from hypothesis import settings
@@ -6,6 +7,10 @@ from hypothesis import settings
 from tests.support.peer import Peer
 from tests.support.servers import mosquitto
 from tests.support.zigbee import Radio, Zigbee2Mqtt
+
+# Hundreds of processes are started, and each would compile the daemon afresh.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
