@@ -66,8 +66,9 @@ class Readings:
         return name in self._house.devices and self._house.devices[name].link in self.links_up
 
     def is_unavailable(self, name: str) -> bool:
-        """By the word of its connection."""
-        return self.is_connected(name) and self.beliefs[name].online is False
+        """By the word of its connection. One that is being renamed or removed is not."""
+        is_away = self.is_connected(name) and self.beliefs[name].online is False
+        return is_away and not getattr(self._house.devices[name], "is_gone", False)
 
     def wake_watchers(self) -> None:
         """Those that still watch say so again, and the rest are forgotten."""

@@ -18,7 +18,7 @@ _SWITCHED = ("switch", "light", "fan", "humidifier", "media_player")
 
 def is_aim(key: str) -> bool:
     """Whether a field of a call says what it is aimed at, as `media_player_entity_id` does."""
-    return key in (*reach.SELECTORS, "entities") or key.endswith("entity_id")
+    return key in (*reach.SELECTORS, "entities", "group_members") or key.endswith("entity_id")
 
 
 def aimed_at(service: str, data: State, entities: Entities, registry: Registry) -> list[str]:

@@ -35,6 +35,10 @@ allow = ["label:Bot", "light.turn_on", "fan.*"]
 [devices."switch.ac"]
 confirm = false
 
+[rules.lost]
+when = {{ state = "light.entrance*", to = "unavailable" }}
+steps = [{{ notify = "ben", text = "Lost: {{{{ device }}}}" }}]
+
 [rules.film]
 when = {{ state = "media_player.lounge_room", to = "paused" }}
 steps = [{{ do = "counter.increment", with = {{ entity_id = "counter.runs" }} }}]
@@ -239,6 +243,14 @@ def test_selectors_follow_the_registries(home, daemon):
     wait_for(lambda: battery in selected(daemon, "area:Galley & floor:Ground floor"))
 
 
+def test_a_renamed_entity_has_not_gone_offline(home, daemon):
+    home.rename("light.entrance_color_white_lights", "light.entrance")
+    wait_for(lambda: selected(daemon, "light.entrance*") == ["light.entrance"])
+    home.set_state("light.entrance", "unavailable")
+    wait_for(lambda: "Lost: light.entrance" in told(home, "Lost", "ben"))
+    assert len(told(home, "Lost", "ben")) == 1
+
+
 def test_a_paused_player_is_not_a_playing_one_and_a_harmless_service_needs_nobody(home, daemon):
     for service in ("media_pause", "media_play", "media_pause"):
         home.call(f"media_player.{service}", "media_player.lounge_room")
@@ -274,12 +286,13 @@ def test_a_client_gets_what_is_labelled_and_no_more(home, daemon):
     assert turn_on(entity_id="light.ceiling_lights", flash="short") < 300
     refused = [
         turn_on(entity_id="all"),
+        turn_on(entity_id="light.bed_lihgt"),
         turn_on(area_id="bedroom"),
         turn_on(target={"entity_id": ["light.ceiling_lights", "light.bed_light"]}),
         turn_on("fan.turn_on", entity_id="fan.bathroom"),
         status(set="switch.ac", to="on"),
     ]
-    assert refused == [403] * 5
+    assert refused == [403] * 6
     place(home, "light.ceiling_lights", labels=[])
     wait_for(lambda: status(set="light.ceiling_lights", to="on") == 403)
 

@@ -45,6 +45,8 @@ def plan_do(draft: Draft, step: Do) -> None:
     except Refused as refusal:
         if "'reference' is undefined" in str(refusal):
             raise Refused(f"cannot do {step.action}: {_NO_REFERENCE if step.undoes else _IS_AN_UNDO}") from None
+        if action.is_service and draft.run.rule is None and draft.run.by.role == "client":  # it may name the nearest
+            raise Forbidden(f"{draft.run.by} may not call {step.action} with that; check each name in it") from None
         raise about(f"cannot do {step.action}", refusal) from None
 
     details = ", ".join(f"{name} {_shown(value)}" for name, value in values.items())
