@@ -212,9 +212,8 @@ def test_a_time_follows_its_helper(sim, at):
 
 def test_a_time_reads_as_it_was_written(sim):
     sim.gadget("fan")
-    real = sim.machine.wall
-    sim.machine.wall = lambda: (sim.world.pass_time(1e-4), real())[1]  # reading a clock takes time
-    run = sim.start().ask(FAN_ON[0] | {"until": "23:00"})
+    sim.start().app.ctx.clock.wall = lambda: sim.machine.wall() + 1e-4  # it is read a moment after the other clock
+    run = sim.ask(FAN_ON[0] | {"until": "23:00"})
     assert f"{sim.view(run).steps[0].end.due:%H:%M}" == "23:00"
 
 

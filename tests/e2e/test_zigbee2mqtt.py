@@ -282,7 +282,10 @@ def test_check_and_doctor_name_the_timed_devices_that_have_no_timer(tmp_path, br
     bridge.add("old", models.TUYA_VALVE)
     pump = toml("devices.pump", {"driver": "mqtt", "command_topic": "pump/go", "max_on": "1h"})
     timed = '[rules.water]\nsteps = [{ set = ["plug", "lawn", "tap"], to = "on", for = "5m" }]'
-    house = House(tmp_path, broker, bridge.start(), TAP + pump + timed)
-    assert json.loads(house.cli("check", "--json").stdout)["without_timer"] == ["pump"]
+    misspelt = '\n[rules.typo]\nsteps = [{ set = "lwan", to = "off" }]'
+    house = House(tmp_path, broker, bridge.start(), TAP + pump + timed + misspelt)
+    checked = json.loads(house.cli("check", "--json").stdout)
+    assert checked["without_timer"] == ["pump"]
+    assert checked["faults"] == ["rules.typo.steps[0]: there is no device 'lwan'; did you mean 'lawn'?"]
     findings = json.loads(house.cli("doctor", "--json").stdout)
     assert [it["text"].partition(" off ")[2] for it in findings if it["subject"] == "timers"] == ["tap, pump, lawn"]
