@@ -123,14 +123,13 @@ class Links:
     def _down(self, name: str, error: LinkError) -> None:
         ctx, now = self._ctx, self._ctx.clock.now()
         if name in ctx.readings.links_up:
+            log.info("%s is no longer connected: %s", name, error)
             self._heard(name, now - error.silent_s)
             ctx.readings.link_changed(name, up=False)
         else:
             ctx.readings.drop_backlog(name)
         for listener in self.on_break:
             listener()
-        if name not in ctx.symptoms.down:
-            log.info("%s is not connected: %s", name, error)
         if isinstance(error, Rival):
             self._rivalled_at[name] = now
         if isinstance(error, Rival) or now > self._rivalled_at.get(name, -NEVER) + RIVALRY_S:

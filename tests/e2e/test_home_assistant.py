@@ -147,7 +147,7 @@ def test_a_lock_that_jams_fails_after_one_more_try_and_is_told(daemon, home):
     run = daemon.until(daemon.ask({"set": "lock.poorly_installed_door", "to": "locked"}), "failed")
     assert "jammed" in run["steps"][0]["note"] and home.state("lock.poorly_installed_door") == "jammed"
     assert calls(home, "lock/lock") == before + 2
-    assert "lock.poorly_installed_door could not be set to locked" in daemon.log
+    wait_for(lambda: "lock.poorly_installed_door could not be set to locked" in daemon.log)
 
 
 def test_a_misspelt_entity_is_refused_with_the_nearest_name(daemon, home):

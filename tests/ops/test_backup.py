@@ -64,15 +64,16 @@ def test_case_9_a_restored_backup_repeats_nothing(tmp_path, house, peer, shop, o
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 3], lambda _: b"", lambda _: b"junk" * 5000])
-def test_case_8_a_damaged_journal_is_refused_until_a_backup_replaces_it(tmp_path, damage):
+def test_case_8_a_damaged_journal_is_kept_until_a_backup_replaces_it(tmp_path, damage):
     with Daemon(tmp_path) as daemon:
         run, copy, journal = daemon.ask(WAIT), tmp_path / "copy.db", daemon.state_dir / "journal.db"
         daemon.cli("backup", copy)
         daemon.stop()
         journal.write_bytes(damaged := damage(journal.read_bytes()))
 
-        refused = daemon.cli("run")
-        assert refused.returncode == 1 and "settled restore" in refused.stderr
+        daemon.launch()
+        wait_for(lambda: daemon.health() == 503 and "settled restore" in daemon.log)
+        assert daemon.stop() == 0
         assert daemon.cli("backup", copy, "--replace").returncode == 1  # the good copy stays
         assert daemon.cli("restore", copy).returncode == 0
         assert [path.read_bytes() for path in daemon.state_dir.glob("journal.db.before-*[0-9]")] == [damaged]

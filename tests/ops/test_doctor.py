@@ -107,7 +107,7 @@ def test_an_end_that_does_not_get_through_is_a_problem(tmp_path, house):
     silent = toml("devices.pump", {"driver": "mqtt", "state_topic": "pump", "command_topic": "pump/set"})
     with Daemon(tmp_path, house + silent) as daemon:
         daemon.ask({"set": "pump", "to": "on", "for": "1s"})
-        wait_for(lambda: daemon.get("/v1/status")["status"] == "degraded", 60)
+        wait_for(lambda: "should be off" in str(daemon.get("/v1/problems")), 60)
         code, findings = examine(daemon)
     levels = dict(about(findings, "daemon"))
     assert code == 1 and "pump should be off" in levels["problem"] and "ok" not in levels

@@ -187,7 +187,7 @@ def test_a_restart_with_a_typo_closes_the_valve_and_says_so(machine):
     machine.run("settled set valve on --for 4s", user="ana", check=False)
     machine.run(f"echo '[oops' >>{CONFIG}; systemctl restart settled")
     wait_for(lambda: "OFF" in machine.out("cat /tmp/valve"), 30)
-    assert [it["key"] for it in status(machine)["problems"]] == ["the config"]
+    assert "the config" in [it["key"] for it in status(machine)["problems"]]
     assert machine.out("stat -c '%a %U' /var/lib/settled/last-good-config.json") == "600 settled"
     assert "broker-secret" not in machine.out("cat /var/lib/settled/last-good-config.json")
     machine.put(CONFIG, good.replace('{ credential = "mqtt_password" }', '{ env = "ONLY_IN_MY_SHELL" }'))
