@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from daemon.cli import agent, asking, container, demo, doctor, link, running, setup, showing, upkeep
+from daemon.cli import agent, asking, container, demo, doctor, link, running, setup, showing, trying, upkeep
 from daemon.cli.client import Failure, Place
 from daemon.config.files import ConfigError
 from daemon.container import is_inside, user
@@ -16,7 +16,7 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-for group in (running, asking, showing, agent, link, demo, setup, doctor, upkeep, container):
+for group in (running, asking, showing, trying, agent, link, demo, setup, doctor, upkeep, container):
     app.add_typer(group.commands)
 
 

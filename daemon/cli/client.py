@@ -28,6 +28,10 @@ class Failure(Exception):
     """Ends a command with this message."""
 
 
+class NotRunning(Failure):
+    pass
+
+
 class UnknownName(Failure):
     pass
 
@@ -104,7 +108,7 @@ class Place:
         except PermissionError:
             raise Failure(f"you may not open {self.state_dir}; use sudo, or join the group that owns it") from None
         except OSError:
-            raise Failure(
+            raise NotRunning(
                 f"settled is not running on {self.state_dir}; start it with `settled run` or `systemctl start settled`"
             ) from None
         return sock

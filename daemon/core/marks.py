@@ -4,6 +4,7 @@ from daemon.core.device.state import DeviceState
 from daemon.core.problems import Incident, Trouble
 from daemon.core.records import Caller, Record
 from daemon.core.time import Boot, Instant
+from daemon.core.triggered import LatestTriggers
 from devices.contract import Json, State
 
 
@@ -143,6 +144,7 @@ Mark = (
     | Edge
     | Hold
     | LastReading
+    | LatestTriggers
     | Occurred
     | Restored
     | Turn

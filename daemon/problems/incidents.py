@@ -19,7 +19,8 @@ class Incidents:
         entry = self._ctx.ledger.entries[intent.run]
         if any(it.intent == intent.index and (not it.closed or it.answer == "not_happened") for it in entry.questions):
             return  # the end of its question says so
-        run = entry.run
+        if (run := entry.run).watch:
+            return
         if event := self._of_goal(intent, run) if isinstance(intent, Goal) else _of_step(intent, run):
             self._ctx.record(event)
 

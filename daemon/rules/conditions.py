@@ -97,6 +97,7 @@ class ConditionTriggers:
         occasion = Occasion(
             cause=trigger.expression + (f" for {spoken(steady_for)}" if steady_for else ""),
             variables={},
+            expression=trigger.expression,
             depth=self._firing.depth_after(*causes),
             found_so=AFTER_A_GAP if is_found else None,
         )

@@ -11,8 +11,9 @@ from daemon.core.problems import Looped, NotRun, rule_key
 from daemon.core.records import Action, Goal
 from daemon.core.time import Instant
 from daemon.core.trust import trust
-from daemon.engine.admit import Admission, Declined, Occasion
+from daemon.engine.admit import Declined, Occasion
 from daemon.engine.context import Context
+from daemon.engine.noting import NotingAdmission
 from daemon.engine.restore import RESTORED
 from devices.contract import Refused
 from devices.templates import Unknown
@@ -29,7 +30,7 @@ class _Cause(Struct, frozen=True, gc=False):
 
 
 class Firing:
-    def __init__(self, ctx: Context, admission: Admission) -> None:
+    def __init__(self, ctx: Context, admission: NotingAdmission) -> None:
         self._ctx, self._admission = ctx, admission
         self._causes: dict[str, _Cause] = {}  # by the device or topic that a rule has just acted on
         ctx.ledger.follow((Goal, Action), self._note_cause, {"sent"})
@@ -58,10 +59,12 @@ class Firing:
             is_unknown = isinstance(refusal, Unknown)
             if occasion.scheduled:
                 self._admission.pass_over(name, occasion, "expired" if is_unknown else "failed", str(refusal))
-            self._ctx.record(NotRun(key=rule_key(name), rule=name, cause=occasion.cause, why=str(refusal)))
+            if not self._ctx.house.rules[name].watch:
+                self._ctx.record(NotRun(key=rule_key(name), rule=name, cause=occasion.cause, why=str(refusal)))
         return False
 
     def report_loop(self, name: str) -> None:
+        self._admission.latest.note(name, "a loop", "refused", f"{MAX_DEPTH} runs in a row have triggered the next")
         self._ctx.record(Looped(key=rule_key(name), rule=name))
 
     def depth_after(self, *subjects: str) -> int:

@@ -13,9 +13,9 @@ from daemon.core.records import RISKY_PATIENCE_S, Action, Entry, Goal
 from daemon.core.steps import Notify, Set, Step
 from daemon.core.time import NEVER, Instant
 from daemon.core.watch import Unknown, Watch
-from daemon.engine.admit import Admission
 from daemon.engine.context import Context
 from daemon.engine.devices.leases import is_out_of_reach, outlasts_its_reading
+from daemon.engine.noting import NotingAdmission
 from daemon.engine.readings import ANY_DEVICE
 from daemon.engine.runs import Runs
 from daemon.engine.symptoms import Blind
@@ -29,7 +29,7 @@ CHANGE_EVERY_S = 10.0
 
 
 class StandingRules:
-    def __init__(self, ctx: Context, admission: Admission, runs: Runs, firing: Firing) -> None:
+    def __init__(self, ctx: Context, admission: NotingAdmission, runs: Runs, firing: Firing) -> None:
         self._ctx, self._admission, self._runs, self._firing = ctx, admission, runs, firing
         entries = ctx.ledger.entries.values()
         self._standing = {entry.run.rule or "": entry.run.number for entry in entries if entry.run.standing}
@@ -74,11 +74,16 @@ class StandingRules:
                     return due
                 witnessed = not hold.found and before.is_in_sight and overdue <= RISKY_PATIENCE_S
         is_as_it_was = (
-            entry and _is_whole(entry) and entry.run.priority == rule.priority and _is_same(entry.run.steps, steps)
+            entry
+            and _is_whole(entry)
+            and (entry.run.priority, entry.run.watch) == (rule.priority, rule.watch)
+            and _is_same(entry.run.steps, steps)
         )
         if entry and is_as_it_was and not self._has_other_devices(entry):
             return NEVER
         if steps is None:
+            if entry:
+                self._admission.latest.lets_go(name, variables)
             self._release(name, entry)
             return NEVER
         if entry and not self._changes_to_safety(entry, steps) and (turn_at := self._turn_to_change(name)):

@@ -8,7 +8,7 @@ from starlette.routing import Route
 
 from daemon.desk import Desk
 from daemon.views.problems import health
-from daemon.web import api, chat, openapi, page
+from daemon.web import api, chat, openapi, page, rules
 from daemon.web.endpoints import Problem, reply, routes
 from daemon.web.gate import Gate
 from daemon.web.metrics import Metrics
@@ -16,7 +16,7 @@ from daemon.web.metrics import Metrics
 
 def build(desk: Desk) -> Starlette:
     gate = Gate(desk.ctx)
-    endpoints = [*api.ENDPOINTS, *chat.ENDPOINTS]
+    endpoints = [*api.ENDPOINTS, *rules.ENDPOINTS, *chat.ENDPOINTS]
 
     for_tools = [Route("/metrics", Metrics(desk).serve), openapi.route(endpoints)]
 

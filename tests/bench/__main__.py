@@ -26,6 +26,7 @@ PARTS = {  # each is a module here, with the scripts that install what it needs
     "idle": [],
     "rules": [],
     "selectors": [],
+    "drill": [],
     "soak": [],
     "history": [],
     "home-assistant": [HOME_ASSISTANT],

@@ -140,6 +140,28 @@ def test_check_finds_nothing_wrong_with_the_eleven(daemon):
     assert [it for it in found["warnings"] if "rules." in it and "rules.dry" not in it] == []
 
 
+def test_each_of_the_eleven_drills_as_it_is_written_and_home_assistant_hears_nothing(daemon, home):
+    draft = daemon.config.with_name("draft.toml")
+    draft.write_text(daemon.config.read_text().replace('include = ["recipes.toml"]', "") + "".join(RECIPES))
+    given = ["input_boolean.holiday=on", "valve=valve.beds", "light.bed_light=off"]
+    before = len(home.relay.requests)
+    done = daemon.cli("--config", draft, "drill", "--json", *(f"--with={it}" for it in given))
+    plays = json.loads(done.stdout)
+    reached = {
+        play["rule"]: {
+            it["subject"] for it in play["timeline"] if it["kind"] in ("set", "action", "message", "question")
+        }
+        for play in plays
+        if play["fault"] is None
+    }
+    expected = dict.fromkeys(("batteries", "offline", "door_open", "help"), "ana")
+    expected |= dict.fromkeys(("smoke", "holiday", "remote"), "light.bed_light")
+    expected |= {"charge": "switch.charger", "dry": "fan.bathroom", "coffee": "switch.coffee"}
+    expected |= {"zone": "valve.beds", "garden": "switch.pump", "film": "counter.increment"}
+    assert {rule: it for rule, it in expected.items() if it not in reached[rule]} == {}
+    assert len(home.relay.requests) == before
+
+
 def test_low_batteries(home, daemon):
     home.set_state("binary_sensor.remote", "on", device_class="battery", friendly_name="Remote")
     wait_for(lambda: "binary_sensor.remote" in selected(daemon, "class:battery"))

@@ -1,0 +1,113 @@
+"""The commands for trying a rule before trusting it."""
+
+import json
+from typing import Annotated, Any
+
+import typer
+
+from daemon.cli import text
+from daemon.cli.asking import typed_pairs
+from daemon.cli.client import AsJson, Failure, NotRunning, place, refusals
+
+commands = typer.Typer()
+
+
+@commands.command()
+def why(context: typer.Context, rule: str, as_json: AsJson = False) -> None:
+    """A rule's latest triggers, what became of each, and what its expressions come to now."""
+    found = place(context).get(f"/v1/rules/{rule}/why")
+    if as_json:
+        text.dump(found)
+        return
+    if found["paused"]:
+        text.say(f"{rule} is paused; `settled unpause {rule}` ends that.")
+    if found["watch"]:
+        text.say(f"{rule} only watches: it sends nothing.")
+    text.say("Latest triggers, newest first:" if found["triggers"] else f"Nothing has triggered {rule} yet.")
+    for trigger in found["triggers"]:
+        _show_trigger(trigger)
+    if found["next"]:
+        text.say(f"It is next due at {text.clock(found['next'])}.")
+    if found["listens_to"] or found["expressions"]:
+        text.say("Now:")
+    for read in found["listens_to"]:
+        text.say(" ", read["text"])
+    for value in found["expressions"]:
+        text.say(f"  {value['place']}: {value['expression']}")
+        is_one_call = any(read["text"].startswith(f"{value['expression']} = ") for read in value["readings"])
+        text.say("    is", _spelt(value) + ("" if is_one_call else _readings(value)))
+
+
+@commands.command(context_settings={"ignore_unknown_options": True})
+def expr(
+    context: typer.Context,
+    expression: Annotated[str, typer.Argument(help="""Such as "state('sensor.rain') < 3", or a template.""")],
+    as_json: AsJson = False,
+) -> None:
+    """What an expression comes to now."""
+    value = place(context).call("POST", "/v1/expr", {"expression": expression})
+    if as_json:
+        text.dump(value)
+    else:
+        text.say(value["value"] if isinstance(value["value"], str) else _spelt(value))
+
+
+@commands.command()
+def drill(
+    context: typer.Context,
+    rule: Annotated[str | None, typer.Argument(metavar="[RULE]", help="Left out, every rule is drilled.")] = None,
+    given: Annotated[
+        list[str] | None,
+        typer.Option("--with", metavar="NAME=STATE", help="A reading, a parameter or an action's result. Repeat it."),
+    ] = None,
+    payload: Annotated[
+        str | None, typer.Option(metavar="JSON", help="Of the message or event that sets it off.")
+    ] = None,
+    at: Annotated[str | None, typer.Option(metavar="TIME", help='When to play it, such as "03:00".')] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Play a rule on virtual time, undisturbed and under each fault. Nothing is sent."""
+    import msgspec
+
+    from daemon.drill import drills, printing
+    from daemon.drill.facts import Wishes
+    from daemon.drill.snapshot import Snapshot
+    from daemon.typed import value_of
+
+    daemon, wanted = place(context), typed_pairs(given or [], {})
+    body = None if payload is None else value_of(payload)
+    if isinstance(body, str) and body.lstrip().startswith(("{", "[")):
+        raise Failure("""the payload is not valid JSON; write it as in --payload '{"zone": "lawn"}'""")
+    try:
+        snapshot = msgspec.convert(daemon.get("/v1/drills/snapshot"), Snapshot)
+    except NotRunning:
+        snapshot = Snapshot()
+        typer.echo("settled is not running, so there are no live readings to start from.", err=True)
+    with refusals():
+        plays = drills.drill(daemon.config, snapshot, Wishes(rule, wanted, body, at))
+    if as_json:
+        text.dump(msgspec.to_builtins(plays))
+    else:
+        for line in printing.lines(plays):
+            text.say(line)
+
+
+def _show_trigger(trigger: Any) -> None:
+    run = f" (run {trigger['run']}, {trigger['status']})" if trigger["run"] else ""
+    text.say(f"  {text.clock(trigger['at'])}  {trigger['cause']}")
+    text.say(f"    {trigger['text']}{run}{_readings(trigger)}")
+    if trigger["detail"]:
+        text.say("     ", trigger["detail"])
+    for step in trigger["steps"]:
+        if step["text"].startswith("would "):
+            text.say("     ", step["text"])
+        elif step["status"] != "done":
+            text.say("     ", step["status"], step["text"] + (f": {step['note']}" if step["note"] else ""))
+
+
+def _spelt(value: Any) -> str:
+    return f"unknown: {value['unknown']}" if value["unknown"] else json.dumps(value["value"], ensure_ascii=False)
+
+
+def _readings(of: Any) -> str:
+    return ", with " + ", ".join(read["text"] for read in of["readings"]) if of["readings"] else ""

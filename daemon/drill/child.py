@@ -1,0 +1,73 @@
+"""A drill that the daemon asks for runs in a process of its own, so the daemon neither waits nor grows."""
+
+import asyncio
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from daemon.drill.facts import Wishes
+from daemon.drill.snapshot import Snapshot
+from devices.contract import Refused
+
+LONGEST_S = 120.0
+_REFUSED = 65  # an exit code, as in sysexits.h
+_PASSED_ON = ("HOME", "PATH", "TZ", "LANG", "PYTHONPYCACHEPREFIX", "PYTHONDONTWRITEBYTECODE")  # the rest may be secret
+
+
+class Failed(Exception):
+    """Neither the config nor the request is to blame."""
+
+
+class _Order(msgspec.Struct):
+    config: str
+    snapshot: Snapshot
+    wishes: Wishes
+
+
+async def drill(config: Path, snapshot: Snapshot, wishes: Wishes) -> bytes:
+    """A list of `Play` as JSON."""
+    env = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+    env["PYTHONPATH"] = os.pathsep.join(sys.path)
+    pipe = asyncio.subprocess.PIPE
+    try:
+        child = await asyncio.create_subprocess_exec(
+            sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe, stderr=pipe, env=env
+        )
+    except OSError as error:
+        raise Failed(f"the drill could not be started ({error.strerror}); try again") from None
+    try:
+        async with asyncio.timeout(LONGEST_S):
+            plays, errors = await child.communicate(msgspec.json.encode(_Order(str(config), snapshot, wishes)))
+    except TimeoutError:
+        raise Failed(f"the drill took over {LONGEST_S:g} seconds; drill one rule, or use `settled drill`") from None
+    finally:
+        with suppress(ProcessLookupError):
+            child.kill()
+    if child.returncode == _REFUSED:
+        raise Refused(plays.decode(errors="replace"))
+    if child.returncode:
+        cause = errors.decode(errors="replace").strip().rpartition("\n")[2] or "it was stopped, perhaps for memory"
+        raise Failed(f"the drill broke off ({cause[:300]}); `settled drill` shows more")
+    return plays
+
+
+def _main() -> int:
+    os.nice(19)
+    order = msgspec.json.decode(sys.stdin.buffer.read(), type=_Order)
+
+    from daemon.config.files import ConfigError
+    from daemon.drill.drills import drill
+
+    try:
+        sys.stdout.buffer.write(msgspec.json.encode(drill(Path(order.config), order.snapshot, order.wishes)))
+    except (ConfigError, Refused) as refusal:
+        sys.stdout.buffer.write(str(refusal).encode(errors="replace"))
+        return _REFUSED
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(_main())

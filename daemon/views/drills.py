@@ -1,0 +1,32 @@
+"""Drills for the API and the page. The plays are described in `daemon.drill.facts`."""
+
+import asyncio
+
+import msgspec
+
+from daemon.config.house import named
+from daemon.drill import child, snapshot
+from daemon.drill.facts import Play, Wishes
+from daemon.engine.admit import Busy
+from daemon.engine.context import Context
+
+_drilling = asyncio.Lock()
+
+
+async def drill(ctx: Context, wishes: Wishes) -> list[Play]:
+    """For each rule its undisturbed play, and then one for each fault. Raises `Refused`."""
+    return msgspec.json.decode(await drill_as_json(ctx, wishes), type=list[Play])
+
+
+async def drill_as_json(ctx: Context, wishes: Wishes) -> bytes:
+    if wishes.rule is not None:
+        named("rule", wishes.rule, ctx.house.rules)
+    if not ctx.house.rules:
+        return b"[]"
+    if _drilling.locked():
+        raise Busy("another drill is under way; try again when it is done")
+    async with _drilling:
+        try:
+            return await child.drill(ctx.house.config, await snapshot.take(ctx), wishes)
+        except child.Failed as failure:
+            raise Busy(str(failure)) from None
