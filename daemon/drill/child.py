@@ -55,7 +55,7 @@ async def drill(config: Path, snapshot: Snapshot, wishes: Wishes) -> bytes:
 
 
 def _main() -> int:
-    os.nice(19)
+    os.nice(5)  # any lower, and a busy machine would never get to it
     order = msgspec.json.decode(sys.stdin.buffer.read(), type=_Order)
 
     from daemon.config.files import ConfigError

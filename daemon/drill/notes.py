@@ -21,7 +21,7 @@ def supposed(setting: Setting, cue: Cue) -> Iterator[tuple[str, Json]]:
         known = setting.seen(name).state or {}
         fields = {field: value for field, value in (state or {}).items() if (field, value) not in known.items()}
         is_news = not cue.is_press if name in cue.changes else name not in setting.given.states
-        if fields and is_news:
+        if fields and is_news and name not in setting.scenery:
             yield name, as_written(fields)
 
 

@@ -91,7 +91,7 @@ class Scene:
             shown = {field: gadget.state[field] for field in fields if field in gadget.state}
             is_dark = gadget.kind in ("light", "fan") and shown.get("state") == "off"
             ends[name] = "off" if is_dark else as_written(shown or None)
-        return ends
+        return {name: state for name, state in ends.items() if name not in self._setting.scenery}
 
     def _gadget(self, name: str, state: State | None) -> Gadget:
         whole, seen = self._setting.house, self._setting.seen(name)

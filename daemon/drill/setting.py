@@ -126,6 +126,8 @@ class Setting:
         targets = [it for rule in rules.values() for key in ("set", "do") for it in named_by(rule, key)]
         names = [name for it in targets for name in house.matching(it, to_set=True)]
         self.add([*oracle.names(self.used), *names, *given.states, *(door.name for door in house.toggles)])
+        self.scenery = [it for it in house.matching("zone.*") if it not in self.states]  # the live check reads them
+        self.add(self.scenery)
 
     def seen(self, name: str) -> Seen:
         return self._snapshot.devices.get(name) or Seen()

@@ -37,7 +37,17 @@ from devices.contract import (
 )
 
 OBEYS_AFTER_S = 0.1
-_AS_THE_REAL_ONE = ("tags", "title", "cover_class", "members", "reach")
+# What only some drivers have. Nothing else is handed through, so nothing can reach a real driver's `send`.
+_AS_THE_REAL_ONE = ("tags", "title", "area", "cover_class", "members", "reach", "service", "written")
+
+
+class _StandIn:
+    _real: Any
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _AS_THE_REAL_ONE:
+            raise AttributeError(name)
+        return getattr(self._real, name)
 
 
 class Wire:
@@ -56,7 +66,7 @@ class Wire:
             self._listener[0].call_soon(self._listener[1], event)
 
 
-class Gadget:
+class Gadget(_StandIn):
     """A device with its true state. It obeys at once, until it is made deaf or taken away."""
 
     def __init__(
@@ -72,13 +82,8 @@ class Gadget:
         self._wire, self._world, self._on_set = wire, world, on_set
         self._timer: object = None
 
-    def __getattr__(self, name: str) -> Any:
-        if name not in _AS_THE_REAL_ONE:
-            raise AttributeError(name)
-        return getattr(self._real, name)
-
     def prepare(self, id: str, state: State, off_after: float | None) -> Request:
-        request = self._real.prepare(id, state, off_after)
+        request: Request = self._real.prepare(id, state, off_after)
         has_timer = off_after is not None and request != self._real.prepare(id, state, None)
         return replace(request, data=[state, off_after if has_timer else None])
 
@@ -144,13 +149,13 @@ class Gadget:
             readings.take(Reading(self.name, self.state, "retained", age=self._world.elapsed - self.heard_at))
 
 
-class Service:
+class Service(_StandIn):
     """An action's receiver. It honours a key, and a look-up finds what it has done."""
 
     def __init__(
         self, action: Configured, whole: House, world: World, result: Json, on_done: Callable[[Request], None]
     ) -> None:
-        self.timeout = action.effect.timeout
+        self._real, self.timeout = action.effect, action.effect.timeout
         self.is_down, self.replies_to_lose = False, 0
         self._action, self._whole, self._world, self._result, self._on_done = action, whole, world, result, on_done
         self._done: dict[bytes, int] = {}

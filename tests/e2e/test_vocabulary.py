@@ -146,6 +146,7 @@ def test_each_of_the_eleven_drills_as_it_is_written_and_home_assistant_hears_not
     given = ["input_boolean.holiday=on", "valve=valve.beds", "light.bed_light=off"]
     before = len(home.relay.requests)
     done = daemon.cli("--config", draft, "drill", "--json", *(f"--with={it}" for it in given))
+    assert done.returncode == 0, done.stderr
     plays = json.loads(done.stdout)
     reached = {
         play["rule"]: {
