@@ -29,7 +29,8 @@ from daemon.desk import Desk
 from daemon.engine.readings import Readings
 from daemon.journal.disk import FILE_NAME, Disk, FolderError, JournalError, Unready, damaged, lock
 from daemon.journal.ledger import Store, WriteFailed
-from daemon.journal.wreck import UNREADABLE, Wreck
+from daemon.journal.rows import UNREADABLE
+from daemon.journal.wreck import Wreck
 from daemon.problems import english
 from daemon.problems.checkups import keep_checking
 from daemon.problems.keepsake import Keepsake
@@ -109,7 +110,7 @@ class _Service:
         ctx.symptoms.of_the_host.put(CONFIG, self._config.fault)
         self._watch(app)
         if self._config.copy:  # before any command action, from which only a file that exists can be hidden
-            fallback.keep(self._config.copy, house.state_dir)
+            fallback.keep(self._config.copy, self._path, house.state_dir)
             self._config = self._config._replace(copy=None)
         if any(action.driver == "command" for action in house.actions.values()):
             with suppress(OSError):

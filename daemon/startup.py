@@ -25,7 +25,7 @@ def prepare(given: Path | None) -> Path:
         os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])  # leaves the set-up's memory behind
     if autoload.is_wanted():
         autoload.start(config, state_dir)
-    return config if given and not is_first_run else files.find(given)  # the last good one may stand in for it
+    return files.find(given) if is_first_run else config  # the last good one may stand in for it
 
 
 def _prepare_container(config: Path, state_dir: Path, is_first_run: bool) -> None:

@@ -11,7 +11,7 @@ import msgspec
 
 from daemon.config import files
 from daemon.config.faults import Faults
-from daemon.config.files import LAST_GOOD, ConfigError
+from daemon.config.files import LAST_GOOD, STATE_LINK, ConfigError
 from daemon.config.house import House
 from daemon.config.load import Gathered, build_from, gather
 from daemon.config.models import Home, Person
@@ -27,9 +27,16 @@ class Loaded(NamedTuple):
 
 
 def load(path: Path) -> Loaded:
-    gathered = gather(files.read(path), path)
-    copy = msgspec.json.encode(gathered)
-    return Loaded(build_from(gathered), copy)
+    if not (tables := files.read(path)) and _last_good(path):  # as a power cut or a full disk may leave it
+        raise ConfigError(f"{path} is empty; put its contents back")
+    try:
+        gathered = gather(tables, path)
+        copy = msgspec.json.encode(gathered)
+        return Loaded(build_from(gathered), copy)
+    except ConfigError:
+        raise
+    except Exception as error:  # its text may hold a secret
+        raise ConfigError(f"settled has a bug, and cannot read {path} ({type(error).__name__})") from None
 
 
 def load_or_fall_back(path: Path) -> Loaded:
@@ -45,7 +52,11 @@ def load_or_fall_back(path: Path) -> Loaded:
     return Loaded(house, fault=BadConfig(key=CONFIG, faults=faults, instead="the rest of it"))
 
 
-def keep(copy: bytes, state_dir: Path) -> None:
+def keep(copy: bytes, config: Path, state_dir: Path) -> None:
+    if link := files.scratch_file(config, STATE_LINK):
+        with suppress(OSError):
+            link.unlink(missing_ok=True)
+            link.symlink_to(state_dir.absolute())
     path = state_dir / LAST_GOOD
     with suppress(OSError):
         if path.read_bytes() == copy:
@@ -77,11 +88,11 @@ def _what_can_be_built(copy: Gathered) -> House:
 
 
 def _last_good(path: Path) -> Gathered | None:
-    """The fault may hide `state_dir`, so the default place is tried too."""
-    folders = [files.state_dir(path, {})]
+    """The fault may hide `state_dir`, so other places are tried too."""
+    folders = [files.last_state_dir(path), files.state_dir(path, {})]
     with suppress(ConfigError):
-        folders.insert(0, files.state_dir(path, files.read_home(path)))
-    for folder in folders:
+        folders.insert(1, files.state_dir(path, files.read_home(path)))
+    for folder in filter(None, folders):
         with suppress(OSError, msgspec.DecodeError):
             copy = msgspec.json.decode((folder / LAST_GOOD).read_bytes(), type=Gathered)
             if copy.path == str(path):

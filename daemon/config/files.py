@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +14,7 @@ SYSTEM_STATE = Path("/var/lib/settled")
 SOCKET_NAME = "settled.sock"
 BROKER_FILE = "broker.json"  # the login that Home Assistant's Supervisor gave
 LAST_GOOD = "last-good-config.json"
+STATE_LINK = "state"
 # The rest of the folder is for command actions.
 OWN_STATE = (SOCKET_NAME, "journal.db*", "sessions.json*", f"{BROKER_FILE}*", f"{LAST_GOOD}*")
 ACTIONS_FOLDER = "files"  # under Landlock alone, they could not make one
@@ -56,11 +58,22 @@ def first_config(given: Path | None) -> Path:
 
 def locate(given: Path | None) -> tuple[Path, Path]:
     """The config and the state folder, though the config may be missing or faulty."""
-    config, tables = first_config(given), {}
+    config = first_config(given)
     with suppress(ConfigError):
         config = find(given)
+        return config, state_dir_of(config)
+    return config, last_state_dir(config) or state_dir(config, {})
+
+
+def state_dir_of(config: Path) -> Path:
+    """If the file does not say, because it is faulty, the daemon may have left word."""
+    try:
         tables = read_home(config)
-    return config, state_dir(config, tables)
+    except ConfigError:
+        if last := last_state_dir(config):
+            return last
+        raise
+    return (None if tables else last_state_dir(config)) or state_dir(config, tables)
 
 
 def read(path: Path) -> dict[str, Any]:
@@ -122,6 +135,27 @@ def scratch_folder() -> Path:
     if from_systemd := os.environ.get("RUNTIME_DIRECTORY"):
         return Path(from_systemd.split(":")[0])
     return Path(f"/dev/shm/settled-{os.geteuid()}")
+
+
+def scratch_file(owner: Path, name: str) -> Path | None:
+    """A few bytes that outlive the process, whatever becomes of the disks. None if no such place is ours alone."""
+    from hashlib import sha256
+
+    folder = scratch_folder()
+    with suppress(OSError):
+        folder.mkdir(0o700, exist_ok=True)
+        found = folder.lstat()
+        if stat.S_ISDIR(found.st_mode) and found.st_uid == os.geteuid() and not found.st_mode & 0o022:
+            return folder / f"{sha256(bytes(owner.resolve())).hexdigest()[:16]}-{name}"
+    return None
+
+
+def last_state_dir(config: Path) -> Path | None:
+    """The one that this config has last run with, since the machine was started."""
+    with suppress(OSError):
+        if link := scratch_file(config, STATE_LINK):
+            return link.resolve(strict=True)
+    return None
 
 
 @contextmanager

@@ -63,7 +63,7 @@ def build_from(gathered: Gathered, leaving_out_faults: bool = False) -> House:
     return house
 
 
-class _Broken(Exception):
+class _Broken(Refused):
     """A section that others need is faulty, which has been reported."""
 
 
@@ -177,10 +177,10 @@ class _Loader:
         if settings := self.faults.validate(build.Settings, table, place, our_keys):
             try:
                 return build(name, settings, self._house)
-            except Refused as refusal:
-                self.faults.add(place, refusal)
             except _Broken:
                 pass
+            except Refused as refusal:
+                self.faults.add(place, refusal)
         return None
 
     def _table(self, name: str) -> object:
@@ -191,7 +191,7 @@ class _Loader:
         if section is None:
             if name in _DISCOVERING:  # so that its one fault does not become one for each of its devices
                 self._house.expect_inventory(name)
-            raise _Broken
+            raise _Broken(f"[{name}] is faulty")
         return section
 
     def _with_section(self, name: str) -> Any:

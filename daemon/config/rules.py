@@ -4,6 +4,7 @@ import re
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
+from msgspec.structs import replace
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
 from daemon import almanac
@@ -11,7 +12,7 @@ from daemon.almanac import MONTHS, WEEKDAYS, TimeOfDay
 from daemon.config.params import Params
 from daemon.config.payload_use import Shape, shape_read_by
 from daemon.config.steps import Held, Steps, Text, WrittenOnFailure, one_of
-from daemon.core import steps
+from daemon.core import kinds, steps
 from daemon.core.records import Mode
 from daemon.core.watch import GRACE_S
 from devices import templates
@@ -132,6 +133,14 @@ else:
     )  # fmt: skip
 
 
+def may_make_safe(step: steps.Step) -> bool:
+    if not isinstance(step, steps.Set):
+        return False
+    value = step.to.get("state", step.to.get("position")) if isinstance(step.to, dict) else step.to
+    is_shut = kinds.reported("valve", value) == "closed"  # which "off" is a word for
+    return templates.is_template(value) or is_shut or str(value).strip().lower().startswith(("lock", "arm"))
+
+
 class Rule(Settings):
     label: str = ""
     description: str = ""
@@ -159,7 +168,14 @@ class Rule(Settings):
 
     @cached_property
     def steps(self) -> tuple[steps.Step, ...]:
-        return tuple(step.frozen() for step in self.written)
+        """A message never holds up the shut-off that follows it: the phones may be down when the water runs."""
+        frozen, is_before_one = [step.frozen() for step in self.written], False
+        for index, step in reversed([*enumerate(frozen)]):
+            if not isinstance(step, steps.Notify) or step.choices or step.remind or step.name or step.confirm:
+                is_before_one = may_make_safe(step)
+            elif is_before_one:
+                frozen[index] = replace(step, optional=True)
+        return tuple(frozen)
 
     @cached_property
     def holds_while(self) -> str | None:

@@ -90,6 +90,10 @@ class Rival(Down, frozen=True):
     """A second daemon takes the connection away."""
 
 
+class Refusing(Down, frozen=True):
+    """A channel will not take one person's messages."""
+
+
 class NoPort(Down, frozen=True):
     pass
 
@@ -121,8 +125,8 @@ class Bug(_Problem, frozen=True):
 
 
 Condition = (
-    NotHeld | Unsafe | Waiting | Blocked | Slow | Unread | CannotFire | Down | Rival | NoPort | ClockBehind
-    | Unwritable | Damaged | Unopened | BadConfig | Bug
+    NotHeld | Unsafe | Waiting | Blocked | Slow | Unread | CannotFire | Down | Rival | Refusing | NoPort
+    | ClockBehind | Unwritable | Damaged | Unopened | BadConfig | Bug
 )  # fmt: skip
 
 

@@ -1,7 +1,7 @@
 """Records to rows and back, and the queries over history."""
 
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing
 from typing import Any, get_args
 
@@ -28,6 +28,11 @@ _RIDERS = frozenset({"Boot", "LinkHeard", "LastReading", "Trouble"})  # nobody i
 class Stalled(Refused):
     def __init__(self) -> None:
         super().__init__("the journal's disk does not answer; try again later")
+
+
+UNREADABLE = (sqlite3.Error, msgspec.DecodeError, UnicodeError)
+NO_HISTORY = (Stalled, *UNREADABLE)  # what any read may raise
+MAY_BE_A_REPEAT = "the journal could not be read, so it may be a repeat"
 
 
 class Batch(Struct):
@@ -112,6 +117,7 @@ class History:
     """Reads what has been committed."""
 
     damage: str | None = None  # what a read or a check has come upon
+    on_damage: Callable[[], object] | None = None  # called on whichever thread has read
     loss: str | None = None  # why it lacks commits that it once had
 
     def __init__(self, db: sqlite3.Connection) -> None:
@@ -196,13 +202,18 @@ class History:
         try:
             return [*map(checked, bodies)]
         except sqlite3.DatabaseError as error:
-            self.damage = str(error)
+            self._note_damage(error)
             raise
+
+    def _note_damage(self, error: Exception) -> None:
+        self.damage = str(error)
+        if self.on_damage:
+            self.on_damage()
 
     def _rows(self, query: str, *values: object) -> list[Any]:
         try:
             return self._db.execute(query, values).fetchall()
         except sqlite3.DatabaseError as error:
             if not isinstance(error, sqlite3.OperationalError):
-                self.damage = str(error)
+                self._note_damage(error)
             raise

@@ -9,11 +9,19 @@ from pathlib import Path
 
 import msgspec
 
-from daemon.journal import child, rows
+from daemon.journal import child, formats, rows
 from daemon.journal.rows import INTENTS_PER_RUN, History
 
 RUNS_AT_ONCE = 500  # a reader holds back checkpoints
 _DAMAGED = 65
+_NO_ACCESS = (
+    sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_PROTOCOL,
+    sqlite3.SQLITE_READONLY,
+)  # fmt: skip
+
+
+class NotNow(Exception):
+    """It says nothing about what is in the journal."""
 
 
 async def find_damage(journal: Path) -> str | None:
@@ -32,14 +40,23 @@ async def find_damage(journal: Path) -> str | None:
 
 
 def damage(journal: Path) -> str | None:
+    if not journal.exists():
+        return "its file has been removed"
     try:
         with closing(sqlite3.connect(f"{journal.absolute().as_uri()}?mode=ro", uri=True, isolation_level=None)) as db:
+            if db.execute("PRAGMA user_version").fetchone()[0] in range(1, formats.NEWEST):
+                raise NotNow("it waits for room to be upgraded")
             check(db)
     except (sqlite3.Error, msgspec.DecodeError, UnicodeError) as error:
-        if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN):
-            raise
+        if _is_the_disk(getattr(error, "sqlite_errorcode", 0)):
+            raise NotNow(error) from None
         return " ".join(str(error).split())
     return None
+
+
+def _is_the_disk(code: int) -> bool:
+    """Even a reader needs a lock, and room for a side file."""
+    return code & 0xFF in _NO_ACCESS and code not in (sqlite3.SQLITE_IOERR_READ, sqlite3.SQLITE_IOERR_SHORT_READ)
 
 
 def check(db: sqlite3.Connection) -> None:
@@ -94,7 +111,7 @@ if __name__ == "__main__":
     os.nice(10)
     try:
         found = damage(Path(sys.argv[1]))
-    except sqlite3.OperationalError as error:
+    except NotNow as error:
         sys.exit(f"cannot read the journal: {error}")
     if found:
         print(found)

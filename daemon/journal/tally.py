@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from zlib import crc32
 
-from daemon.journal import scratch
+from daemon.config.files import scratch_file
 
 _LINE = b"%b %016d"
 _SEALED = b"%b %08x\n"
@@ -20,7 +20,7 @@ class Tally:
     def __init__(self, journal: Path) -> None:
         beside = Path(f"{journal}-count")
         self._id, self.count = _read(beside) or (secrets.token_hex(8).encode(), 0)
-        in_memory = scratch.path(journal.parent, "count")
+        in_memory = scratch_file(journal.parent, "count")
         if in_memory and (other := _read(in_memory)) and other[0] == self._id:
             self.count = max(self.count, other[1])
         self._files: list[int] = []

@@ -6,18 +6,14 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-import msgspec
-
 from daemon.core.marks import Mark
 from daemon.core.records import Entry
 from daemon.journal import formats, rows, sql
 from daemon.journal.ledger import Done, WriteFailed
-from daemon.journal.rows import Batch, History
+from daemon.journal.rows import UNREADABLE, Batch, History
 from daemon.journal.seals import checked
 
 T = TypeVar("T")
-
-UNREADABLE = (sqlite3.Error, msgspec.DecodeError, UnicodeError)
 
 
 class Wreck:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from functools import partial
 from pathlib import Path
 
 from daemon.core.problems import Damaged, Trouble
@@ -17,6 +18,7 @@ AGAIN_AFTER_S = 10 * MINUTE
 
 async def keep_checking(ctx: Context, journal: Path) -> None:
     history = ctx.ledger.history
+    history.on_damage = partial(asyncio.get_running_loop().call_soon_threadsafe, ctx.symptoms.changed)
     for trouble in ctx.ledger.marks(Trouble).values():
         if isinstance(trouble.problem, Damaged) and not all(told.cleared for told in trouble.told.values()):
             history.damage = history.damage or trouble.problem.cause  # until a check says otherwise

@@ -1,7 +1,9 @@
 """The events that the records show: a step that has failed, and a message that a channel will not take."""
 
+from msgspec.structs import replace
+
 from daemon.core import problems as it_is
-from daemon.core.problems import Event, Incident, device_key
+from daemon.core.problems import Event, Incident, Trouble, device_key
 from daemon.core.records import Action, Goal, Marker, Question, Run
 from daemon.engine.context import Context
 from daemon.engine.permits import is_met
@@ -14,6 +16,11 @@ class Incidents:
         ctx.ledger.on_reaching((Goal, Action, Marker), {"failed", "expired", "cancelled"}, self._given_up)
         ctx.ledger.listen(Action, self._letter_written)
         ctx.ledger.listen(Question, self._question_written)
+        for trouble in list(ctx.ledger.marks(Trouble).values()):
+            if isinstance(trouble.problem, it_is.Refusing):
+                # A start forgets the refusal, which is no sign that it is over. The next message will tell.
+                told = {person: replace(it, cleared=True, carrier=None) for person, it in trouble.told.items()}
+                ctx.ledger.jot(replace(trouble, told=told))
 
     def _given_up(self, intent: Goal | Action | Marker) -> None:
         entry = self._ctx.ledger.entries[intent.run]
@@ -53,7 +60,8 @@ class Incidents:
             if last.outcome == "executed":
                 self._ctx.symptoms.down.put(part, None)
             elif last.lasting:
-                self._ctx.symptoms.down.put(part, it_is.Down(key=part, cause=last.detail))
+                key, cause = f"channels.{action.target} (delivery)", f"to {action.letter.person}: {last.detail}"
+                self._ctx.symptoms.down.put(part, it_is.Refusing(key=key, cause=cause))
 
 
 def _of_step(step: Action | Marker, run: Run) -> Event | None:

@@ -5,11 +5,11 @@ from contextlib import suppress
 import msgspec
 from msgspec.structs import replace
 
+from daemon.config.files import scratch_file
 from daemon.core.problems import Trouble
 from daemon.core.time import Instant
 from daemon.engine.context import Context
 from daemon.engine.notices import Notices
-from daemon.journal import scratch
 from daemon.problems import policy
 from daemon.problems.teller import Teller
 
@@ -25,7 +25,7 @@ class Keepsake:
         """Make it before anything is reconciled."""
         self._ctx, self._notices = ctx, notices
         self._boot = ctx.clock.boot.key, ctx.clock.boot.number
-        self._path = scratch.path(ctx.house.state_dir, "told")
+        self._path = scratch_file(ctx.house.state_dir, "told")
         self._recall()
         teller.on_arrival.append(self._keep)
 

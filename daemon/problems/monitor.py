@@ -12,17 +12,18 @@ from daemon.core.time import NEVER, Instant
 from daemon.engine.context import STARTING_S, Context
 from daemon.engine.notices import Notices
 from daemon.journal.ledger import WriteFailed
-from daemon.problems import english, policy
+from daemon.problems import english, policy, unread
 from daemon.problems.audit import Audit
 from daemon.problems.incidents import Incidents
-from daemon.problems.survey import gravest, survey
+from daemon.problems.survey import INCOMPLETE, Finding, gravest, survey
 from daemon.problems.teller import Teller
-from devices.spelling import HOUR
+from devices.spelling import HOUR, MINUTE
 
 log = logging.getLogger(__name__)
 
 APART_S = 1.0  # between two surveys, and as much again for each so many runs or troubles
 EACH = 500
+ALIVE_EVERY_S = 2.0
 
 
 class Monitor:
@@ -51,7 +52,7 @@ class Monitor:
         clock = self._ctx.clock
         now = clock.now()
         return [
-            policy.seen(self._troubles.get(key), it.problem, self._began(it.since, now), now, clock.time)
+            policy.seen(self._troubles.get(key), it.problem, self._began(it, now), now, clock.time)
             for key, it in gravest(survey(self._ctx), now).items()
         ]
 
@@ -72,22 +73,37 @@ class Monitor:
         present = gravest(findings, now)
         for key, finding in present.items():
             before = self._troubles.get(key)
-            self._keep(policy.seen(before, finding.problem, self._began(finding.since, now), now, ctx.clock.time))
+            self._keep(policy.seen(before, finding.problem, self._began(finding, now), now, ctx.clock.time))
             if before is None or not before.is_present or type(before.problem) is not type(finding.problem):
                 log.warning("%s", english.warning(finding.problem))
         if (listed := [it.problem for it in present.values()]) != self._listed:
             self._listed = listed
             for listener in self.on_change:
                 listener()
-        over = [it for it in list(self._troubles.values()) if it.key not in present and self._is_over(it, now)]
+        unlisted = [it for it in list(self._troubles.values()) if it.key not in present]
+        lurking = self._troubles.keys() if INCOMPLETE in present else {it.problem.key for it in findings}
+        over = [it for it in unlisted if self._is_over(it, now) and it.key not in lurking]
         told_at = self.teller.tell(over)
         forget_at = [self._forget_if_due(self._troubles[it.key], now) for it in over]
         starting_ends = [ctx.clock.started + STARTING_S] if self._troubles else []
         coming = [it for it in (*(it.late_at for it in findings), *starting_ends) if it > now]
-        return min(stale_at, told_at, *forget_at, *coming)
+        return min(stale_at, told_at, self._note_alive(now), *forget_at, *coming)
 
-    def _began(self, since: Instant | None, now: Instant) -> Instant:
-        return now if since is None else min(max(since, self._ctx.clock.started), now)
+    def _began(self, finding: Finding, now: Instant) -> Instant:
+        """While settled was away, it could do nothing about a condition, so that time does not count."""
+        since = now if finding.since is None else min(finding.since, now)
+        return since if isinstance(finding.problem, Event) else max(since, self._ctx.clock.started)
+
+    def _note_alive(self, now: Instant) -> Instant:
+        """The lives of a daemon that keeps crashing add up only if each is on record. Returns when to do so again."""
+        clock, troubles = self._ctx.clock, self._troubles.values()
+        if now > clock.started + MINUTE or not any(
+            it.is_present and it.spells[-1].urgent and not it.told for it in troubles
+        ):
+            return NEVER
+        clock.note_alive()
+        self._ctx.ledger.flush()
+        return now + ALIVE_EVERY_S
 
     def _is_over(self, trouble: Trouble, now: Instant) -> bool:
         """It is not in the list. Just after a start, that may only mean that it has not been found again."""
@@ -98,6 +114,8 @@ class Monitor:
                 log.info("%s", english.all_clear(problem, self.teller.reading(problem)))
         elif now < ctx.clock.started + STARTING_S and trouble.spells[-1].began < ctx.clock.started:
             return False
+        if isinstance(problem, it_is.Unread) and problem.device:
+            return not unread.is_cut_off(ctx, problem.device)
         if not (isinstance(problem, it_is.NotHeld) and trouble.told):
             return True
         # A valve that is stuck open is not mended because it is wanted open for a while.
@@ -113,7 +131,9 @@ class Monitor:
         ctx, coming = self._ctx, NEVER
         for incident in list(ctx.ledger.marks(Incident).values()):
             trouble = self._troubles.get(incident.key)
-            if now < (ends := max(ctx.clock.time.latest(incident.at), ctx.clock.started - HOUR + 1) + HOUR):
+            if trouble and self.teller.has_covered(trouble, incident.event):
+                ctx.ledger.erase(incident)
+            elif now < (ends := max(ctx.clock.time.latest(incident.at), ctx.clock.started - HOUR + 1) + HOUR):
                 coming = min(coming, ends)
             elif not (
                 trouble and trouble.is_present and trouble.problem == incident.event and self.teller.owes(trouble)

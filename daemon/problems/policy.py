@@ -40,7 +40,10 @@ _TABLE: dict[Grade, tuple[type[Problem], ...]] = {
         it_is.Unwritable, it_is.Damaged, it_is.Unopened, it_is.Lost, it_is.BadConfig, it_is.NoPort, it_is.Bug,
         it_is.Rival, it_is.Looped,
     ),
-    LASTING: (it_is.Down, it_is.Unread, it_is.CannotFire, it_is.NotHeld, it_is.Waiting, it_is.Slow, it_is.ClockBehind),
+    LASTING: (
+        it_is.Down, it_is.Refusing, it_is.Unread, it_is.CannotFire, it_is.NotHeld, it_is.Waiting, it_is.Slow,
+        it_is.ClockBehind,
+    ),
     MINOR: (it_is.NotLit,),
 }  # fmt: skip
 _GRADES = {kind: grade for grade, kinds in _TABLE.items() for kind in kinds}
@@ -63,7 +66,8 @@ def seen(trouble: Trouble | None, problem: Problem, began: Instant, now: Instant
     if len(earlier) >= MAX_SPELLS:  # only their lengths matter
         first, second, *rest = earlier
         earlier = [replace(second, began=second.began - _length(first)), *rest]
-    began = max([began, *(time.latest(it.ended or 0) for it in earlier[-1:])])
+    if earlier and not isinstance(problem, Event):  # an event that is listed again has not happened again
+        began = max(began, time.latest(earlier[-1].ended or 0))
     return replace(trouble, problem=problem, spells=(*earlier, Spell(began=began, urgent=urgent)))
 
 

@@ -1,19 +1,24 @@
 """The one list of what is wrong. It only reads: the records, the beliefs and the symptoms."""
 
+import logging
 from collections.abc import Iterator
 
 from msgspec import Struct
 
 from daemon.core import kinds, progress
 from daemon.core import problems as it_is
-from daemon.core.problems import JOURNAL, Incident, Problem, device_key, receiver_key, rule_key, run_key
+from daemon.core.problems import JOURNAL, Incident, Problem, Trouble, device_key, receiver_key, rule_key, run_key
 from daemon.core.records import Action, Entry, Goal, Run
-from daemon.core.time import Instant
+from daemon.core.time import NEVER, Instant
 from daemon.engine.context import Context
 from daemon.problems import policy, unread
 from daemon.rules.protection import may_protect
 from devices.spelling import MINUTE
 
+log = logging.getLogger(__name__)
+
+INCOMPLETE = "settled (its list of problems)"
+EXPLAINED = NEVER  # as `late_at`: another problem stands for it, and yet it is not over
 STEP_TAKES_S = 5.0
 ACTION_TAKES_S = 5 * MINUTE
 
@@ -25,15 +30,16 @@ class Finding(Struct, frozen=True):
 
 
 def survey(ctx: Context) -> list[Finding]:
-    """One that another explains is left out. Several may share a subject, and some are not late yet."""
-    return [
-        *_of_the_daemon(ctx),
-        *_of_devices(ctx),
-        *(finding for entry in ctx.ledger.entries.values() for finding in _of_run(ctx, entry)),
-        *(Finding(it_is.CannotFire(key=rule_key(it), rule=it, why=why)) for it, why in ctx.symptoms.mistaken.items()),
-        *map(Finding, unread.find(ctx)),
-        *(Finding(it.event, ctx.clock.time.latest(it.at)) for it in _incidents(ctx)),
-    ]
+    """Several may share a subject, and some are not late yet. A bug in one part must not hide what the rest find."""
+    findings: list[Finding] = []
+    for part in (_of_the_daemon, _of_devices, _of_runs, _of_rules, _of_incidents):
+        try:
+            findings += part(ctx)
+        except Exception as error:
+            if INCOMPLETE not in ctx.ledger.marks(Trouble):
+                log.exception("could not list every problem; this is a bug in settled")
+            findings.append(Finding(it_is.Bug(key=INCOMPLETE, where="all problems", error=type(error).__name__)))
+    return findings
 
 
 def gravest(findings: list[Finding], now: Instant) -> dict[str, Finding]:
@@ -54,16 +60,27 @@ def _of_the_daemon(ctx: Context) -> Iterator[Finding]:
     for where, error in ctx.queue.bugs().items():
         yield Finding(it_is.Bug(key=f"settled ({where})", where=where, error=error))
     for part, down in ctx.symptoms.down.items():
-        if (link := part.partition(" (")[0]) == part or link not in ctx.symptoms.down:
-            yield Finding(down)
+        link = part.partition(" (")[0]
+        yield Finding(down, late_at=EXPLAINED if link != part and link in ctx.symptoms.down else 0)
 
 
 def _of_devices(ctx: Context) -> Iterator[Finding]:
     for address, lag in ctx.symptoms.lagging.items():
-        if lag.matters or not (unread.is_cut_off(ctx, lag.device) or ctx.ledger.failure):
-            kind = it_is.Unsafe if lag.matters else it_is.NotHeld
-            problem = kind(key=device_key(address), device=lag.device, wanted=lag.wanted, why=lag.why, goal=lag.goal)
-            yield Finding(problem, lag.since, lag.late_at)
+        is_explained = not lag.matters and (unread.is_cut_off(ctx, lag.device) or ctx.ledger.failure)
+        kind = it_is.Unsafe if lag.matters else it_is.NotHeld
+        problem = kind(key=device_key(address), device=lag.device, wanted=lag.wanted, why=lag.why, goal=lag.goal)
+        yield Finding(problem, lag.since, EXPLAINED if is_explained else lag.late_at)
+
+
+def _of_runs(ctx: Context) -> Iterator[Finding]:
+    for entry in ctx.ledger.entries.values():
+        yield from _of_run(ctx, entry)
+
+
+def _of_rules(ctx: Context) -> Iterator[Finding]:
+    for rule, why in ctx.symptoms.mistaken.items():
+        yield Finding(it_is.CannotFire(key=rule_key(rule), rule=rule, why=why))
+    yield from map(Finding, unread.find(ctx))
 
 
 def _of_run(ctx: Context, entry: Entry) -> Iterator[Finding]:
@@ -74,9 +91,10 @@ def _of_run(ctx: Context, entry: Entry) -> Iterator[Finding]:
     if why := ctx.symptoms.unplanned.get(run.id):
         if run.rule in ctx.house.rules and may_protect(ctx.house.rules[run.rule]):
             yield Finding(it_is.Blocked(key=key, by=run.by, run=run.id, why=why))
-        elif not ctx.symptoms.down.keys() & ctx.house.inventories.keys():
-            yield Finding(it_is.Waiting(key=key, by=run.by, run=run.id, why=why))
-    for intent in progress.current(entry, run.first_intent) if ctx.ledger.failure is None else ():
+        else:
+            late_at = EXPLAINED if ctx.symptoms.down.keys() & ctx.house.inventories.keys() else 0
+            yield Finding(it_is.Waiting(key=key, by=run.by, run=run.id, why=why), late_at=late_at)
+    for intent in progress.current(entry, run.first_intent):
         if intent.status not in ("pending", "sent", "in_doubt") or intent.doubt:
             continue  # it is over, or a question speaks for it
         if isinstance(intent, Action) and not intent.until_true:
@@ -96,21 +114,22 @@ def _if_blocking(ctx: Context, key: str, run: Run, goal: Goal) -> Iterator[Findi
         takes = how.travel_s if is_moving else max(how.answer_s, how.stated_travel_s)
     why = lag.why if lag else goal.note or ("it has not confirmed" if goal.attempts else "another goal has it")
     blocked = it_is.Blocked(key=key, by=run.by, run=run.id, why=why, device=goal.device, wanted=goal.state)
-    yield Finding(blocked, since, since + takes)
+    yield Finding(blocked, since, EXPLAINED if ctx.ledger.failure else since + takes)
 
 
 def _if_slow(ctx: Context, action: Action) -> Iterator[Finding]:
-    if f"{action.via}.{action.target}" not in ctx.symptoms.down:
-        began = action.attempts[0].at if action.attempts else action.not_before or action.at
-        since = ctx.clock.time.latest(began, action.at) + (action.visible_within or 0) + ACTION_TAKES_S
-        why = action.note or (action.attempts and action.attempts[-1].detail) or "nothing shows it yet"
-        yield Finding(it_is.Slow(key=receiver_key(action), action=action.id, what=action.text, why=why), since, since)
+    began = action.attempts[0].at if action.attempts else action.not_before or action.at
+    since = ctx.clock.time.latest(began, action.at) + (action.visible_within or 0) + ACTION_TAKES_S
+    why = action.note or (action.attempts and action.attempts[-1].detail) or "nothing shows it yet"
+    is_explained = ctx.ledger.failure or f"{action.via}.{action.target}" in ctx.symptoms.down
+    slow = it_is.Slow(key=receiver_key(action), action=action.id, what=action.text, why=why)
+    yield Finding(slow, since, EXPLAINED if is_explained else since)
 
 
-def _incidents(ctx: Context) -> Iterator[Incident]:
+def _of_incidents(ctx: Context) -> Iterator[Finding]:
     for incident in ctx.ledger.marks(Incident).values():
         event = incident.event
         if not isinstance(event, it_is.NotSet) or not (
             isinstance(event, it_is.NotLit) and unread.is_cut_off(ctx, event.device)
         ):
-            yield incident
+            yield Finding(event, ctx.clock.time.latest(incident.at))

@@ -1,6 +1,7 @@
 """Gathers what the policy owes each person into one message. What is urgent has a message of its own."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -8,12 +9,13 @@ from msgspec.structs import replace
 from daemon import words
 from daemon.core import problems as it_is
 from daemon.core import progress
-from daemon.core.problems import Problem, Told, Trouble
-from daemon.core.records import Action
+from daemon.core.problems import Event, Problem, Told, Trouble
+from daemon.core.records import Action, Entry
 from daemon.core.status import CARRIED_OUT
 from daemon.core.time import NEVER, Instant
 from daemon.engine.context import Context
 from daemon.engine.notices import Notices
+from daemon.journal.rows import NO_HISTORY
 from daemon.problems import policy
 from devices.contract import Note, State
 from devices.spelling import DAY, MINUTE
@@ -45,7 +47,7 @@ class Teller:
         self._troubles = ctx.ledger.marks(Trouble)
         self._free_at: dict[_Lane, Instant] = {}
         self._unreached: set[str] = set()  # their latest message has not got through
-        self._carriers: set[int] = set()
+        self._carriers: dict[int, Entry] = {}  # held here, so that telling never has to read the disk
         ctx.ledger.listen(Action, lambda action: wake() if action.run in self._carriers else None)
 
     def tell(self, over: list[Trouble]) -> Instant:
@@ -67,6 +69,14 @@ class Teller:
     def owes(self, trouble: Trouble) -> bool:
         return any(due < NEVER for _, due in self._owed(trouble, self._ctx.clock.now()))
 
+    def has_covered(self, trouble: Trouble, event: Event) -> bool:
+        """All whom it concerns have been warned of something graver about its subject, which is still so."""
+        grades = [policy.GRAVEST_FIRST.index(policy.grade(it)) for it in (trouble.problem, event)]
+        if isinstance(trouble.problem, Event) or not trouble.is_present or grades[0] > grades[1]:
+            return False
+        warned = {person for person, told in trouble.told.items() if not told.cleared}
+        return bool(warned) and warned.issuperset(self._audience(event))
+
     def reading(self, problem: Problem) -> State | None:
         readings = self._ctx.readings
         is_read = isinstance(problem, it_is.NotHeld) and readings.beliefs[problem.device].is_evidence
@@ -82,7 +92,8 @@ class Teller:
         for person in self._audience(trouble.problem):
             told = trouble.told.get(person)
             due = policy.warning_due(trouble, told, now, time)
-            is_lesser = how.lesser or (told is not None and not how.urgent)
+            is_reminder = told is not None and not (told.cleared or isinstance(trouble.problem, Event))
+            is_lesser = how.lesser or (is_reminder and not how.urgent)
             yield _Lane(person, how.urgent), self._after_quiet(due, now) if is_lesser else due
 
     def _audience(self, problem: Problem) -> list[str]:
@@ -91,10 +102,10 @@ class Teller:
         people = house.maintainers if audience == "maintainers" else house.alerts
         if isinstance(problem, it_is.NotSet | it_is.NotDone) and problem.by.role == "person":
             people = (problem.by.name,)
-        if all(name in self._unreached or name not in house.people or not house.people[name].reach for name in people):
+        if all(name in self._unreached or not self._routes(name) for name in people):
             people = (*people, *house.alerts, *house.maintainers)
         asked = problem.people if isinstance(problem, it_is.Unanswered) else ()
-        return [name for name in dict.fromkeys(people) if name not in asked]
+        return [name for name in dict.fromkeys(people) if name not in asked and self._routes(name)]
 
     def _after_quiet(self, due: Instant, now: Instant) -> Instant:
         ctx = self._ctx
@@ -117,16 +128,26 @@ class Teller:
             if told and not trouble.is_present:
                 self._notices.withdraw(told.carrier if told.urgent else None)
                 news[trouble.key] = Line(problem, True, False, self.reading(problem)), replace(told, cleared=True)
+                if self._is_unheard(trouble, told):
+                    del news[trouble.key]
+                    self._note(trouble.key, person, None)
             else:
                 is_reminder = told is not None and not told.cleared and now >= ctx.clock.time.latest(told.at) + DAY
                 news[trouble.key] = Line(problem, False, is_reminder), policy.warned(trouble, told, now, ctx.clock.time)
-        lines = [line for line, _ in news.values()]
+        if not (lines := [line for line, _ in news.values()]):
+            return
         turn = int(all(line.is_reminder for line in lines))  # a reminder tries another way
         carrier = self._notices.send(ALERTS, self._notes(lane, lines), 7 * DAY, turn)
         self._free_at[lane] = now + APART_S[lane.urgent]
-        self._carriers |= {carrier} if carrier else set()
+        self._carriers |= {carrier: ctx.ledger.entries[carrier]} if carrier else {}
         for key, (_, told) in news.items():
             self._note(key, person, replace(told, carrier=carrier))
+
+    def _is_unheard(self, trouble: Trouble, told: Told) -> bool:
+        """Its first warning has not left the house, so there is nothing to take back."""
+        entry, time = self._carriers.get(told.carrier or 0), self._ctx.clock.time
+        is_first = time.latest(told.at) < time.latest(trouble.since) + DAY
+        return is_first and entry is not None and not any(it.may_have_happened for it in _letters(entry))
 
     def _notes(self, lane: _Lane, lines: list[Line]) -> dict[str, Note]:
         """Nothing is worded for somebody who has no phone."""
@@ -138,28 +159,28 @@ class Teller:
         return {lane.person: problems.note(words.of(self._ctx), lines, lane.urgent, is_maintainer)}
 
     def _follow_carriers(self, now: Instant) -> None:
-        """A message that has reached nobody is owed again, a while later."""
-        letters: dict[int, list[Action]] = {}
-        self._carriers, has_news = set(), False
+        """A message that has reached nobody is owed again: a while later, if the same try would only fail again."""
+        earlier, self._carriers, has_news = self._carriers, {}, False
         for trouble in list(self._troubles.values()):
             for person, told in trouble.told.items():
                 if not told.carrier:
                     continue
-                if told.carrier not in letters:
-                    entry = self._ctx.ledger.entry(told.carrier)
-                    letters[told.carrier] = [it for it in entry.intents if isinstance(it, Action)] if entry else []
-                sent = letters[told.carrier]
+                entry = earlier.get(told.carrier)
+                with suppress(*NO_HISTORY):
+                    entry = entry or self._ctx.ledger.entry(told.carrier)
+                sent = _letters(entry) if entry else []
                 if any(it.status in CARRIED_OUT or (it.attempts and it.attempts[-1].receipt) for it in sent):
                     self._unreached.discard(person)
                     self._note(trouble.key, person, replace(told, carrier=None))
                     has_news = True
-                elif any(it.is_open for it in sent):
-                    self._carriers.add(told.carrier)
+                elif entry and any(it.is_open for it in sent):
+                    self._carriers[told.carrier] = entry
                     if len(sent) > 1 or progress.is_turned_away(sent[0]):
                         self._unreached |= {person} if len(sent) >= self._routes(person) else set()
                 else:
-                    self._unreached.add(person)
-                    self._free_at[_Lane(person, told.urgent)] = now + RETRY_AFTER_S
+                    if entry and not entry.run.halted and entry.run.at >= self._ctx.clock.started:
+                        self._unreached.add(person)
+                        self._free_at[_Lane(person, told.urgent and not told.cleared)] = now + RETRY_AFTER_S
                     self._note(trouble.key, person, replace(told, carrier=None) if told.cleared else None)
         for listener in self.on_arrival if has_news else ():
             listener()
@@ -172,3 +193,7 @@ class Teller:
         trouble = self._troubles[key]
         others = {name: it for name, it in trouble.told.items() if name != person}
         self._ctx.ledger.write(replace(trouble, told=others | {person: told} if told else others))
+
+
+def _letters(entry: Entry) -> list[Action]:
+    return [it for it in entry.intents if isinstance(it, Action)]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from daemon.config.rules import StateTrigger
 from daemon.core.problems import Unread, rule_key
+from daemon.core.records import run_number
 from daemon.engine.context import Context
 from daemon.rules.protection import may_protect
 
@@ -28,10 +29,16 @@ def is_cut_off(ctx: Context, name: str) -> bool:
 
 def _blind_conditions(ctx: Context) -> Iterator[tuple[str, str | None, str]]:
     for blind in ctx.symptoms.blind.values():
-        if blind.goal is None or ((goal := ctx.ledger.intent(blind.goal)) and goal.is_open):
+        if blind.goal is None or _is_open(ctx, blind.goal):
             missing = next((name for name in blind.read if ctx.readings.known(name) is None), None)
             if missing or None not in ctx.house.inventories.values():
                 yield blind.rule, missing, blind.why
+
+
+def _is_open(ctx: Context, goal: str) -> bool:
+    """Without a look at the disk, which may be what is wrong."""
+    entry = ctx.ledger.entries.get(run_number(goal) or 0)
+    return entry is not None and any(it.id == goal and it.is_open for it in entry.intents)
 
 
 def _dead_triggers(ctx: Context) -> Iterator[tuple[str, str, str]]:

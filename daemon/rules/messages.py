@@ -9,6 +9,7 @@ from daemon.core.time import Instant
 from daemon.engine.admit import Occasion
 from daemon.engine.context import Context
 from daemon.engine.links import Links
+from daemon.journal.rows import MAY_BE_A_REPEAT, NO_HISTORY
 from daemon.rules.firing import Firing
 from devices import payloads
 from devices.contract import Message, Refused
@@ -36,8 +37,14 @@ class MessageTriggers:
 
     def _take(self, link: str, message: Message) -> None:
         names = dict.fromkeys(name for each in message.filters for name in self._rules.get(each, ()))
-        if not names or message.replay or (message.redelivered and self._is_journalled(link, message)):
+        if not names or message.replay:
             return
+        try:
+            if message.redelivered and self._is_journalled(link, message):
+                return
+            found_so = SEEN_BEFORE if message.backlog and self._equals_one_handled(message) else None
+        except NO_HISTORY:
+            found_so = MAY_BE_A_REPEAT
         try:
             payload = payloads.parse(message.payload)
         except Refused as refusal:
@@ -50,7 +57,7 @@ class MessageTriggers:
             variables={"topic": message.topic, "payload": payload},
             age=min(self._links.away_for(link), LONGEST_S) if message.backlog else 0,
             delivery=message.delivery,
-            found_so=SEEN_BEFORE if message.backlog and self._equals_one_handled(message) else None,
+            found_so=found_so,
             depth=self._firing.depth_after(message.topic, *message.devices),
         )
         for name in names:

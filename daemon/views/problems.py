@@ -39,7 +39,7 @@ def health(app: App, ready: bool, troubles: list[Trouble] | None = None) -> Heal
 
 
 def part_of(problem: Problem) -> str:
-    """A problem of "channels.phone (to ana)" is one of "channels.phone"."""
+    """A problem of "channels.phone (delivery)" is one of "channels.phone"."""
     match problem:
         case it_is.NotHeld() | it_is.NotSet() | it_is.Capped() | it_is.LeftUnsafe():
             return "devices"

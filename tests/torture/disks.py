@@ -1,9 +1,10 @@
 """A disk that fills, fails or turns read-only under the real daemon. Each runs in a namespace of its own."""
 
 import tempfile
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
+from daemon.journal import scrub
 from tests.support import ntfy
 from tests.support.daemon import Daemon, toml
 from tests.support.firmware import Plain
@@ -70,6 +71,8 @@ def full_disk_at_the_start(cleanly):
     with _house() as (volume, daemon, peer, valve, main):
         daemon.stop() if cleanly else daemon.kill()
         volume.fill()
+        with suppress(scrub.NotNow):
+            assert scrub.damage(daemon.state_dir / "journal.db") is None
         _start_without_health(daemon)
         _only_safe_things_go_out(daemon, peer, valve, main)
 

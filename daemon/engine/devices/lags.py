@@ -6,6 +6,7 @@ from daemon.core.device.handling import NO_JOURNAL
 from daemon.core.device.state import Asked, Axis, Sent, Want
 from daemon.core.device.turn import Turn
 from daemon.core.kinds import MOVING
+from daemon.core.records import Goal
 from daemon.core.time import NEVER, Instant
 from daemon.engine.context import Context
 from daemon.engine.devices.machines import goal_at
@@ -45,7 +46,7 @@ def _lag(
     if goal and goal.status == "held":
         return None  # its question speaks for it
     since = turn.time.latest(since, min(since, turn.now))
-    late_at, matters = since + takes, _matters(axis, want, turn)
+    late_at, matters = since + takes, _matters(axis, want, turn, goal)
     if before and before.wanted == want.value and before.since < since:
         since, late_at = before.since, late_at if turn.belief.word in MOVING else min(before.late_at, late_at)
     return Lag(turn.device.name, want.value, why, goal.id if goal else None, since, late_at, matters)
@@ -58,13 +59,15 @@ def _takes(sent: Sent, turn: Turn) -> float:
     return how.travel_s if may_be_moving else max(min(turn.patience, 30), how.answer_s, how.stated_travel_s)
 
 
-def _matters(axis: Axis, want: Want, turn: Turn) -> bool:
+def _matters(axis: Axis, want: Want, turn: Turn, goal: Goal | None) -> bool:
+    """Of a device that the house does not list just now, only its address and the goal say what it is."""
     how = turn.how
-    if how.kind == "light":
+    if how.kind == "light" or turn.device.key.startswith("light "):
         return False
     if want.priority > 0 and want.by == "claim":
         return True
-    if not (how.is_safe(want.value) or how.shuts_an_entrance(want.value)):
+    is_said_safe = want.by == "cap" or (goal is not None and goal.safe)
+    if not (is_said_safe or how.is_safe(want.value) or how.shuts_an_entrance(want.value)):
         return False
     if turn.belief.state is None:
         return axis.outdated or budget.is_owed(axis, want, turn)

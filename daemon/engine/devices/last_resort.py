@@ -36,7 +36,11 @@ class LastResort:
             return
         ctx.symptoms.lagging.put(state.key, Lag(state.name, safe, "settled has a bug", None, due, due, matters=True))
         is_free = not (managed.device.entrance or managed.policy.guard or any(debt.once for debt in debts))
-        if is_free and now >= self._sent_at.get(state.key, -NEVER) + APART_S:
+        if (
+            is_free
+            and ctx.readings.within_reach(managed.device)
+            and now >= self._sent_at.get(state.key, -NEVER) + APART_S
+        ):
             self._sent_at[state.key], id = now, f"last resort for {state.name}"
             log.warning("setting %s to its safe state all the same", state.name)
             request, send = managed.device.prepare(id, safe, None), managed.device.send

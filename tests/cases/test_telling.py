@@ -1,0 +1,188 @@
+"""What is told stays true, whatever else breaks or restarts meanwhile."""
+
+from unittest.mock import patch
+
+import pytest
+
+from daemon.config.house import House
+from daemon.core.device import machine
+from daemon.journal.rows import Stalled
+from daemon.problems import unread
+from devices.contract import Refused
+from tests.cases.test_problems import ADULTS, WATER, expecting_bugs, heard, mend, sticks_open
+from tests.sim.sim import HOUR, MINUTE
+
+LOCK = {"set": "door", "to": "locked"}
+SHUT = {"set": "valve", "to": "off"}
+
+
+@pytest.fixture
+def valve(sim):
+    sim.configure(ADULTS)
+    return sim.gadget("valve", has_will=True)
+
+
+@pytest.fixture
+def jammed(sim):
+    door = sim.gadget("door", "lock", "UNLOCKED")
+    door.react = lambda _: door.become("JAMMED")
+
+
+def about_the_valve(sim):
+    return [push.text[8:14] for push in heard(sim) if "“Valve”" in push.text]
+
+
+def test_a_failure_is_not_told_again_because_of_a_restart(sim, jammed):
+    sim.start().ask(LOCK, wait=5 * MINUTE)
+    sim.down(5, settle=2 * HOUR)
+    assert len(heard(sim)) == 1
+
+
+def test_quiet_hours_do_not_hold_back_a_second_failure(sim, jammed):
+    sim.configure('home.quiet = "10:00-18:00"').start().ask(LOCK, wait=90 * MINUTE)
+    sim.ask(LOCK, wait=MINUTE)
+    assert len(heard(sim)) == 2
+
+
+def test_a_broker_that_restarts_does_not_mend_a_dead_sensor(sim, valve):
+    sensor = sim.gadget("wet", "sensor", "off", has_will=True)
+    sim.configure({"rules": {"leak": {"when": {"state": "wet", "to": "on"}, "steps": [SHUT]}}}).start()
+    sensor.go_offline()
+    sim.run(10 * MINUTE)
+    sim.broker.cut_off(20)
+    sim.run(10 * MINUTE)
+    assert len(heard(sim)) == 1
+    sensor.come_back()
+    sim.run(MINUTE)
+    assert len(heard(sim)) == 2
+
+
+def test_a_problem_that_another_explains_is_not_over(sim, valve):
+    sim.start()
+    valve.go_offline()
+    sim.ask(SHUT, wait=6 * MINUTE)
+    sim.broker.cut_off(20)
+    sim.run(MINUTE)
+    assert about_the_valve(sim) == ["should"]
+
+
+def test_starts_that_fail_while_a_valve_is_away_do_not_cost_its_all_clear(sim, valve):
+    sim.configure({"rules": {"mist": {"when": {"every": "10m"}, "skip_after": "1m", "steps": [WATER]}}}).start(605)
+    valve.go_offline()
+    sim.run(25 * MINUTE)
+    valve.come_back("OFF")
+    sim.run(HOUR)
+    assert about_the_valve(sim) == ["should", "is off"]
+
+
+def test_a_warning_that_never_left_has_no_all_clear_and_delays_no_other(sim, valve):
+    pump = sim.gadget("pump")
+    sim.start()
+    sim.phones.broken["phones"] = "unreachable"
+    for it in (valve, pump):
+        sticks_open(it)
+    sim.ask(WATER | {"set": ["valve", "pump"]}, wait=2 * MINUTE)
+    mend(valve)
+    sim.run(10)
+    sim.phones.broken.clear()
+    sim.run(MINUTE)
+    assert [push.text[:13] for push in heard(sim)] == ["“Pump” should"]
+
+
+@pytest.mark.parametrize("before", [{"token": "0123456789abcdef"}, {"reach": {"old": "ana"}}])
+def test_whoever_gets_a_working_phone_is_told_at_once(sim, valve, before):
+    sim.configure('channels.old.driver = "ntfy"').tables["people"]["ana"] = before
+    sim.phones.broken["old"] = "unreachable"
+    sticks_open(valve)
+    sim.start().ask(WATER, wait=2 * MINUTE)
+    del sim.tables["channels"]["old"]
+    sim.tables["people"]["ana"] = {"reach": {"phones": "ana"}}
+    sim.down(1, settle=MINUTE)
+    assert about_the_valve(sim) == ["should"]
+
+
+@pytest.mark.parametrize("restart_after", [10 * MINUTE, 30 * MINUTE])
+def test_a_revoked_channel_is_one_problem_and_no_restart_mends_it(sim, valve, restart_after):
+    sim.configure('channels.old.driver = "ntfy"').tables["people"]["ben"] = {"reach": {"old": "ben"}}
+    sim.start()
+    sim.phones.broken["old"] = "revoked"
+    sim.ask({"notify": "ben", "text": "Hello"}, wait=restart_after)
+    sim.down(1, settle=20 * MINUTE)
+    assert len(sim.phones.texts("“Old”")) == 1
+
+
+def test_a_daemon_that_keeps_crashing_still_tells_of_a_stuck_valve(sim, valve):
+    sticks_open(valve)
+    sim.start().ask(WATER)
+    for _ in range(6):
+        sim.down(2, settle=12)
+    assert about_the_valve(sim) == ["should"]
+
+
+@pytest.mark.parametrize(("kind", "told"), [("switch", ["urgent"]), ("light", [])])
+def test_an_end_is_as_urgent_if_the_house_no_longer_lists_its_device(sim, kind, told):
+    sim.configure(ADULTS).gadget("valve", kind)
+    sim.start().ask(WATER)
+    del sim.tables["devices"]["valve"]
+    with patch.object(House, "revive", side_effect=Refused("its connection lacks a secret")):
+        sim.down(1, settle=MINUTE)
+    assert [push.note.loudness for push in heard(sim, "ben")] == told
+
+
+def test_a_bug_in_one_part_of_the_survey_hides_no_other(sim, valve):
+    expecting_bugs(sim)
+    sticks_open(valve)
+    with patch.object(unread, "find", side_effect=KeyError):
+        sim.start().ask(WATER, wait=MINUTE)
+    assert (about_the_valve(sim), len(sim.phones.texts("has a bug"))) == (["should"], 1)
+
+
+def test_the_last_resort_waits_for_the_connection(sim, valve):
+    expecting_bugs(sim)
+    sim.start().ask(WATER)
+    with patch.object(machine, "advance", side_effect=KeyError):
+        sim.down(30, settle=5)
+    assert valve.word == "OFF"
+
+
+def stalling(sim):
+    """Reads hang as well as commits."""
+    sim.store.lag = HOUR
+    return patch.object(sim.store.history, "_rows", side_effect=Stalled)
+
+
+def leak_rule(sim, valve, **rule):
+    valve.become("ON")
+    sim.configure({"rules": {"leak": {"when": {"mqtt": "leak"}, "steps": [SHUT]} | rule}}).start(40)
+
+
+def test_a_stall_right_after_one_message_does_not_hold_back_the_next(sim, valve, jammed):
+    sim.start().ask(LOCK, wait=0)
+    while not heard(sim):
+        sim.run(0.1)
+    sim.run(0.1)
+    with stalling(sim):
+        sim.run(100)
+    assert len(sim.phones.texts("does not answer")) == 1
+
+
+def test_a_leak_that_the_broker_has_queued_is_shut_off_on_a_stalled_disk(sim, valve):
+    leak_rule(sim, valve)
+    with stalling(sim):
+        sim.broker.cut_off(5)
+        sim.run(1)
+        sim.broker.publish("leak", "wet", qos=1)
+        sim.run(15)
+    assert valve.word == "OFF"
+
+
+@pytest.mark.parametrize("trouble", ["unreachable", "revoked"])
+def test_a_message_does_not_hold_up_the_shut_off_behind_it(sim, valve, trouble):
+    leak_rule(sim, valve, steps=[{"notify": "ana", "text": "A leak", "urgent": True}, SHUT])
+    sim.phones.broken["phones"] = trouble
+    sim.broker.publish("leak", "wet", qos=1)
+    sim.run(3)
+    assert valve.word == "OFF"
+    sim.phones.broken.clear()
+    sim.run(MINUTE)
+    assert trouble == "revoked" or "A leak" in sim.phones.texts()
