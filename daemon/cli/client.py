@@ -60,7 +60,7 @@ class Place:
 
     @cached_property
     def state_dir(self) -> Path:
-        return files.state_dir(self.config, files.read_home(self.config))
+        return files.state_dir_of(self.config)
 
     def get(self, path: str, **query: Any) -> Any:
         return self.call("GET", path, query=query)
