@@ -37,3 +37,14 @@ class Stopped(_Facts, frozen=True):
 
 
 Facts = Unsure | Half | Copies | Stopped
+
+Reading = tuple[str, str, Json]
+"""A device, one of its fields, and its value; None if that was unknown."""
+
+
+class PassedOver(Struct, frozen=True, omit_defaults=True):
+    """Why a rule that was due did not run."""
+
+    fate: str  # as in `triggered`
+    read: tuple[Reading, ...] = ()
+    paused_by: str | None = None

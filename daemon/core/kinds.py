@@ -67,7 +67,7 @@ JAMMED = "jammed"
 _OTHER_REPORTS = MOVING | {JAMMED, "stopped", "stop", "triggered", "armed_custom_bypass"}
 
 # lowest, highest, tolerance
-_RANGES = {
+RANGES = {
     "brightness": (0, 100, 2.5),
     "percentage": (0, 100, 2.5),
     "position": (0, 100, 3),
@@ -122,7 +122,7 @@ def _checked(kind: Kind, name: str, value: Json) -> Json:
         if not _COLOUR.fullmatch(str(value).lower()):
             raise Refused(f'{shown} is not a colour; write it as "#ff8800"')
         return str(value).lower()
-    lowest, highest, _ = _RANGES.get(name, (-1e15, 1e15, 0))
+    lowest, highest, _ = RANGES.get(name, (-1e15, 1e15, 0))
     if (number := _number(value)) is None or not lowest <= number <= highest:
         raise Refused(f"{name} must be a number from {lowest:g} to {highest:g}, not {shown}")
     return int(number) if number.is_integer() else number
@@ -153,7 +153,7 @@ def agrees(state: State, reading: State, tolerance: float | None = None) -> bool
     # A device calls itself open when it is partly so.
     if state.get("state") not in ("open", "closed") or (position := _number(reading.get("position"))) is None:
         return True
-    return position >= _AS_GOOD_AS_OPEN if state["state"] == "open" else position <= _RANGES["position"][2]
+    return position >= _AS_GOOD_AS_OPEN if state["state"] == "open" else position <= RANGES["position"][2]
 
 
 def _is_close(name: str, value: Json, reading: State, tolerance: float | None) -> bool:
@@ -169,9 +169,9 @@ def _is_close(name: str, value: Json, reading: State, tolerance: float | None) -
     if (number := _number(actual)) is None:
         return False
     if name == "color_temp":
-        return number > 0 and bool(abs(1e6 / value - 1e6 / number) <= _RANGES[name][2])
+        return number > 0 and bool(abs(1e6 / value - 1e6 / number) <= RANGES[name][2])
     if tolerance is None:
-        tolerance = _RANGES[name][2] if name in _RANGES else abs(value) / 1000
+        tolerance = RANGES[name][2] if name in RANGES else abs(value) / 1000
     return bool(abs(value - number) <= tolerance + 1e-9)
 
 

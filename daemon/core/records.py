@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from daemon.core.device.state import Then
-from daemon.core.facts import Facts
+from daemon.core.facts import Facts, PassedOver
 from daemon.core.status import UNFINISHED, Status
 from daemon.core.steps import OnFailure, Step
 from daemon.core.time import Instant
@@ -317,6 +317,7 @@ class Marker(_Intent, frozen=True):
     """A step that was skipped or could not be prepared."""
 
     text: str
+    because: PassedOver | None = None
 
 
 Intent = Goal | Action | Wait | Choice | Marker

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from daemon.core.facts import Reading
 from daemon.core.records import Record
 from daemon.core.time import Instant
 from devices.contract import Json
@@ -30,3 +31,8 @@ class Triggered(Record, frozen=True):
 class LatestTriggers(Record, frozen=True):
     key: str  # the rule
     triggers: tuple[Triggered, ...]  # oldest first
+
+
+def of_devices(read: tuple[Read, ...]) -> tuple[Reading, ...]:
+    calls = [(it.arguments, it.value) for it in read if it.name == "state" and it.arguments]
+    return tuple((str(name), str(rest[0]) if rest else "state", value) for (name, *rest), value in calls)

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from daemon.config import params
 from daemon.config.payload_use import trimmed
 from daemon.config.rules import Rule
-from daemon.core.records import Caller, Choice, Entry, FoundSo, Goal, Intent, Run, Setback, Wait, Waited
+from daemon.core.facts import PassedOver
+from daemon.core.records import Caller, Choice, Entry, FoundSo, Goal, Intent, Marker, Run, Setback, Wait, Waited
 from daemon.core.status import Status
 from daemon.core.steps import Delay, Step
 from daemon.core.triggered import Fate
@@ -177,7 +178,9 @@ class Admission:
             run, _ = self._plan(run)
         self._ctx.ledger.write(run)
 
-    def pass_over(self, name: str, occasion: Occasion, status: Status, why: str) -> None:
+    def pass_over(
+        self, name: str, occasion: Occasion, status: Status, why: str, because: PassedOver | None = None
+    ) -> None:
         """Record that a rule was due and did not run."""
         run = replace(
             self._triggered(name, occasion),
@@ -186,8 +189,8 @@ class Admission:
             halted="cancelled" if status == "cancelled" else None,
         )
         draft = Draft(self._ctx, run, 0, 0)
-        draft.mark(status, f"run {name}", why)
-        self._ctx.ledger.write(run, *draft.intents)
+        marker = Marker(**draft.identity(), status=status, text=f"run {name}", note=why, because=because)
+        self._ctx.ledger.write(run, marker)
 
     def own(self, name: str, cause: str, step: Step, plan: Callable[[Draft], None] | None = None) -> Run:
         """A run of the daemon's own: a notice, a cap, a change by hand."""

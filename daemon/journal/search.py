@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Sequence
 
 from daemon.core.records import Entry
 from daemon.core.time import Instant
@@ -27,7 +27,8 @@ class Search:
         self._terms: dict[int, set[str]] = {}
         self._began = self._turn_began = time.monotonic()
 
-    async def runs(self, wanted: Wanted, before: int | None = None, first: int = 1) -> AsyncIterator[Entry]:
+    async def runs(self, wanted: Wanted, before: int | None = None, first: int = 1) -> AsyncGenerator[Entry, None]:
+        first = max(first, 1)
         before = min(before or 2**62, self._ledger.last_number + 1)
         async for number in self._candidates(wanted, before, first):
             if (known := self._terms.get(number)) is not None and not _has(known, wanted):

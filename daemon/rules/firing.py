@@ -6,10 +6,13 @@ import logging
 from msgspec import Struct
 from msgspec.structs import replace
 
-from daemon.core.marks import Restored
+from daemon.core.facts import PassedOver
+from daemon.core.marks import Pause, Restored
 from daemon.core.problems import Looped, NotRun, rule_key
 from daemon.core.records import Action, Goal
+from daemon.core.status import Status
 from daemon.core.time import Instant
+from daemon.core.triggered import of_devices
 from daemon.core.trust import trust
 from daemon.engine.admit import Declined, Occasion
 from daemon.engine.context import Context
@@ -21,6 +24,7 @@ from devices.templates import Unknown
 log = logging.getLogger(__name__)
 
 MAX_DEPTH = 16
+JUST_NOW_S = 1.0
 FOLLOWS_WITHIN_S = 10.0
 
 
@@ -54,14 +58,23 @@ class Firing:
         except Declined as declined:
             log.debug("%s", declined)
             if occasion.scheduled:
-                self._admission.pass_over(name, occasion, "cancelled", str(declined))
+                self._admission.pass_over(name, occasion, "cancelled", str(declined), self._passed_over(name))
         except Refused as refusal:
             is_unknown = isinstance(refusal, Unknown)
             if occasion.scheduled:
-                self._admission.pass_over(name, occasion, "expired" if is_unknown else "failed", str(refusal))
+                status: Status = "expired" if is_unknown else "failed"
+                self._admission.pass_over(name, occasion, status, str(refusal), self._passed_over(name))
             if not self._ctx.house.rules[name].watch:
                 self._ctx.record(NotRun(key=rule_key(name), rule=name, cause=occasion.cause, why=str(refusal)))
         return False
+
+    def _passed_over(self, name: str) -> PassedOver | None:
+        """What has just been noted of its trigger, for its line of history to keep."""
+        now, pause = self._ctx.clock.now(), self._ctx.ledger.marks(Pause).get(name)
+        for it in self._admission.latest.of(name)[-1:]:
+            if it.at > now - JUST_NOW_S and it.fate != "started":
+                return PassedOver(it.fate, of_devices(it.read), pause.by if pause and it.fate == "paused" else None)
+        return None
 
     def report_loop(self, name: str) -> None:
         self._admission.latest.note(name, "a loop", "refused", f"{MAX_DEPTH} runs in a row have triggered the next")

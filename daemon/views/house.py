@@ -42,6 +42,9 @@ class DeviceView(Struct):
 class Coming(Struct):
     at: datetime
     what: str
+    rule: str | None = None
+    device: str | None = None
+    to: State | None = None
 
 
 class PauseView(Struct):
@@ -142,15 +145,18 @@ def status_view(app: App, ready: bool) -> StatusView:
 def coming(app: App) -> list[Coming]:
     ctx = app.ctx
     runs = [*app.schedules.coming(), *(hit for hits in app.calendars.coming.values() for hit in hits)]
-    events = [(wall, f"rule {name}") for wall, name in runs if _paused_until(app, name) <= wall < NEVER]
+    local = ctx.house.almanac.local
+    runs = sorted((wall, name) for wall, name in runs if _paused_until(app, name) <= wall < NEVER)[:COMING_AT_MOST]
+    events = [Coming(local(wall), f"rule {name}", rule=name) for wall, name in runs]
     owing = [(min(dues), it) for it in app.devices.machines.states.values() if (dues := _deadlines(it))]
     found = 0
     for _, machine in sorted(owing, key=lambda pair: pair[0]):
         ends = outlook(ctx, app.devices, machine).ends
-        events += [(ctx.clock.time.wall(due), f"{machine.name} to {kinds.describe(state)}") for due, state in ends]
+        name = machine.name
+        events += [Coming(ctx.local(due), f"{name} to {kinds.describe(to)}", None, name, to) for due, to in ends]
         if (found := found + bool(ends)) >= COMING_AT_MOST:
             break
-    return [Coming(ctx.house.almanac.local(wall), what) for wall, what in sorted(events)[:COMING_AT_MOST]]
+    return sorted(events, key=lambda it: (it.at.timestamp(), it.what))[:COMING_AT_MOST]
 
 
 def _deadlines(machine: DeviceState) -> list[Instant]:

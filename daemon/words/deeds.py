@@ -95,7 +95,7 @@ def planned(say: Words, step: steps.Step) -> str:
 
 
 def summary(say: Words, entry: Entry) -> str:
-    run, intents = entry.run, progress.current(entry, 0)
+    run, intents = entry.run, [it for it in progress.current(entry, 0) if getattr(it, "start", None) is None]
     parts = [deed(say, run, it) for it in intents[:NAMED]] or [planned(say, step) for step in run.steps[:1]]
     if (more := len(intents) - NAMED) > 0:
         parts.append(say.plural("{count} more step", "{count} more steps", more))

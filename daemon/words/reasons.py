@@ -1,13 +1,17 @@
 """How a run or a step stands, and why, from its records. The engine's own note on it belongs under details."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from daemon.core.facts import PassedOver, Reading
 from daemon.core.marks import Outage
 from daemon.core.outcome import Outcome, is_stuck, outcome
 from daemon.core.records import Entry, Goal, Intent, Marker, Run, run_number
 from daemon.core.status import CARRIED_OUT
 from daemon.words.household import Words
 from daemon.words.language import later
+
+READINGS_NAMED = 4
 
 
 class Badge(NamedTuple):
@@ -131,6 +135,17 @@ def reason(say: Words, entry: Entry, intent: Intent) -> str:
     return _of_device(say, intent) if isinstance(intent, Goal) else _of_action(say, intent)
 
 
+def readings(say: Words, read: Iterable[Reading]) -> str:
+    """Such as "“Rain” read 5.", of each device that a condition has read."""
+    lines = []
+    for name, field, value in list(read)[:READINGS_NAMED]:
+        if value is None:
+            lines.append(say("{device} had no reading.", device=say.device(name)))
+        else:
+            lines.append(say("{device} read {state}.", device=say.device(name), state=say.state({field: value})))
+    return " ".join(lines)
+
+
 def outage(say: Words, it: Outage) -> str:
     """It began at some time after it was last known to be running."""
     return say(
@@ -171,6 +186,11 @@ def _of_action(say: Words, intent: Intent) -> str:
 
 
 def _not_run(say: Words, run: Run, marker: Marker) -> str:
+    match marker.because:
+        case PassedOver(paused_by=str(person)):
+            return say("{person} had paused the rule.", person=say.person(person))
+        case PassedOver(fate, read):
+            return f"{say(FATES[fate])} {readings(say, read)}".strip()
     if marker.status == "failed":
         return say(FATES["refused"])
     if marker.status != "expired":

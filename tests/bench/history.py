@@ -1,21 +1,26 @@
 """Lists, pages, `settled status` and start-up, with 1,000 devices and 1,000,000 intents in history."""
 
 import asyncio
+import sqlite3
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import date, timedelta
 from functools import partial
 from statistics import median
 
 from msgspec.structs import replace
 
-from daemon.journal.disk import Disk
-from daemon.journal.rows import INTENTS_PER_RUN, Batch
+from daemon.journal.disk import FILE_NAME, Disk
+from daemon.journal.rows import INTENTS_PER_RUN, Batch, History
+from daemon.journal.terms import BLOCK
 from devices.spelling import DAY
 from tests.bench import job
 from tests.bench.report import Targets
 from tests.bench.stage import DEVICES
 from tests.support.daemon import ANA
+from tests.support.servers import wait_for
 
 SPAN_S = 80 * DAY  # less than is kept, so that nothing is pruned meanwhile
 BATCH = 10_000
@@ -88,6 +93,34 @@ def time_reading(settled, targets, middle, repeats):
     targets.at_most("`settled status`", milliseconds(status, repeats), 300, "ms")
 
 
+def time_searching(settled, load, targets, total, repeats):
+    """The history was written behind the daemon's back, so it has to index all of it first."""
+    began, journal = time.perf_counter(), f"{(settled.api.state_dir / FILE_NAME).as_uri()}?mode=ro"
+    with closing(sqlite3.connect(journal, uri=True)) as db:
+        wait_for(lambda: History(db).indexed_until() > total - 4 * BLOCK, 600)
+    targets.show("until all of it was indexed, from here", time.perf_counter() - began, "s")
+
+    def search(query):
+        return settled.api.http.get(f"/history?{query}").raise_for_status()
+
+    day = date.today() - timedelta(40)
+    for query in (
+        f"device={DEVICES[7]}",
+        "outcome=failed",
+        "q=unlock",
+        f"device={DEVICES[7]}&person=ana",
+        f"until={day}",
+    ):
+        targets.at_most(f"a search for `{query}`", milliseconds(partial(search, query), repeats), 100, "ms")
+    with ThreadPoolExecutor(1) as searcher:
+        searching = searcher.submit(lambda: [search("outcome=failed") for _ in range(20 * repeats)])
+        waits = []
+        while not searching.done():
+            waits += load.latencies(DEVICES, 10)
+        searching.result()
+    targets.at_most("trigger to command during searches, median", median(waits), 20, "ms")
+
+
 def run(stage):
     total, repeats = stage.size(1_000_000, 50_000), stage.size(9, 3)
     targets = Targets()
@@ -102,6 +135,7 @@ def run(stage):
         load.burst(DEVICES, 1)  # so that every device has a state to show
         settled.wait_until_quiet(load)
         time_reading(settled, targets, total // 2, repeats)
+        time_searching(settled, load, targets, total, repeats)
         targets.show("the journal's size", settled.journal_mib(), "MiB")
         targets.show("memory after these calls", settled.memory_mib(), "MiB")
     targets.delivery(load.tally)

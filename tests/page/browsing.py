@@ -1,9 +1,11 @@
 """What the page's tests share."""
 
 import re
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 
 import httpx
+from playwright.sync_api import Error as PlaywrightError
 
 from daemon.demo import show
 
@@ -15,6 +17,7 @@ FLAGS = [
     "--disable-component-update",
     "--disable-sync",
 ]
+PHONE = {"viewport": {"width": 360, "height": 640}, "has_touch": True, "is_mobile": True}
 GUEST, CLIENT = "second-person-token-0123", "a-client-token-0123456789"
 # The demo's rules without their schedules, which could fall due during a test.
 RULES = re.sub(r"(?m)^when = .*\n", "", show.RULES.read_text()) + (
@@ -67,3 +70,38 @@ def visiting(url, token):
     with Visitor(url) as visitor:
         visitor.sign_in(token=token).raise_for_status()
         yield visitor
+
+
+def row(page, title):
+    return page.get_by_role("listitem").filter(has=page.get_by_role("heading", name=title, exact=True))
+
+
+def opened(page, title):
+    page.get_by_label(f"More about {title}", exact=True).click()
+    return row(page, title)
+
+
+def press(where, name):
+    where.get_by_role("button", name=name, exact=True).click()
+
+
+def said(page):
+    return page.get_by_role("status")
+
+
+class Phone:
+    """A Playwright page with a touch screen, as the walk wants a browser."""
+
+    def __init__(self, page):
+        self.page, self.goto = page, page.goto
+
+    def run(self, script):
+        with suppress(PlaywrightError):  # it is on its way to another screen
+            return self.page.evaluate(f"() => {{ {script} }}")
+
+    def tap(self, x, y, again_after_ms=None):
+        began = time.monotonic()
+        self.page.touchscreen.tap(x, y)
+        if again_after_ms:
+            time.sleep(max(0, began + again_after_ms / 1000 - time.monotonic()))
+            self.page.touchscreen.tap(x, y)

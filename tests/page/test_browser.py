@@ -5,28 +5,15 @@ import signal
 import pytest
 from playwright.sync_api import expect
 
-from tests.page.browsing import ask, heard, sign_in
+from tests.page.browsing import ask, heard, opened, press, row, sign_in
 from tests.support.servers import wait_for
 
 UNLOCK = {"set": "lock.front_door", "to": "unlocked"}
 
 
-def row(page, title):
-    return page.get_by_role("listitem").filter(has=page.get_by_role("heading", name=title, exact=True))
-
-
-def opened(page, title):
-    page.get_by_label(f"More about {title}").click()
-    return row(page, title)
-
-
-def press(where, name):
-    where.get_by_role("button", name=name, exact=True).click()
-
-
 def test_a_question_arrives_by_itself_and_only_a_yes_unlocks(page, settled, house):
     ask(settled, UNLOCK)
-    expect(page.locator("#questions")).to_contain_text("it unlocks a door")
+    expect(page.locator("#questions")).to_contain_text("Unlock “Front door”?")
     expect(page).to_have_title("(1) Home · settled")
     left = page.locator("[data-left]")
     expect(left).not_to_have_text(left.inner_text())
@@ -34,7 +21,7 @@ def test_a_question_arrives_by_itself_and_only_a_yes_unlocks(page, settled, hous
     expect(page.locator("#questions")).to_have_count(0)
 
     press(page, "Front door: Unlock")
-    expect(row(page, "Front door")).to_contain_text("Waits for a yes to be unlocked")
+    expect(row(page, "Front door")).to_contain_text("Waits for a yes: unlocked")
     assert heard(house, "lock.front_door") == []
     page.get_by_role("button", name="Yes, unlock it").dblclick()
     expect(row(page, "Front door").locator(".observed")).to_have_text("Unlocked")
@@ -50,11 +37,12 @@ def test_an_update_keeps_the_focus_and_a_half_filled_form(page, settled, house):
     ask(settled, {"set": "light.porch", "to": 70, "for": "1h"})
     ask(settled, UNLOCK)
     expect(row(page, "Kitchen light")).to_contain_text("On · 15%")
-    expect(porch).to_contain_text("Wanted on · 70%")
+    expect(porch).to_contain_text("Wanted: on · 70%")
     expect(page.locator("#questions")).to_be_visible()
 
+    expect(porch.get_by_role("button", name="Set")).to_be_enabled()
     page.keyboard.type("5\n")
-    expect(porch).to_contain_text("Wanted on · 35%")
+    expect(porch).to_contain_text("Wanted: on · 35%")
     assert house.gadgets["light.porch"].state == {"state": "on", "brightness": 35}
     assert settled.get("/v1/runs")[0]["steps"][0]["text"].endswith("for 10m")
 
@@ -76,7 +64,7 @@ def test_pressing_again_after_a_lost_reply_is_the_same_request(page, settled):
     expect(page.get_by_role("status")).to_contain_text("No reply, which is not a no")
     expect(page.locator("#questions")).to_be_visible()
     press(page, "Run Order pellets")
-    expect(page.get_by_role("status")).to_contain_text("Needs a yes")
+    expect(page.get_by_role("status")).to_contain_text("asked for already")
     assert len(settled.get("/v1/questions")) == 1
 
 
@@ -93,8 +81,8 @@ def test_an_open_page_rides_out_a_power_cut_and_a_reload(page, settled, house):
     house.by_hand("sensor.pellets", percent=7)
     expect(row(page, "Pellets")).to_contain_text("7%")
 
-    page.get_by_role("link", name="ana asked").click()
-    expect(page.locator(".outage").first).to_contain_text("settled started again")
+    row(page, "Garden valve").get_by_role("link", name="Ana").click()
+    expect(page.locator(".outage").first).to_contain_text("settled was not running")
     assert run["id"] in page.url
     press(page, "Cancel")
     wait_for(lambda: house.gadgets["valve.garden"].state == {"state": "closed"})
@@ -110,7 +98,7 @@ def test_a_refusal_is_shown_and_the_form_keeps_what_was_typed(page, house):
     lamp = opened(page, "Bedroom light")
     lamp.get_by_label("Brightness").fill("250")
     press(lamp, "Set")
-    expect(page.get_by_role("status")).to_contain_text("brightness must be a number from 0 to 100")
+    expect(page.get_by_role("status")).to_contain_text("Give a number from 0 to 100")
     expect(lamp.get_by_label("Brightness")).to_have_value("250")
     assert heard(house, "light.bedroom") == []
 
@@ -123,7 +111,7 @@ def test_everything_works_without_script(browser, settled, house):
         wait_for(lambda: house.gadgets["climate.thermostat"].state["temperature"] == 20.5)
 
         press(opened(page, "Blind"), "Pause")
-        expect(row(page, "Blind")).to_contain_text("Paused by ana")
+        expect(row(page, "Blind")).to_contain_text("Paused by Ana")
         press(opened(page, "Blind"), "End the pause")
         expect(row(page, "Blind")).not_to_contain_text("Paused")
 
@@ -153,7 +141,7 @@ def test_outside_text_stays_text_and_fits_a_phone(page, settled, house, width):
     page.set_viewport_size({"width": width, "height": 700})
     house.by_hand("sensor.pellets", note=text)
     run = ask(settled, {"do": "order", "with": {"item": text}})
-    for path in ("/", "/rules", "/history", f"/run?id={run['id']}"):
+    for path in ("/", "/device?name=valve.garden", "/rules", "/history", f"/run?id={run['id']}"):
         page.goto(settled.url + path)
         expect(page.locator("#questions")).to_contain_text("<img src=x><b>back_door</b>")
         assert page.locator("img, b").count() == 0

@@ -52,12 +52,12 @@ def test_a_link_is_used_up_by_signing_in_and_not_by_looking(settled):
     url = link(settled, "guest").stdout.strip()
     secret = url.partition("link=")[2]
     with Visitor(settled.url) as first, Visitor(settled.url) as second:
-        assert all("Sign in as guest" in second.get(url).text for _ in range(2))
+        assert all("Sign in as Guest" in second.get(url).text for _ in range(2))
         assert not second.is_signed_in()
-        assert "Signed in as guest" in first.sign_in(link=secret).text
+        assert "Signed in as Guest" in first.sign_in(link=secret).text
         restart(settled)
         assert second.sign_in(link=secret).status_code == second.get(url).status_code == 401
-        assert "Signed in as guest" in first.get(url).text
+        assert "Signed in as Guest" in first.get(url).text
 
         kept = (settled.config.parent / "state" / "sessions.json").read_text()
         assert not any(value in kept for value in (secret, GUEST, *first.cookies.values()))
@@ -105,7 +105,7 @@ def test_nothing_changes_without_this_sessions_form(settled, house):
 def test_a_question_is_answered_only_by_those_it_is_for(settled, house):
     question = ask(settled, {"set": "lock.front_door", "to": "unlocked"})["steps"][0]["question"]
     with visiting(settled.url, GUEST) as guest, visiting(settled.url, settled.token) as ana:
-        assert "This is for ana" in guest.get("/").text and "Yes, unlock" not in guest.get("/").text
+        assert "This is for Ana" in guest.get("/").text and "Yes, unlock" not in guest.get("/").text
         assert guest.act("answer", id=question, answer="approve").status_code == 403
         assert all(ana.act("answer", id=question, answer="deny").is_success for _ in range(2))
         assert ana.act("answer", id=question, answer="approve").status_code == 409
@@ -117,7 +117,7 @@ def test_bad_input_is_refused_with_its_cause(settled):
         for verb, form, cause in [
             ("sett", {}, "did you mean"),
             ("set", {"to": "on"}, "has no name"),
-            ("set", {"name": "switch.heater"}, "what to set"),
+            ("set", {"name": "switch.heater"}, "what to set it to"),
             ("set", HEATER_ON | {"for": "soon"}, "not a duration"),
             ("run", {"name": "order_pellets", "with.bags": "many"}, "whole number"),
             ("run", {"name": "frost_guard"}, "only paused"),

@@ -6,8 +6,9 @@ import sys
 
 from playwright.sync_api import expect
 
+from daemon.web.page.history import INTENTS_A_LIST
 from daemon.web.page.live import MAX_PAGES
-from daemon.web.page.screens import INTENTS_A_LIST, STEPS_SHOWN
+from daemon.web.page.screens import STEPS_SHOWN
 from tests.page.browsing import ask, heard, lamps, visiting
 from tests.support.daemon import ANA, Daemon
 from tests.support.servers import Server, free_port, program, wait_for
@@ -45,12 +46,12 @@ def test_behind_https_under_a_prefix(browser, settled, house, tmp_path):
         page, fetched = context.new_page(), []
         page.on("request", lambda request: fetched.append(request.url))
         page.goto(link.strip())
-        page.get_by_role("button", name="Sign in as ana").click()
+        page.get_by_role("button", name="Sign in as Ana").click()
         page.get_by_role("button", name="Heater: On").click()
         wait_for(lambda: heard(house, "switch.heater"))
         page.get_by_role("link", name="History").click()
         ask(settled, {"set": "light.porch", "to": "on"})
-        expect(page.locator("#runs")).to_contain_text("light.porch")
+        expect(page.locator("#runs")).to_contain_text("Porch light")
 
         (cookie,) = context.cookies()
         assert (cookie["path"], cookie["secure"], cookie["httpOnly"]) == ("/house", True, True)
@@ -95,7 +96,7 @@ def test_a_channel_that_fails_is_not_also_shown_as_sound_and_health_names_nobody
     reach = 'reach = { phone = "ana-7c1f0b9e4d2a86f3" }'
     with Daemon(tmp_path, config, ana=reach) as daemon, visiting(daemon.url, ANA) as ana:
         daemon.ask({"notify": "ana", "text": "Hello"})
-        wait_for(lambda: len(daemon.get("/v1/status")["faults"]) > 1)
+        wait_for(lambda: daemon.get("/v1/status")["faults"])
         text = ana.get("/").text
         assert "Not working" in text and "No fault seen" not in text
         assert daemon.http.get("/health").json()["faults"] == ["channels.phone"]

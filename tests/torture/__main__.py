@@ -9,6 +9,7 @@ import subprocess
 import sys
 from collections import Counter
 from multiprocessing import Pool
+from pathlib import Path
 from random import Random
 
 from tests.search.explore import explore
@@ -152,6 +153,17 @@ def live_a_bad_day():
     return (len(maintainer), len(other)) != (1, 0)
 
 
+def tap_twice(controls):
+    from tests.torture import taps
+
+    subprocess.run(["bash", Path(__file__).with_name("browsers.sh")], check=True)
+    results = {name: taps.play(name, controls) for name in taps.BROWSERS}
+    rows = [(name, tried, pairs, len(faults)) for name, (tried, pairs, faults) in results.items()]
+    show(("browser", "controls", "pairs of taps", "more than one act"), rows)
+    print(*(line for *_, faults in results.values() for line in faults), sep="\n", file=sys.stderr)
+    return sum(row[-1] for row in rows)
+
+
 def cut_power(cuts):
     counts = json.loads(in_own_namespace(power.cut_repeatedly, cuts, timeout=None).splitlines()[-1])
     show(("real power cuts", "count"), counts.items())
@@ -183,6 +195,7 @@ if __name__ == "__main__":
         "bad-day": live_a_bad_day,
         "zigbee": lambda: subprocess.run([sys.executable, "-m", "tests.torture.zigbee"]).returncode,
         "cuts": lambda: cut_power(given.cuts),
+        "taps": lambda: tap_twice(given.controls),
         "arm": emulate,
     }
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)}; by default, all")
@@ -193,6 +206,7 @@ if __name__ == "__main__":
     parser.add_argument("--depth", type=int, default=4)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--processes", type=int)
+    parser.add_argument("--controls", type=int, help="of the page, in each browser; by default, all")
     parser.add_argument("--cuts", type=int, default=500)
     given = parser.parse_args()
     if unknown := [name for name in given.parts if name not in parts]:

@@ -17,7 +17,10 @@ if TYPE_CHECKING:
     from daemon.web.page.serve import Page
 
 _METHODS = {
-    **{name: ["GET"] for name in ("", "rules", "history", "run", "changes", "page.css", "page.js", "icon.svg")},
+    **{
+        name: ["GET"]
+        for name in ("", "device", "rules", "drill", "history", "run", "changes", "page.css", "page.js", "icon.svg")
+    },
     "sign-in": ["GET", "POST"],
     "sign-out": ["POST"],
     "act": ["POST"],

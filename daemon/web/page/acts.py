@@ -1,109 +1,131 @@
 """What the page's forms do. Each goes through the desk, as a call of the API would."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from hashlib import sha256
-
-import msgspec
-from msgspec import Struct
 
 from daemon.config.house import named
-from daemon.core.records import Caller, Entry
-from daemon.desk import Desk, RunRequest, checked
-from daemon.engine.admit import Admitted
+from daemon.config.params import Param
+from daemon.core.marks import Pause
+from daemon.engine.admit import Admitted, Conflict, Declined
+from daemon.journal.search import Search
 from daemon.typed import value_of
-from daemon.web.page import words
-from daemon.words.household import Words
-from daemon.words.questions import button
+from daemon.web.page import rules, stamps
+from daemon.web.page.acting import OUTCOME_WITHIN_S, Act
+from daemon.web.page.refusals import NotNow, Result, Worded
+from daemon.web.page.setting import set_device
+from daemon.words import questions, reasons
+from daemon.words.language import Name
 from devices.contract import Json, Refused
-from devices.spelling import seconds, spoken
-
-OUTCOME_WITHIN_S = 1.0  # long enough for a lamp, so that a page with no script shows the result
-
-
-class Result(Struct):
-    say: str
-    go: str | None = None  # a page, or a place on this one
-
-
-@dataclass(frozen=True, slots=True)
-class Act:
-    desk: Desk
-    person: Caller
-    form: dict[str, str]  # without the fields that were left empty
-
-    def __getitem__(self, name: str) -> str:
-        if name not in self.form:
-            raise Refused(f"the form has no {name}; load the page again")
-        return self.form[name]
-
-    def fields(self, prefix: str) -> dict[str, str]:
-        return {name.removeprefix(prefix): value for name, value in self.form.items() if name.startswith(prefix)}
-
-    async def start(self, request: Json) -> Result:
-        # One form can ask for different things, and only the same thing twice is a repeat.
-        key = "page " + sha256(msgspec.json.encode([self["key"], request])).hexdigest()
-        return await self.report(await self.desk.submit(self.person, checked(RunRequest, request), key))
-
-    async def report(self, admitted: Admitted) -> Result:
-        entry = await self.desk.outcome(admitted.entry, OUTCOME_WITHIN_S)
-        is_asking = any(question.closed is None for question in entry.questions)
-        return Result(self.standing(entry), "#questions" if is_asking else None)
-
-    def standing(self, entry: Entry) -> str:
-        return f"{words.run_status(entry).text}: {words.summary(self.desk.ctx, entry)}"
-
-
-async def set_device(act: Act) -> Result:
-    if not (to := act.form.get("to") or act.fields("to.")):
-        raise Refused("say what to set it to")
-    return await act.start({"steps": [{"set": act["name"], "to": to, "for": act.form.get("for")}]})
+from devices.spelling import seconds
 
 
 async def run_rule(act: Act) -> Result:
-    declared = named("rule", act["name"], act.desk.ctx.house.rules).params
+    say, name, ctx = act.say, act["name"], act.desk.ctx
+    declared = named("rule", name, ctx.house.rules).params
     given = {
-        name: value_of(text, named("parameter", name, declared).type) for name, text in act.fields("with.").items()
+        field: _value(act, field, named("parameter", field, declared), it) for field, it in act.fields("with.").items()
     }
-    return await act.start({"rule": act["name"], "with": given})
+    request = {"rule": name, "with": given}
+    last = await rules.last_run(Search(ctx.ledger), name)
+    if not act.earlier(request):
+        params = {field: given.get(field, it.default) for field, it in declared.items()}
+        for question in act.desk.open_questions(act.person):
+            entry = ctx.ledger.entries[question.run]
+            is_same = (entry.run.rule, entry.run.by, (entry.run.variables or {}).get("params")) == (
+                name,
+                act.person,
+                params,
+            )
+            if is_same and question.kind == "permission":
+                return await act.report(Admitted(entry, is_new=False))
+        act.check_seen(stamps.of_rule(last))
+    try:
+        return await act.start(request)
+    except Declined as declined:
+        why = say(reasons.FATES[declined.fate])
+        raise NotNow(say("{rule} did not run. {why}", rule=say.rule(name), why=why)) from declined
+
+
+def _value(act: Act, field: str, param: Param, typed: str) -> Json:
+    say = act.say
+    if param.type == "duration":
+        act.length(typed)
+    value = value_of(say.in_english(typed) if param.type == "duration" else typed, param.type)
+    try:
+        return param.check(field, value)
+    except Refused as refusal:
+        label = Name(rules.label(field, param))
+        if param.min is None or param.max is None:
+            raise Worded(say("That value will not do for {field}.", field=label)) from refusal
+        low, high = (
+            say.length(seconds(it)) if param.type == "duration" else say.number(it) for it in (param.min, param.max)
+        )
+        raise Worded(say("{field} must be from {low} to {high}.", field=label, low=low, high=high)) from refusal
 
 
 async def answer(act: Act) -> Result:
-    questions = act.desk.app.questions
-    question = questions.find(act["id"])
+    say, app = act.say, act.desk.app
+    question = app.questions.find(act["id"])
     if (question.answered_by, question.answer) == (act.person.name, act["answer"]):
         await act.desk.recorded()  # the second tap of two
     else:
-        question = await act.desk.change(lambda: questions.answer(act.person, question.id, act["answer"]))
-    entry = await act.desk.outcome(act.desk.app.controls.find(act.person, question.id), OUTCOME_WITHIN_S)
-    return Result(f"You answered “{button(Words(act.desk.ctx), entry, question, question.answer or '')}”")
-
-
-async def pause(act: Act) -> Result:
-    length = seconds(act["for"]) if "for" in act.form else None
-    await act.desk.change(lambda: act.desk.app.controls.pause(act.person, act["name"], length))
-    return Result(f"{act['name']} is paused" + (f" for {spoken(length)}" if length else ""))
-
-
-async def unpause(act: Act) -> Result:
-    await act.desk.change(lambda: act.desk.app.controls.unpause(act.person, act["name"]))
-    return Result(f"{act['name']} is no longer paused")
-
-
-async def cancel(act: Act) -> Result:
-    await act.desk.change(lambda: act.desk.app.controls.cancel(act.person, act["id"]))
-    return Result("Stopped. What has been sent stays sent.")
-
-
-async def resume(act: Act) -> Result:
-    return await act.report(
-        Admitted(await act.desk.change(lambda: act.desk.app.controls.resume(act.person, act["id"])))
+        try:
+            question = await act.desk.change(lambda: app.questions.answer(act.person, question.id, act["answer"]))
+        except Conflict as conflict:
+            if not (question := app.questions.find(question.id)).closed:
+                raise
+            ending = questions.ending(say, app.controls.find(act.person, question.id), question)
+            raise NotNow(say("Too late. {ending}", ending=ending)) from conflict
+    entry = await act.desk.outcome(app.controls.find(act.person, question.id), OUTCOME_WITHIN_S)
+    chosen = Name(questions.button(say, entry, question, question.answer or ""))
+    return Result(
+        say(
+            "You answered {answer}. It now stands at: {status}.",
+            answer=chosen,
+            status=reasons.run_badge(say, entry).text,
+        )
     )
 
 
+async def pause(act: Act) -> Result:
+    say, name, ctx = act.say, act["name"], act.desk.ctx
+    typed = f"{act['count']} {act['unit']}" if "count" in act.form else act.form.get("for")
+    length = act.length(typed) if typed else None
+    act.check_seen(stamps.of_pause(ctx, name))
+    await act.desk.change(lambda: act.desk.app.controls.pause(act.person, name, length))
+    if until := ctx.ledger.marks(Pause)[name].until:
+        return Result(say("{name} is paused until {time}.", name=_called(act), time=say.moment(until)))
+    return Result(say("{name} is paused until somebody ends the pause.", name=_called(act)))
+
+
+async def unpause(act: Act) -> Result:
+    if act.desk.ctx.paused_until(act["name"]):
+        act.check_seen(stamps.of_pause(act.desk.ctx, act["name"]))
+    await act.desk.change(lambda: act.desk.app.controls.unpause(act.person, act["name"]))
+    return Result(act.say("{name} is no longer paused.", name=_called(act)))
+
+
+async def cancel(act: Act) -> Result:
+    """To stop is right however far it has got."""
+    was_open = act.desk.app.controls.find(act.person, act["id"]).run.open
+    await act.desk.change(lambda: act.desk.app.controls.cancel(act.person, act["id"]))
+    return Result(act.say("Stopped. What has been sent stays sent.") if was_open else act.say("It had ended already."))
+
+
+async def resume(act: Act) -> Result:
+    controls = act.desk.app.controls
+    act.check_seen(stamps.of_run(controls.find(act.person, act["id"])))
+    return await act.report(Admitted(await act.desk.change(lambda: controls.resume(act.person, act["id"]))))
+
+
 async def undo(act: Act) -> Result:
+    if not (entry := act.desk.app.controls.find(act.person, act["id"])).run.undone_by:
+        act.check_seen(stamps.of_run(entry))
     admitted = await act.desk.undo(act.person, act["id"])
     return Result((await act.report(admitted)).say, f"run?id={admitted.entry.run.id}")
+
+
+def _called(act: Act) -> Name:
+    return act.say.rule(act["name"]) if act["name"] in act.desk.ctx.house.rules else act.say.device(act["name"])
 
 
 VERBS: dict[str, Callable[[Act], Awaitable[Result]]] = {

@@ -20,6 +20,8 @@ from daemon.web.gate import Gate, Unauthorised
 from daemon.web.page.passes import LASTS_S, Passes, derive
 from devices.settings import Settings
 
+SECOND_TAP_WITHIN_S = 30.0
+
 
 class LinkRequest(Settings):
     person: str | None = None
@@ -54,6 +56,7 @@ class Door:
     def __init__(self, ctx: Context, gate: Gate) -> None:
         self.links = Endpoint("POST", "/links", self._make_link, Link, body=LinkRequest)
         self._ctx, self._gate, self._passes = ctx, gate, Passes(ctx)
+        self._just_used: dict[str, tuple[str, float]] = {}  # by link and form: who, and until when
         # Browsers share cookies between ports, and the demo may run beside a real daemon.
         self._cookie = f"settled-{derive(str(ctx.house.state_dir), 'cookie')[:8]}"
 
@@ -76,21 +79,36 @@ class Door:
             raise Unauthorised("this link has been used, or is too old; `settled link` makes a new one")
         return name
 
+    def came_by(self, request: Request, link: str) -> bool:
+        return self._passes.came_by(request.cookies.get(self._cookie, ""), link)
+
     async def sign_in(self, request: Request, form: dict[str, str], destination: str) -> Response:
         if link := form.get("link"):
-            name = self.invited(link)
-            await self._passes.revoke(link)
+            name = await self._use(link, form.get("key", ""))
         else:
             caller = self._gate.holder(form.get("token", "").strip(), request)
             if caller.role != "person":
                 raise Forbidden("that is a client's token; the page takes a person's")
             name = caller.name
         await self._passes.revoke(request.cookies.get(self._cookie, ""))
-        return self._send(request, destination, await self._passes.issue("session", name), LASTS_S["session"])
+        return self._send(
+            request, destination, await self._passes.issue("session", name, link or ""), LASTS_S["session"]
+        )
 
     async def sign_out(self, request: Request) -> Response:
         await self._passes.revoke(request.cookies.get(self._cookie, ""))
         return self._send(request, "sign-in", "", 0)
+
+    async def _use(self, link: str, key: str) -> str:
+        """A second tap makes the browser drop the reply to the first, so the very same form may come again."""
+        now, form = self._ctx.clock.now(), derive(link, f"form {key}")
+        self._just_used = {it: use for it, use in self._just_used.items() if now < use[1]}
+        if key and form in self._just_used:
+            return self._just_used[form][0]
+        name = self.invited(link)
+        self._just_used[form] = name, now + SECOND_TAP_WITHIN_S
+        await self._passes.revoke(link)
+        return name
 
     def _send(self, request: Request, destination: str, secret: str, lasts: float) -> Response:
         """With no path, the cookie is for the folder that the browser sees, whatever a proxy's prefix is."""

@@ -1,16 +1,12 @@
 """The templates, the static files, and the headers that go with all of them."""
 
 import secrets
-from datetime import datetime, timedelta
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from urllib.parse import urlencode
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
-from daemon.web.page import words
-from devices.spelling import spoken
 
 FOLDER = Path(__file__).parent
 STATIC = {"page.css": "text/css", "page.js": "text/javascript", "icon.svg": "image/svg+xml"}
@@ -41,12 +37,6 @@ def link(path: str, **query: object) -> str:
     return f"./{path}?{encoded}" if encoded else f"./{path}"
 
 
-def day(moment: datetime, now: datetime) -> str:
-    near = {timedelta(-1): "yesterday", timedelta(0): "today", timedelta(1): "tomorrow"}
-    year = "" if moment.year == now.year else f" {moment.year}"
-    return near.get(moment.date() - now.date()) or f"{moment:%a} {moment.day} {moment:%b}{year}"
-
-
 def environment(*more: Path) -> Environment:
     templates = Environment(
         loader=FileSystemLoader([*more, FOLDER / "templates"]),
@@ -56,8 +46,5 @@ def environment(*more: Path) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(
-        words=words, link=link, versioned=versioned, day=day, new_key=lambda: secrets.token_hex(12)
-    )
-    templates.filters.update(capital=words.capital, spoken=spoken)
+    templates.globals.update(link=link, versioned=versioned, new_key=lambda: secrets.token_hex(12))
     return templates

@@ -30,6 +30,7 @@ class Pass(Struct, frozen=True):
     person: str
     expires: float  # wall time
     seal: str  # over the person's token, so that changing it ends the pass
+    origin: str = ""  # of a session: a digest of the link that began it
 
 
 def derive(secret: str, purpose: str) -> str:
@@ -55,9 +56,14 @@ class Passes:
             return None
         return found.person if hmac.compare_digest(found.seal, self._seal(secret, found.person)) else None
 
-    async def issue(self, kind: Kind, person: str) -> str:
+    def came_by(self, secret: str, link: str) -> bool:
+        return bool(self.holder("session", secret)) and self._all[derive(secret, "name")].origin == derive(
+            link, "origin"
+        )
+
+    async def issue(self, kind: Kind, person: str, link: str = "") -> str:
         secret, now = secrets.token_urlsafe(24), self._wall()
-        new = Pass(kind, person, now + LASTS_S[kind], self._seal(secret, person))
+        new = Pass(kind, person, now + LASTS_S[kind], self._seal(secret, person), link and derive(link, "origin"))
         alike = [name for name, other in self._all.items() if (other.kind, other.person) == (kind, person)]
         surplus = alike[: 1 - MAX_PER_PERSON]
         self._all = {name: other for name, other in self._all.items() if now < other.expires and name not in surplus}

@@ -1,161 +1,165 @@
 """What each template is given. Only what is on the screen is worked out, however large the house is."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Awaitable, Callable
+from functools import partial
+from itertools import groupby
 from typing import Any
 
-from pydantic import ConfigDict, Field
-
-from daemon.core.records import Action, Caller, Entry, Goal
-from daemon.core.status import CARRIED_OUT
-from daemon.desk import Desk
-from daemon.journal.ledger import Ledger
-from daemon.views.house import status_view
+from daemon.core import progress
+from daemon.core.net import leaves_a_change
+from daemon.core.records import Entry, Goal, Intent
+from daemon.core.steps import Set
+from daemon.drill.facts import Wishes
+from daemon.engine import undoing
+from daemon.engine.controls import NotFound
+from daemon.engine.planning.draft import Forbidden
+from daemon.journal.terms import LISTED
+from daemon.views import drills
 from daemon.views.problems import health
-from daemon.views.runs import question_view, step_views
-from daemon.views.story import timeline
-from daemon.web.page import devices
-from daemon.web.page.words import Badge
-from daemon.words import questions as questions_in_words
-from daemon.words.household import Words
-from devices.settings import Settings
+from daemon.views.story import timeline as full_timeline
+from daemon.web.page import devices, finding, history, outlook, rules, stamps, strips
+from daemon.web.page.visit import Visit
+from daemon.words import drills as worded_drills
+from daemon.words import questions
+from daemon.words.timeline import timeline
+from devices.spelling import quoted
 
-ROWS_A_PAGE = 24
-RUNS_A_PAGE = 30
 RECENT_RUNS = 4
+RUNS_OF_A_DEVICE = 10
 QUESTIONS_SHOWN = 20
 STEPS_SHOWN = 100
-INTENTS_A_LIST = 3000  # a run is read whole, so a list of runs ends early after large ones
-NUMBERS_AT_ONCE = 100
+LINES_SHOWN = 300
+MOST_OPTIONS = 200  # of a filter; past that, a device is found by typing
 
 Values = dict[str, Any]
 
 
-class Query(Settings):
-    model_config = ConfigDict(extra="ignore", strict=False)
-
-    q: str = Field("", max_length=200)
-    show: str = ""
-    page: int = Field(1, ge=1)
-    before: int | None = Field(None, ge=1, lt=10**17)
-    id: str = ""
-
-
-@dataclass(frozen=True, slots=True)
-class Sheet:
-    """One page of a search."""
-
-    names: list[str]
-    number: int
-    last: int
-    found: int
-
-
-def frame(desk: Desk, person: Caller) -> Values:
-    """Every screen starts with what needs a person. The oldest question is first, so new ones move no button."""
+def frame(visit: Visit) -> Values:
+    """Every screen starts with what is wrong and what needs a person. The oldest question is first."""
+    desk, person = visit.desk, visit.person
     app, waiting = desk.app, desk.open_questions(person)
-    questions = [
-        (
-            question_view(desk.ctx, question),
-            {
-                answer: questions_in_words.button(
-                    Words(desk.ctx), desk.ctx.ledger.entries[question.run], question, answer
-                )
-                for answer in question.answers
-                if app.questions.may_answer(person, question)
-            },
-        )
-        for question in sorted(waiting, key=lambda it: not app.questions.may_answer(person, it))[:QUESTIONS_SHOWN]
+    mine_first = sorted(waiting, key=lambda it: not app.questions.may_answer(person, it))[:QUESTIONS_SHOWN]
+    asked = [
+        (it, questions.asked(visit.say, desk.ctx.ledger.entries[it.run], it), app.questions.may_answer(person, it))
+        for it in mine_first
     ]
-    status = status_view(app, desk.ready)
-    pauses = {pause.name: pause for pause in status.paused}
-    return {"questions": questions, "waiting": len(waiting), "status": status, "pauses": pauses}
+    troubles = app.monitor.problems()
+    return {
+        "questions": asked,
+        "waiting": len(waiting),
+        "problems": outlook.problems(visit, troubles),
+        "troubles": len(troubles),
+        "health": health(app, desk.ready, troubles),
+    }
 
 
-def home(desk: Desk, person: Caller, query: Query) -> Values:
-    house, keeps = desk.ctx.house, devices.FILTERS.get(query.show)
-    sheet = _search([name for name in house.devices if keeps is None or keeps(desk.app, name)], query)
+async def home(visit: Visit) -> Values:
+    app, say, query = visit.desk.app, visit.say, visit.query
+    recent = await history.listing(visit.search, [{LISTED}], RECENT_RUNS)
+    setbacks = await outlook.setbacks(visit)
+    keeps = devices.FILTERS.get(query.show)
+    names = [name for name in finding.devices(say, query.q) if keeps is None or keeps(app, name)]
+    sheet = finding.sheet(finding.by_area(say, names), query.page)
+    rows = [devices.row(app, say, visit.person, name) for name in sheet.names]
     return {
         "sheet": sheet,
-        "rows": [devices.row(desk.app, person, name) for name in sheet.names],
-        "is_large": len(house.devices) > ROWS_A_PAGE,
-        "sound_parts": _sound_parts(desk),
-        "recent": _runs(desk.ctx.ledger, None, RECENT_RUNS, unlisted=False)[0],
+        "areas": [(area, list(its)) for area, its in groupby(rows, lambda row: row.area)],
+        "is_large": len(app.ctx.house.devices) > finding.ROWS_A_PAGE,
+        "coming": outlook.coming(visit),
+        "connections": partial(outlook.connections, visit),
+        "setbacks": setbacks,
+        "recent": recent.entries,
     }
 
 
-def rules(desk: Desk, _: Caller, query: Query) -> Values:
-    known = desk.ctx.house.rules
-    return {"sheet": _search(list(known), query), "rules": known, "is_large": len(known) > ROWS_A_PAGE}
+async def device(visit: Visit) -> Values:
+    ctx, name = visit.desk.ctx, visit.query.name
+    recent = await history.listing(visit.search, [history.of_device(ctx, name)], RUNS_OF_A_DEVICE)
+    drawn = await strips.strips(visit, name) if name in ctx.house.devices else []
+    if name not in ctx.house.devices:
+        raise NotFound(f"there is no device {quoted(name)}")
+    return {
+        "row": devices.row(visit.desk.app, visit.say, visit.person, name),
+        "strips": drawn,
+        "recent": recent.entries,
+    }
 
 
-def history(desk: Desk, _: Caller, query: Query) -> Values:
-    entries, has_older = _runs(desk.ctx.ledger, query.before, RUNS_A_PAGE, unlisted=query.show == "all")
-    return {"entries": entries, "has_older": has_older}
+async def rule_list(visit: Visit) -> Values:
+    sheet = finding.sheet(finding.rules(visit.say, visit.query.q), visit.query.page)
+    return {"sheet": sheet, "rows": await rules.rows(visit, sheet.names)}
 
 
-def run(desk: Desk, person: Caller, query: Query) -> Values:
-    entry = desk.app.controls.find(person, query.id)
-    views = step_views(desk.ctx, entry)
-    steps = list(islice(views, STEPS_SHOWN))
-    about = {view.id: view.text for step in steps for view in (step, step.end) if view}
+async def drill(visit: Visit) -> Values:
+    """It touches nothing, so a look is enough to start one."""
+    ctx, say, name = visit.desk.ctx, visit.say, visit.query.name
+    if visit.person.name not in ctx.house.maintainers:
+        raise Forbidden("only a maintainer starts a drill from the page; see `home.maintainers`")
+    if name not in ctx.house.rules:
+        raise NotFound(f"there is no rule {quoted(name)}")
+    plays = await drills.drill(ctx, Wishes(name))
+    return {"plays": [(it, worded_drills.fault(say, it.cause), [*worded_drills.outcome(say, it)]) for it in plays]}
+
+
+async def past(visit: Visit) -> Values:
+    say, house, query = visit.say, visit.desk.ctx.house, visit.query
+    items, older = await history.page(visit)
+    settable = [name for name, it in house.devices.items() if it.kind != "sensor"]
+
+    def options(names: list[str], chosen: str, called: Callable[[str], str]) -> list[tuple[str, str]]:
+        offered = {*(names if len(names) <= MOST_OPTIONS else ()), *filter(None, [chosen])}
+        return sorted(((name, called(name)) for name in offered), key=lambda option: option[::-1])
+
+    filters = [
+        ("device", say("Device"), options(settable, query.device, say.device)),
+        ("rule", say("Rule"), options([*house.rules], query.rule, say.rule)),
+        ("person", say("Person"), options([*house.people], query.person, say.person)),
+        ("outcome", say("Outcome"), [(name, say(text)) for name, (text, _) in history.OUTCOMES.items()]),
+    ]
+    return {"items": items, "older": older, "filters": filters, "asked": query.model_dump(exclude_defaults=True)}
+
+
+async def run(visit: Visit) -> Values:
+    ctx, entry = visit.desk.ctx, visit.desk.app.controls.find(visit.person, visit.query.id)
+    starts = [it for it in entry.intents if not (isinstance(it, Goal) and it.start is not None)]
+    last = starts[STEPS_SHOWN].index if len(starts) > STEPS_SHOWN else None
+    shown: list[Intent] = entry.intents[:last]
+    reached = max((intent.step + 1 for intent in entry.intents), default=0)
+    lines = timeline(visit.say, entry, shown)
     return {
         "entry": entry,
-        "steps": steps,
-        "has_more": next(views, None) is not None,
-        "timeline": timeline(desk.ctx, entry, [intent for intent in entry.intents if intent.id in about]),
-        "about": about,
-        "offers": _offers(entry),
+        "steps": shown,
+        "to_come": () if last else entry.run.steps[reached:][:STEPS_SHOWN],
+        "has_more": last is not None or len(lines) > LINES_SHOWN,
+        "timeline": lines[:LINES_SHOWN],
+        "in_full": full_timeline(ctx, entry, shown)[:LINES_SHOWN],
+        "offers": _offers(visit, entry),
+        "seen": stamps.of_run(entry),
     }
 
 
-def _sound_parts(desk: Desk) -> dict[str, Badge]:
-    """The connections and channels that have no fault, each once."""
-    house, up, broken = desk.ctx.house, desk.ctx.readings.links_up, health(desk.app, desk.ready).faults
-    parts = {name: Badge("Connected", "good") if name in up else Badge("Connecting", "busy") for name in house.links}
-    parts |= {f"channels.{name}": Badge("No fault seen", "good") for name in house.channels}
-    return {name: badge for name, badge in parts.items() if name not in broken}
-
-
-def _runs(ledger: Ledger, before: int | None, most: int, unlisted: bool) -> tuple[list[Entry], bool]:
-    """Newest first, and whether there are older ones. Those in memory are not read from the disk."""
-    entries: list[Entry] = []
-    intents = 0
-    for number in _numbers(ledger, before or ledger.last_number + 1, unlisted):
-        if len(entries) == most or intents >= INTENTS_A_LIST:
-            return entries, True
-        if entry := ledger.entry(number):
-            entries.append(entry)
-            intents += len(entry.intents)
-    return entries, False
-
-
-def _numbers(ledger: Ledger, before: int, unlisted: bool) -> Iterator[int]:
-    while runs := ledger.history.recent(before, NUMBERS_AT_ONCE):
-        yield from (number for number, _, is_listed in runs if is_listed or unlisted)
-        before = runs[-1][0]
-
-
-def _offers(entry: Entry) -> list[str]:
+def _offers(visit: Visit, entry: Entry) -> list[tuple[str, str]]:
     """Which buttons are worth showing. `Controls` has the last word."""
-    run = entry.run
-    has_done_something = any(isinstance(it, Goal | Action) and it.status in CARRIED_OUT for it in entry.intents)
+    run, say = entry.run, visit.say
     is_theirs = run.by.role != "settled" and not run.undone_by
+    is_going = run.stage in ("queued", "going") or any(it.is_open for it in entry.intents)
+    can_resume = run.stage == "stopped" and run.step < len(run.steps) and not run.released
+    is_settled = progress.run_status(entry) != "in_doubt"
+    reversals = undoing.reversals(visit.desk.ctx, entry)
+    has_left_something = leaves_a_change(entry) or any(not isinstance(step, Set) for step in reversals)
     offers = {
-        "resume": is_theirs and run.stage == "stopped" and run.step < len(run.steps),
-        "cancel": run.open and (run.stage in ("queued", "going") or any(it.is_open for it in entry.intents)),
-        "undo": is_theirs and has_done_something,
+        ("resume", say("Resume")): is_theirs and can_resume and is_settled,
+        ("cancel", say("Cancel")): run.open and is_going and not run.halted,
+        ("undo", say("Undo")): is_theirs and is_settled and reversals and has_left_something,
     }
-    return [verb for verb, is_offered in offers.items() if is_offered]
+    return [offer for offer, is_offered in offers.items() if is_offered]
 
 
-def _search(names: list[str], query: Query) -> Sheet:
-    for word in query.q.lower().split():
-        names = [name for name in names if word in name.lower()]
-    last = max(1, -(-len(names) // ROWS_A_PAGE))
-    number = min(query.page, last)
-    return Sheet(names[(number - 1) * ROWS_A_PAGE : number * ROWS_A_PAGE], number, last, len(names))
-
-
-SCREENS: dict[str, Callable[[Desk, Caller, Query], Values]] = {"": home, "rules": rules, "history": history, "run": run}
+SCREENS: dict[str, Callable[[Visit], Awaitable[Values]]] = {
+    "": home,
+    "device": device,
+    "rules": rule_list,
+    "drill": drill,
+    "history": past,
+    "run": run,
+}

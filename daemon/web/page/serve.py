@@ -10,13 +10,20 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from daemon.config.house import named
 from daemon.desk import Desk, checked
 from daemon.engine.planning.draft import Forbidden
+from daemon.journal.search import Search
 from daemon.web import ingress
 from daemon.web.endpoints import problem, read_body, reply
 from daemon.web.gate import Gate, Unauthorised
-from daemon.web.page import looks, screens, words
-from daemon.web.page.acts import VERBS, Act, Result
+from daemon.web.page import looks, rules, screens, stamps
+from daemon.web.page.acting import Act
+from daemon.web.page.acts import VERBS
 from daemon.web.page.door import Door, Session, Stranger
 from daemon.web.page.live import Live
+from daemon.web.page.refusals import explained
+from daemon.web.page.visit import Query, Visit
+from daemon.words import deeds, kinds, reasons
+from daemon.words.household import Words
+from daemon.words.language import capital
 from devices.contract import Refused
 
 MAX_FIELDS = 200
@@ -28,6 +35,10 @@ class Page:
         self._desk, self._gate = desk, gate
         self._door = Door(desk.ctx, gate)
         self._templates = looks.environment()
+        self._templates.globals.update(deeds=deeds, reasons=reasons, stamps=stamps, pause_of=stamps.pause_of)
+        self._templates.globals.update(params=rules, units=kinds.UNITS)
+        # `plainly` leaves a name without its quotes, for a screen reader.
+        self._templates.filters.update(capital=capital, plainly=str.__str__, through=lambda value, call: call(value))
 
     @cached_property
     def _live(self) -> Live:
@@ -40,43 +51,49 @@ class Page:
             return Response(looks.static(name), headers=headers, media_type=looks.STATIC[name])
         if name == "links":
             return await self._door.links.serve(self._desk, self._gate, request)
+        say = Words(self._desk.ctx)
         try:
             if request.method == "POST":
                 form = await _read_form(request)
-                response = await self._post(name, request, form)
+                response = await self._post(name, request, say, form)
             else:
-                response = self._get(name, request)
+                response = await self._get(name, request, say)
         except Refused as refusal:
-            response = self._refuse(name, request, form or dict(request.query_params), refusal)
+            response = self._refuse(name, request, say, form or dict(request.query_params), refusal)
         response.headers.update(ingress.framed(request, looks.HEADERS))
         return response
 
-    def _get(self, name: str, request: Request) -> Response:
+    async def _get(self, name: str, request: Request, say: Words) -> Response:
         session, asked = self._door.session(request), dict(request.query_params)
         if name == "sign-in":
-            link = asked.get("link", "")
-            return self._render("sign-in", back=_back(asked), secret=link, invited=link and self._door.invited(link))
+            if (link := asked.get("link", "")) and self._door.came_by(request, link):
+                return RedirectResponse("./", 303)  # they have kept the link, and open the page with it
+            invited = link and self._door.invited(link)
+            return self._render(name, say, back=_back(asked), secret=link, invited=invited, refusal=None, still=None)
         if name == "changes":
             self._required(session)
             return Response() if request.method == "HEAD" else self._live.stream(request.scope["stopping"])
-        query = checked(screens.Query, {key: value for key, value in asked.items() if value})
+        query = checked(Query, {key: value for key, value in asked.items() if value})
         here = looks.link(name, **query.model_dump(exclude_defaults=True))
         if session is None:
             return RedirectResponse(looks.link("sign-in", back=here != "./" and here), 303)
-        values = screens.frame(self._desk, session.person) | screens.SCREENS[name](self._desk, session.person, query)
-        return self._render(name or "home", session=session, screen=name, here=here, query=query, **values)
+        visit = Visit(self._desk, session.person, query, say, Search(self._desk.ctx.ledger))
+        values = await screens.SCREENS[name](visit) | screens.frame(visit)
+        return self._render(name or "home", say, session=session, screen=name, here=here, query=query, **values)
 
-    async def _post(self, name: str, request: Request, form: dict[str, str]) -> Response:
+    async def _post(self, name: str, request: Request, say: Words, form: dict[str, str]) -> Response:
         if name == "sign-in":
             return await self._door.sign_in(request, form, _back(form))
         session = self._required(self._door.session(request))
         session.check(form)
         if name == "sign-out":
             return await self._door.sign_out(request)
-        act = Act(self._desk, session.person, form)
+        act = Act(self._desk, session.person, say, form)
         result = await named("verb", act["verb"], VERBS)(act)
         if _is_script(request):
             return reply(result)
+        if result.is_nothing_new and not result.go:  # no screen would show it
+            return self._render("refused", say, back=_back(form), refusal=result)
         go = result.go or ""
         return RedirectResponse(_back(form) + go if go[:1] in ("", "#") else go, 303)
 
@@ -85,22 +102,26 @@ class Page:
             raise Unauthorised("you are not signed in, so nothing was done; sign in, and try again")
         return session
 
-    def _refuse(self, name: str, request: Request, fields: dict[str, str], refusal: Refused) -> Response:
-        status, message = problem(refusal)[0], words.capital(str(refusal))
-        if _is_script(request):
-            return reply(Result(message), status)
+    def _refuse(self, name: str, request: Request, say: Words, fields: dict[str, str], refusal: Refused) -> Response:
+        status, result = problem(refusal)[0], explained(say, refusal)
         if isinstance(refusal, Stranger):
-            return self._render("refused", status, back="./", refusal=message)
-        if name == "sign-in" and request.method == "GET" and self._door.session(request):
-            return RedirectResponse("./", 303)  # they have kept the link, and open the page with it
-        if name == "sign-in":
-            return self._render(name, status, back=_back(fields), invited="", refusal=message)
-        return self._render("refused", status, back=_back(fields), refusal=message)
+            result.say = say("You are signed in to Home Assistant, but settled does not know you yet.")
+        if _is_script(request):
+            return reply(result, status)
+        if name != "sign-in" or isinstance(refusal, Stranger):
+            return self._render("refused", say, status, back=_back(fields), refusal=result)
+        if isinstance(refusal, Unauthorised | Forbidden):
+            is_link = bool(fields.get("link"))
+            result.say = (
+                say("This link has been used, or is too old.")
+                if is_link
+                else say("That token does not sign anybody in.")
+            )
+        still = None if ingress.user(request) else self._door.session(request)
+        return self._render(name, say, status, back=_back(fields), invited="", refusal=result, still=still)
 
-    def _render(self, template: str, code: int = 200, **values: object) -> Response:
-        ctx = self._desk.ctx
-        html = self._templates.get_template(f"{template}.html").render(values, ctx=ctx, now=ctx.local(ctx.clock.now()))
-        return HTMLResponse(html, code)
+    def _render(self, template: str, say: Words, code: int = 200, **values: object) -> Response:
+        return HTMLResponse(self._templates.get_template(f"{template}.html").render(values, ctx=say.ctx, say=say), code)
 
 
 async def _read_form(request: Request) -> dict[str, str]:

@@ -1,0 +1,78 @@
+"""One form, on its way through the desk."""
+
+from dataclasses import dataclass
+from hashlib import sha256
+
+import msgspec
+
+from daemon.core.records import Caller, Entry
+from daemon.desk import Desk, RunRequest, checked
+from daemon.engine.admit import Admitted
+from daemon.web.page.refusals import NotNow, Result, Worded
+from daemon.words import deeds, reasons
+from daemon.words.household import Words
+from devices.contract import Json, Refused
+from devices.spelling import seconds
+
+OUTCOME_WITHIN_S = 1.0  # long enough for a lamp, so that a page with no script shows the result
+
+
+@dataclass(frozen=True, slots=True)
+class Act:
+    desk: Desk
+    person: Caller
+    say: Words
+    form: dict[str, str]  # without the fields that were left empty
+
+    def __getitem__(self, name: str) -> str:
+        if name not in self.form:
+            raise Refused(f"the form has no {name}; load the page again")
+        return self.form[name]
+
+    def fields(self, prefix: str) -> dict[str, str]:
+        return {name.removeprefix(prefix): value for name, value in self.form.items() if name.startswith(prefix)}
+
+    def length(self, typed: str) -> float:
+        try:
+            if length := seconds(self.say.in_english(typed)):
+                return length
+            raise Refused("it must be longer than nothing")
+        except Refused as refusal:
+            raise Worded(
+                self.say("Give a length of time, such as {example}.", example=self.say.length(600))
+            ) from refusal
+
+    def check_seen(self, stamp: str) -> None:
+        if self.form.get("seen", stamp) != stamp:
+            raise NotNow(self.say("That has changed since you saw it, so nothing was done. Have another look."))
+
+    def key(self, request: Json) -> str:
+        """One form can ask for different things, and only the same thing twice is a repeat."""
+        return "page " + sha256(msgspec.json.encode([self["key"], request])).hexdigest()
+
+    def earlier(self, request: Json) -> Entry | None:
+        return self.desk.ctx.ledger.entry_by_key(self.person.own(self.key(request)))
+
+    async def start(self, request: Json, key: str | None = None) -> Result:
+        admitted = await self.desk.submit(self.person, checked(RunRequest, request), key or self.key(request))
+        return await self.report(admitted)
+
+    async def report(self, admitted: Admitted) -> Result:
+        """A repeat is never passed off as something that has just been done."""
+        await self.desk.recorded()
+        say, entry = self.say, await self.desk.outcome(admitted.entry, OUTCOME_WITHIN_S)
+        status = reasons.run_badge(say, entry).text
+        if admitted.is_new:
+            text = f"{status}: {deeds.summary(say, entry)}. {reasons.run_reason(say, entry)}".strip()
+        else:
+            day, time = (
+                say.day(say.ctx.local(entry.run.at).date(), say.now.date()),
+                say.clock(say.ctx.local(entry.run.at)),
+            )
+            text = say(
+                "It already ran {day} at {time} ({status}), so nothing new was done.", day=day, time=time, status=status
+            )
+        is_asking = any(question.closed is None for question in entry.questions)
+        if is_asking and not admitted.is_new:
+            text = say("That has been asked for already, and waits for an answer.")
+        return Result(text, "#questions" if is_asking else None, is_nothing_new=not admitted.is_new)
