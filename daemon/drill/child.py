@@ -8,13 +8,22 @@ from pathlib import Path
 
 import msgspec
 
+from daemon import container
 from daemon.drill.facts import Wishes
 from daemon.drill.snapshot import Snapshot
 from devices.contract import Refused
 
 LONGEST_S = 120.0
 _REFUSED = 65  # an exit code, as in sysexits.h
-_PASSED_ON = ("HOME", "PATH", "TZ", "LANG", "PYTHONPYCACHEPREFIX", "PYTHONDONTWRITEBYTECODE")  # the rest may be secret
+_PASSED_ON = (
+    "HOME",
+    "PATH",
+    "TZ",
+    "LANG",
+    "SETTLED_CONTAINER",
+    "PYTHONPYCACHEPREFIX",
+    "PYTHONDONTWRITEBYTECODE",
+)  # the rest may be secret
 
 
 class Failed(Exception):
@@ -31,6 +40,8 @@ async def drill(config: Path, snapshot: Snapshot, wishes: Wishes) -> bytes:
     """A list of `Play` as JSON."""
     env = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
     env["PYTHONPATH"] = os.pathsep.join(sys.path)
+    if container.supervisor_token():  # in the app, its presence stands for a `[home_assistant]`
+        env[container.SUPERVISOR_TOKEN] = "none"
     pipe = asyncio.subprocess.PIPE
     try:
         child = await asyncio.create_subprocess_exec(
@@ -55,7 +66,8 @@ async def drill(config: Path, snapshot: Snapshot, wishes: Wishes) -> bytes:
 
 
 def _main() -> int:
-    os.nice(5)  # any lower, and a busy machine would never get to it
+    with suppress(OSError):  # the systemd unit forbids it
+        os.nice(5)  # any lower, and a busy machine would never get to it
     order = msgspec.json.decode(sys.stdin.buffer.read(), type=_Order)
 
     from daemon.config.files import ConfigError

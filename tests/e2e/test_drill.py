@@ -4,6 +4,9 @@ import json
 import subprocess
 import sys
 
+from daemon.drill import child
+from daemon.drill.facts import Wishes
+from daemon.drill.snapshot import Snapshot
 from tests.support.daemon import Daemon, toml
 from tests.support.servers import wait_for
 from tests.support.shop import Shop
@@ -124,3 +127,10 @@ def test_devices_that_the_zigbee_bridge_has_listed(tmp_path, broker, bridge):
     assert not plays[None]["supposed"] and plays["plug is away"]["differences"]
     assert not plays["the power fails for 2m just before plug is put back"]["differences"]  # it has a timer
     assert not plug.commands
+
+
+async def test_in_the_app_a_config_needs_no_section_for_home_assistant(tmp_path, monkeypatch):
+    monkeypatch.setenv("SETTLED_CONTAINER", "1")
+    monkeypatch.setenv("SUPERVISOR_TOKEN", "the-supervisors-own")
+    (config := tmp_path / "config.toml").write_text('[rules.r]\nsteps = [{ set = "light.hall", to = "on" }]')
+    assert json.loads(await child.drill(config, Snapshot(), Wishes()))[0]["ends"] == {"light.hall": "on"}

@@ -110,6 +110,16 @@ def test_the_sandbox_scores_well_and_lets_the_clock_be_asked(machine):
     assert status(machine)["clock_synchronised"] == (outside < 5)
 
 
+def test_the_daemon_can_start_a_drill_inside_the_sandbox(machine):
+    machine.run(f"cp {CONFIG} /tmp/before.toml")
+    machine.run(f"cat >>{CONFIG}", input=b'[rules.shut]\nsteps = [{ set = "door", to = "locked" }]\n')
+    machine.run("systemctl reload settled")
+    ask = "print(Place(None).call('POST', '/v1/drills', {'rule': 'shut'})[0]['ends'])"
+    ends = machine.out(f'/opt/settled/bin/python -c "from daemon.cli.client import Place; {ask}"', user="ana")
+    machine.run(f"cat /tmp/before.toml >{CONFIG}; systemctl reload settled")
+    assert ends == "{'door': 'locked'}"
+
+
 def test_command_actions_run_inside_the_sandbox(machine):
     machine.run("install -d -m 777 /srv/open /home/open")
     tried = {path: result(machine, f"shell script='touch {path}/x'") for path in ("/tmp", "/srv/open", "/home/open")}
