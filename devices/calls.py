@@ -153,6 +153,7 @@ class CallAction(ABC):
     def prepare(self, id: str, contract: Contract, variables: Variables) -> Request:
         # An undo may come without a reference, and must not then be sent to /orders/None.
         variables = {name: value for name, value in variables.items() if value is not None} | {"id": id}
+        variables.setdefault("key", id)
         rules = _rules(self._settings, SendRules)
         rules["codes"] = {**self.usual_codes, **self._settings.codes}
         if contract == "read":

@@ -93,6 +93,8 @@ class Found(Struct, frozen=True):
     matches: int = 1
     partial: bool = False
     result: Json = None
+    others: tuple[str, ...] = ()  # the references of the further matches, as far as they are known
+    missing: Json = None  # of half a batch: the parameters that would send the rest
 
 
 class Absent(Struct, frozen=True):

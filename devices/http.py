@@ -33,7 +33,7 @@ class HttpAction(CallAction):
     def outline(self, contract: Contract) -> Table:
         outline = self._settings.outline()
         if contract == "keyed":
-            outline["headers"][self._settings.key_header] = "{{ id }}"
+            outline["headers"][self._settings.key_header] = "{{ key }}"
         return outline
 
     def fill(self, outline: Table, variables: Variables) -> Table:

@@ -14,6 +14,7 @@ from msgspec.structs import asdict, replace
 
 from devices.contract import Json
 
+_SAID = ("result", "reference", "others", "missing", "cause")
 HIDDEN = "***"
 DISTINCT_CHARS = 8  # a shorter secret, such as a PIN, counts only as a word of its own
 FEWEST_CHARS = 4
@@ -42,10 +43,13 @@ class Redactor:
         """What became of a send, or what a look-up saw. A reference with a hole in it would name something else."""
         if not self._secrets:
             return outcome
-        said = {name: it for name, it in asdict(outcome).items() if name in ("result", "reference", "cause") and it}
+        said = {name: it for name, it in asdict(outcome).items() if name in _SAID and it}
         clean = {name: self.value(it) for name, it in said.items()}
-        if clean.get("reference") != said.get("reference"):
-            clean["reference"] = None
+        for name in ("reference", "missing"):
+            if clean.get(name) != said.get(name):
+                clean[name] = None
+        if others := said.get("others"):
+            clean["others"] = tuple(it for it in others if it in clean["others"])
         return replace(outcome, **clean)
 
     def value(self, value: Json) -> Json:

@@ -1,6 +1,7 @@
 """What the reply of a web service or a program says about an action, by the action's own rules."""
 
 import logging
+import math
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -26,7 +27,7 @@ from devices.contract import (
 )
 from devices.sandbox import unknown
 from devices.settings import AnyCase, Expression, Settings
-from devices.spelling import nearest, quoted
+from devices.spelling import nearest, quoted, seconds
 from devices.templates import Variables
 
 log = logging.getLogger(__name__)
@@ -101,9 +102,12 @@ class _Rules(Settings):
     result: ReplyExpression | None = None
 
     def _reference(self, variables: Variables) -> str | None:
+        return next(iter(self._references(variables)), None)
+
+    def _references(self, variables: Variables) -> tuple[str, ...]:
         value = _or_none(self.reference, variables)
-        usable = type(value) in (str, int) and 0 < len(str(value)) <= MAX_REFERENCE_CHARS
-        return str(value) if usable else None
+        names = [str(it) for it in (value if isinstance(value, list) else [value]) if type(it) in (str, int)]
+        return tuple(name for name in names if 0 < len(name) <= MAX_REFERENCE_CHARS)
 
     def _result(self, variables: Variables, needed: bool = False) -> Json:
         try:
@@ -120,13 +124,17 @@ class _Rules(Settings):
 
 class SendRules(_Rules):
     success: ReplyExpression | None = None
+    busy: ReplyExpression | None = None
+    retry_after: ReplyExpression | None = None
     codes: dict[Code, AnyCase[Literal["executed", "refused", "busy", "in_doubt"]]] = Field(default_factory=dict)
 
     def outcome(self, reply: Reply, known: Variables, only_reads: bool) -> Outcome:
         variables = {**known, "response": reply.response}
         meaning = self.codes.get(str(reply.status))
+        if self.busy and _or_none(self.busy, variables) is True:
+            return NotExecuted(f"{reply.described}, and it says that it is busy", False, self._pause(reply, variables))
         if meaning in ("refused", "busy"):
-            return NotExecuted(reply.described, meaning == "refused", reply.retry_after)
+            return NotExecuted(reply.described, meaning == "refused", self._pause(reply, variables))
         if meaning == "executed":
             receipt = _or_none(self.success, variables) is True
         elif meaning == "in_doubt" or not reply.ok:
@@ -143,16 +151,28 @@ class SendRules(_Rules):
         except Refused as refusal:  # a read is nothing without its result, and it changed nothing
             return NotExecuted(str(refusal), lasting=True)
 
+    def _pause(self, reply: Reply, variables: Variables) -> float | None:
+        """In seconds or as a duration. A body that does not say leaves it to the header."""
+        said = _or_none(self.retry_after, variables)
+        for read in (float, seconds):
+            with suppress(TypeError, ValueError, OverflowError):
+                if not isinstance(said, bool) and 0 <= (pause := read(said)) < math.inf:
+                    return pause
+        return reply.retry_after
+
 
 class LookupRules(_Rules):
     found: ReplyExpression | None = None
     partial: ReplyExpression | None = None
+    missing: ReplyExpression | None = None
     codes: dict[Code, AnyCase[Literal["found", "absent"]]] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _can_find(self) -> Self:
         if self.found is None and "found" not in self.codes.values():
             raise Refused('a look-up needs `found`, such as found = "response.json.orders"')
+        if self.missing and not self.partial:
+            raise Refused("`missing` is asked only when `partial` is true; add that")
         return self
 
     def finding(self, reply: Reply, known: Variables) -> Finding:
@@ -170,7 +190,9 @@ class LookupRules(_Rules):
             partial = self.partial is not None and _yes_or_no(self.partial, variables)
         except Refused as refusal:
             return CannotTell(f"the look-up got {reply.described}, but {refusal}")
-        return Found(self._reference(variables), max(1, matches), partial, self._result(variables))
+        first, *others = self._references(variables) or (None,)
+        missing = _or_none(self.missing, variables) if partial else None
+        return Found(first, max(1, matches), partial, self._result(variables), tuple(filter(None, others)), missing)
 
 
 def _or_none(expression: str | None, variables: Variables) -> Json:

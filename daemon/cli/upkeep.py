@@ -76,9 +76,14 @@ def report(
         text.dump(found)
         return
     text.say(f"From {text.clock(found['since'])} to {text.clock(found['until'])}: {found['runs']:,} runs")
+    each = f"{found['sends_per_correct']} sends and {found['questions_per_correct']} questions for each"
+    standing = found["duplicates_standing"]
     rows = [
         ("completed", found["completed"], ""),
         ("verified", found["verified"], _parts(found["evidence"])),
+        ("correct", found["correct"], each if found["correct"] else ""),
+        ("duplicates", found["duplicates"], f"{standing:,} still to be answered" if standing else ""),
+        ("compensations", found["compensations"], ""),
         ("in doubt", found["in_doubt"], ""),
         ("retried", found["retried"], ""),
         ("skipped", found["skipped"], ""),

@@ -144,6 +144,7 @@ class DevicePolicy(Settings):
 
 class LookupPolicy(Settings):
     visible_within: Duration | None = None
+    lag: Duration = 0
     found: Expression | None = None  # here only when it is an expression over device states
 
 
@@ -153,6 +154,7 @@ class ActionPolicy(Settings):
     params: Params = {}  # noqa: RUF012
     contract: AnyCase[Contract] = "one_shot"
     key_window: Duration = DAY
+    same: OneOrMore[str] | None = None
     lookup: LookupPolicy = LookupPolicy()
     confirm: Confirm | None = None
     limit: Annotated[Limit, PlainValidator(_limit)] | None = None
@@ -161,6 +163,13 @@ class ActionPolicy(Settings):
     delay: Duration = 0
     expires: Duration | None = None
 
+    @model_validator(mode="after")
+    def _compares_its_own_parameters(self) -> Self:
+        for name in self.same or ():
+            if name not in self.params:
+                raise Refused(f"`same` names {quoted(name)}, which is no parameter; {nearest(name, self.params)}")
+        return self
+
 
 def split_action(table: Table) -> tuple[Table, Table]:
     """The daemon's keys and the driver's. They share `lookup`, unless it needs no driver."""
@@ -168,6 +177,6 @@ def split_action(table: Table) -> tuple[Table, Table]:
     theirs = {key: value for key, value in table.items() if key not in ours}
     lookup = table.get("lookup")
     if isinstance(lookup, dict) and lookup.keys() - LookupPolicy.model_fields.keys():
-        ours["lookup"] = {key: value for key, value in lookup.items() if key == "visible_within"}
-        theirs["lookup"] = {key: value for key, value in lookup.items() if key != "visible_within"}
+        ours["lookup"] = {key: value for key, value in lookup.items() if key in ("visible_within", "lag")}
+        theirs["lookup"] = {key: value for key, value in lookup.items() if key not in ours["lookup"]}
     return ours, theirs

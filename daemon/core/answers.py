@@ -28,8 +28,15 @@ def answered(intent: Intent, question: Question, now: Instant, retry_window: flo
         case "retry":
             note = f"{person} said to try again"
             permit = Permit(reason=intent.risk or note, granted_by=person, until=now + retry_window)
-            afresh = replace(intent, permit=permit, note=note, doubt=None, tries=0, cleared=len(intent.attempts))
+            cleared = intent.cleared if isinstance(intent, Action) and intent.is_half else len(intent.attempts)
+            afresh = replace(intent, permit=permit, note=note, doubt=None, tries=0, cleared=cleared)
             return _permitted(afresh, now)
+        case "keep":
+            assert isinstance(intent, Action)
+            return replace(intent, accepted=intent.accepted + len(intent.extras))
+        case "not_happened" if isinstance(intent, Action) and intent.is_half:
+            given_up = replace(intent, copies=intent.copies or (intent.reference,), accepted=1)
+            return closed(given_up, "failed", f"{person} said to give up the rest; the part that arrived stands")
         case "happened":
             return closed(replace(intent, evidence=word), "done", "")
         case "not_happened":

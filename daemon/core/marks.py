@@ -47,6 +47,14 @@ class Spent(Record, frozen=True):
     sent: dict[str, Instant]
 
 
+class CopyWatch(Record, frozen=True):
+    """An action that is over is still looked up, for copies that arrive late."""
+
+    key: str  # its id
+    since: Instant
+    length: float
+
+
 class Travel(Record, frozen=True):
     """When a door that only toggles was last set in motion."""
 
@@ -139,6 +147,7 @@ Mark = (
     | DeviceState
     | Pause
     | Spent
+    | CopyWatch
     | Travel
     | Pulse
     | Edge

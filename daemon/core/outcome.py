@@ -19,7 +19,7 @@ def outcome(entry: Entry, undo: Entry | None = None) -> Outcome:
         return "stuck"
     if "held" in ends:
         return "held"
-    if undo and (undone := _undone(status, undo)):
+    if undo and (undone := _undone(status, undo)) and (undone == "undoing" or status != "in_doubt"):
         return undone
     if entry.intents and all(isinstance(it, Marker) and it.status != "failed" for it in entry.intents):
         return "running" if status == "running" else "skipped"
@@ -35,7 +35,7 @@ def outcome(entry: Entry, undo: Entry | None = None) -> Outcome:
 def _went_smoothly(entry: Entry) -> bool:
     """As nearly all do. Every run is indexed, so this is worth a short cut."""
     for intent in entry.intents:
-        if intent.status != "done" or intent.note:
+        if progress.status_of(intent) != "done" or intent.note:
             return False
     return not (entry.run.open or entry.run.halted)
 

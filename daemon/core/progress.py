@@ -87,6 +87,11 @@ def failure(entry: Entry, intents: list[Intent]) -> Intent | None:
     return None
 
 
+def would_double(intents: list[Intent]) -> bool:
+    """Whether doing their step again would."""
+    return any(isinstance(intent, Action) and intent.copies for intent in intents)
+
+
 def standing(entry: Entry) -> list[Intent]:
     return [*filter(_still_stands, entry.intents)]
 
@@ -130,11 +135,16 @@ def result(intent: Intent) -> Json:
     return None
 
 
+def status_of(intent: Intent) -> Status:
+    """As it is shown. Whatever became of an action, that is in doubt while a copy stands that nobody has accepted."""
+    return "in_doubt" if isinstance(intent, Action) and intent.extras else intent.status
+
+
 def run_status(entry: Entry) -> Status | Literal["running"]:
     run = entry.run
     latest = {intent.step: intent.at for intent in entry.intents if counts(intent)}
     statuses = {
-        intent.status
+        status_of(intent)
         for intent in entry.intents
         if counts(intent)
         and not _is_passed_over(
@@ -153,11 +163,11 @@ def run_status(entry: Entry) -> Status | Literal["running"]:
 def _still_stands(intent: Intent) -> bool:
     """Nobody expects a message or a read to be taken back."""
     is_lasting = isinstance(intent, Action) and intent.via != "channels" and intent.contract != "read"
-    return is_lasting and intent.status in CARRIED_OUT
+    return isinstance(intent, Action) and is_lasting and (intent.status in CARRIED_OUT or bool(intent.copies))
 
 
 def _is_passed_over(intent: Intent, run: Run, resumed: bool) -> bool:
     if isinstance(intent, Marker) and intent.status == "cancelled":
         return True  # its `if` was false
     went_on = intent.step < run.step <= len(run.steps) and run.steps[intent.step].optional and intent.status != "undone"
-    return (resumed or went_on) and intent.status not in UNFINISHED | CARRIED_OUT
+    return (resumed or went_on) and status_of(intent) not in UNFINISHED | CARRIED_OUT

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from daemon.core.device.state import Then
 from daemon.core.facts import Facts, PassedOver
-from daemon.core.status import UNFINISHED, Status
+from daemon.core.status import CARRIED_OUT, UNFINISHED, Status
 from daemon.core.steps import OnFailure, Step
 from daemon.core.time import Instant
 from devices.contract import Contract, Json, Note, Request, State
@@ -92,6 +92,7 @@ class Run(Record, frozen=True):
     digest: str | None = None  # of the request that came with the caller's key
     delivery: str | None = None
     undoes: str | None = None
+    approved: bool = False  # a person's answer has started it, and is the yes for its steps
     standing: bool = False  # its `while` still holds
     released: bool = False  # its `while` held once
     again: bool = False  # its caller has just asked for the same, and may or may not mean it
@@ -146,6 +147,7 @@ class Attempt(Record, frozen=True):
     receipt: bool = False
     lasting: bool = False
     retry_after: float | None = None
+    rest: bool = False  # it sent only what was missing of a batch
 
 
 class Evidence(Record, frozen=True):
@@ -238,6 +240,13 @@ class Look(Record, frozen=True):
     count: int = 1  # of look-ups in a row that saw this
 
 
+class Rest(Record, frozen=True):
+    """What the latest look-up has shown to be missing of a batch."""
+
+    params: dict[str, Json]
+    request: Request
+
+
 class Route(Record, frozen=True):
     channel: str
     patience: float  # how long a passing fault is borne before the next route is tried
@@ -264,6 +273,7 @@ class Action(_Intent, frozen=True):
     params: dict[str, Json] | None = None
     key_window: float = 0
     visible_within: float | None = None
+    lag: float = 0
     proof: str | None = None  # a look-up over device states
     before: dict[str, State] | None = None  # those states ahead of the send
     guard: str | None = None
@@ -276,6 +286,26 @@ class Action(_Intent, frozen=True):
     look: Look | None = None
     reference: str | None = None
     result: Json = None
+    rest: Rest | None = None
+    parts: tuple[str | None, ...] = ()  # the references of the rests that were sent
+    # The references of what stands, unless that is just the one whole effect that was wanted. None is an unknown one.
+    copies: tuple[str | None, ...] = ()
+    accepted: int = 0  # how many unwanted copies a person has said may stay
+    taken_back: tuple[str | None, ...] = ()
+    undoing: int | None = None  # the run that is to take its extra copies back
+
+    @property
+    def is_half(self) -> bool:
+        return self.is_open and (bool(self.copies) or self.status == "partial")
+
+    @property
+    def rests_sent(self) -> int:
+        return sum(attempt.rest and attempt.outcome != "not_executed" for attempt in self.attempts)
+
+    @property
+    def extras(self) -> tuple[str | None, ...]:
+        """The copies that nobody has wanted or accepted."""
+        return self.copies[(self.status in CARRIED_OUT) + self.accepted :] if self.copies and not self.is_open else ()
 
     @property
     def can_look(self) -> bool:
@@ -341,6 +371,7 @@ class Question(Record, frozen=True):
     expires: Instant | None = None
     rounds: int = 0
     asked_at: Instant | None = None
+    remind_at: Instant | None = None
     notice: int | None = None  # the run that carries the latest round
     reached: bool = False  # an earlier round may have got to a phone
     closed: Literal["answered", "expired", "withdrawn"] | None = None

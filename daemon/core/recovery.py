@@ -8,25 +8,24 @@ from typing import Literal
 
 from msgspec import Struct
 
-from daemon.core.records import Action, Attempt
+from daemon.core import pacing
+from daemon.core.records import Action, Attempt, Look
 from daemon.core.status import Status
-from daemon.core.time import NEVER, Instant, Timeline, backoff
+from daemon.core.time import NEVER, Instant, Timeline
 
-FIRST_PAUSE_S = 0.5
-LONGEST_RECONNECT_S = 30.0
-LONGEST_PAUSE_S = 900.0
-RECEIPT_PATIENCE_S = 300.0  # for a look-up to bear out a receipt, where no bound is stated
+RECEIPT_PATIENCE_S = 300.0  # for a look-up to bear out a receipt, where neither a bound nor a lag is stated
 MESSAGE_PATIENCE_S = 30.0
+WATCH_S = 86400.0  # for a request that is unaccounted for to arrive after all
 BLIND_LOOKS = 8  # failures of a look-up in a row, before a person is asked instead
 KEY_MARGIN = 0.01  # of the window, so that a request in flight cannot outlive the key
 MOST_SENDS = {"one_shot": 4, "keyed": 20, "idempotent": 20, "read": 20}
 MOST_DUPLICATES = 3
-URGENT_TRIES = 6  # at each length of pause, so that an urgent message gets the first request that is granted
-INTERRUPTED = "settled stopped before it had a reply"
+MOST_RESTS = 3
 
 
 class Send(Struct, frozen=True):
     reason: str
+    rest: bool = False  # only what is missing of a batch
 
 
 class LookUp(Struct, frozen=True):
@@ -62,20 +61,60 @@ def decide(action: Action, now: Instant, time: Timeline, permitted: bool = True)
     standing = [attempt for attempt in action.attempts[action.cleared :] if attempt.outcome != "not_executed"]
     if not standing:
         return _nothing_executed(action, now, time)
-    if action.look and action.look.saw == "found":
-        return Conclude("done", evidence="observed")
-    visible_at = time.latest(_end(standing[-1])) + (action.visible_within or 0)
-    if action.look and action.look.saw in ("partial", "several"):
-        return _muddled(action, now, time, visible_at)
+    if action.look and action.look.saw in ("found", "several"):  # `watch` sees to the extra copies
+        return Conclude("done", "it arrived more than once" * (action.look.saw == "several"), "observed")
+    visible_at = time.latest(pacing.end(standing[-1])) + max(action.visible_within or 0, action.lag)
+    may_send = permitted and not (action.cancelled or action.doubt or (action.tries and action.attempts[-1].lasting))
+    if action.is_half:
+        return _half(action, standing[-1], now, time, visible_at, may_send)
     if standing[-1].outcome == "executed":
         return _accepted(action, standing[-1], now, time, visible_at)
-    return _in_doubt(action, standing[0], now, time, visible_at, permitted)
+    return _in_doubt(action, standing[0], now, time, visible_at, may_send)
+
+
+def watch(action: Action, since: Instant, length: float, look: Look | None, now: Instant) -> LookUp | Sleep | None:
+    """Of an action that is over, whose receiver is watched for copies. None once that can end."""
+    if look is None and (length >= WATCH_S or action.extras or now >= since + length):
+        return LookUp()
+    if look is None:
+        return Sleep(since + length)
+    is_over = look.at >= since + length and (look.saw != "nothing" or look.count >= BLIND_LOOKS)
+    if (is_over or look.saw == "no_record") and not action.extras and action.undoing is None:
+        return None
+    return LookUp() if now >= (due := pacing.watch_at(look, since)) else Sleep(due)
+
+
+def watch_for(action: Action, now: Instant, time: Timeline) -> float:
+    """How long to watch an action that has just ended: while a request of ours, or a lagging copy, may yet show."""
+    if action.via == "channels" or not action.request.can_look:
+        return 0
+    if action.extras or (action.look and action.look.saw == "several"):
+        return WATCH_S
+    sent = [attempt for attempt in action.attempts if attempt.outcome != "not_executed"]
+    if not sent or action.contract not in ("one_shot", "keyed"):
+        return 0
+    if len(sent) > 1 or not (action.evidence and action.evidence.kind == "observed"):
+        return WATCH_S
+    if action.via != "actions" or action.contract == "keyed":
+        return 0
+    # It went through at once. One more look shows whether the receiver has doubled it by itself.
+    shows_within = max(action.visible_within or 0, action.lag) or RECEIPT_PATIENCE_S
+    return min(max(time.latest(pacing.end(sent[-1])) + shows_within - now, 0), WATCH_S - 1)
+
+
+def can_retry(action: Action, now: Instant, time: Timeline) -> bool:
+    """Whether a person may be offered that. Nothing that is known to exist is sent again."""
+    if not action.is_half or action.rest:
+        return True
+    return _can_resend_whole(action) and (action.contract != "keyed" or now < _harmless_repeat(action, time)[1])
 
 
 def last_chance(action: Action, time: Timeline) -> Instant:
     """From then on it may not be sent."""
-    deadline = _harmless_repeat(action, time)[1] if action.may_have_happened else _expiry(action, time)
-    return min(deadline, permit_ends(action, time))
+    deadline = pacing.expiry(action, time)
+    if action.may_have_happened:
+        deadline = max(_harmless_repeat(action, time)[1], deadline if action.rest else -NEVER)
+    return min(deadline, pacing.permit_ends(action, time))
 
 
 def _nothing_executed(action: Action, now: Instant, time: Timeline) -> Decision:
@@ -84,22 +123,24 @@ def _nothing_executed(action: Action, now: Instant, time: Timeline) -> Decision:
         return Conclude("cancelled", "cancelled before it took effect")
     if last and last.lasting:
         return Conclude("failed", last.detail)
-    if last and _sends(action) >= MOST_SENDS[action.contract]:
-        return Conclude("failed", f"sent {_sends(action)} times, and the look-up shows that none took effect")
+    if last and (sends := pacing.sends(action)) >= MOST_SENDS[action.contract]:
+        return Conclude("failed", f"sent {sends} times, and the look-up shows that none took effect")
     deadline = last_chance(action, time)
     if now >= deadline:
         cause = last.detail if last and last.outcome == "not_executed" else action.note
         return Conclude("expired", f"it could not be done in time: {cause}".removesuffix(": "))
-    due = _retry_at(action, time) if last else time.earliest(action.not_before or now)
+    due = pacing.retry_at(action, time) if last else time.earliest(action.not_before or now)
     if now < due:
         return Sleep(min(due, deadline))
     if last and last.outcome == "not_executed":
         return Send(f"the last attempt was not executed ({last.detail})")
+    if action.cleared and action.look is None and action.request.can_look:
+        return LookUp()  # a person has said to try again, and it may have arrived since the last look
     return Send(action.note if action.attempts else "first attempt")
 
 
 def _accepted(action: Action, reply: Attempt, now: Instant, time: Timeline, visible_at: Instant) -> Decision:
-    """The receiver said yes. It is never sent again by itself, whatever the look-up says."""
+    """The receiver said yes. It is never sent again by itself, unless part of it is shown to be missing."""
     look = action.look
     if action.doubt and not action.can_look:
         return Sleep(NEVER)
@@ -107,7 +148,7 @@ def _accepted(action: Action, reply: Attempt, now: Instant, time: Timeline, visi
         if reply.receipt or action.contract == "read":  # what was read is its own receipt
             return Conclude("done", evidence="receipt")
         return Conclude("unverified", "it was accepted, and nothing can show whether it took effect")
-    if action.visible_within is None:
+    if action.visible_within is None and not action.lag:
         visible_at += MESSAGE_PATIENCE_S if action.letter else RECEIPT_PATIENCE_S
     if _has_looked_enough(action, time, visible_at):
         if action.duplicates_ok:
@@ -117,32 +158,20 @@ def _accepted(action: Action, reply: Attempt, now: Instant, time: Timeline, visi
     return _keep_looking(action, now, time, visible_at)
 
 
-def _muddled(action: Action, now: Instant, time: Timeline, visible_at: Instant) -> Decision:
-    assert action.look
-    if action.look.saw == "several" and action.duplicates_ok:
-        return Conclude("done", "it arrived more than once", "observed")
-    if action.look.saw == "several" and not action.doubt:
-        return Ask(f"the look-up finds it {action.look.detail} times")
-    if action.look.saw == "partial" and action.status != "partial" and time.earliest(action.look.at) >= visible_at:
-        return Ask("the look-up shows that only part of it took effect", "partial")
-    return _keep_looking(action, now, time, visible_at)
-
-
 def _in_doubt(
-    action: Action, first: Attempt, now: Instant, time: Timeline, visible_at: Instant, permitted: bool
+    action: Action, first: Attempt, now: Instant, time: Timeline, visible_at: Instant, may_send: bool
 ) -> Decision:
     look = action.look
     if action.can_look and look is None:
         return LookUp()
-    bounded = action.can_look and action.visible_within is not None and action.status != "partial"
+    bounded = action.can_look and action.visible_within is not None
     if bounded and look and look.saw == "absent" and time.earliest(look.at) >= visible_at:
         return Clear("the look-up found nothing, after the time within which it would have shown")
 
     most = MOST_DUPLICATES if action.duplicates_ok else MOST_SENDS[action.contract]
-    allowed = permitted and not (action.cancelled or action.doubt or action.attempts[-1].lasting)
-    due = _retry_at(action, time)
-    if allowed and _sends(action) < most and max(now, due) < last_chance(action, time):
-        return Send(_harmless_repeat(action, time)[0]) if now >= due else Sleep(due)
+    reason, until = _harmless_repeat(action, time)
+    if may_send and pacing.sends(action) < most and (move := _when_due(Send(reason), action, until, now, time)):
+        return move
 
     if action.contract == "read":
         return Conclude("cancelled" if action.cancelled else "failed", action.attempts[-1].detail)
@@ -150,17 +179,42 @@ def _in_doubt(
         return Conclude(
             "cancelled" if action.cancelled else "failed", f"no sign that it arrived: {action.attempts[-1].detail}"
         )
-    hopeful = bounded and look and look.saw != "no_record"
+    hopeful = (bounded or action.lag) and look and look.saw != "no_record"
+    if not hopeful and now < (lag_ends := time.latest(pacing.end(action.attempts[-1])) + action.lag):
+        return Sleep(lag_ends)
     if not action.doubt and (not hopeful or _has_looked_enough(action, time, visible_at)):
         return Ask(first.detail or "there was no reply")
     return _keep_looking(action, now, time, visible_at)
 
 
+def _half(action: Action, last: Attempt, now: Instant, time: Timeline, visible_at: Instant, may_send: bool) -> Decision:
+    """Part of a batch is there. The whole goes again only where that doubles nothing, and else only the rest."""
+    if (look := action.look) is None:
+        return LookUp()
+    has_settled = _has_looked_enough(action, time, visible_at)
+    is_urged = all(attempt.outcome == "not_executed" for attempt in pacing.present_effort(action))  # by a person
+    whole = rest = None
+    if may_send and look.saw == "partial":
+        most = MOST_SENDS["one_shot" if last.outcome == "executed" else action.contract]
+        if _can_resend_whole(action) and pacing.sends(action) < most and (has_settled or last.outcome != "executed"):
+            repeat = Send("only part of it is there, and its receiver does not do that part again")
+            whole = _when_due(repeat, action, _harmless_repeat(action, time)[1], now, time)
+        is_proven = action.visible_within is not None and has_settled and action.rests_sent < MOST_RESTS
+        if action.rest and (is_urged or is_proven):
+            why = action.note if is_urged and action.note else "only part of it is there, and the rest has not come"
+            rest = _when_due(Send(why, rest=True), action, pacing.expiry(action, time), now, time)
+    if move := (rest or whole) if is_urged else (whole or rest):
+        return move
+    if (has_settled or look.saw == "no_record") and not (action.status == "partial" and action.doubt):
+        return Ask("the look-up shows that only part of it took effect", "partial")
+    return _keep_looking(action, now, time, visible_at)
+
+
 def _harmless_repeat(action: Action, time: Timeline) -> tuple[str, Instant]:
     """Why an attempt in doubt may be repeated, and until when."""
-    expiry = _expiry(action, time)
+    expiry = pacing.expiry(action, time)
     if action.contract == "keyed":
-        closes = _key_first_seen(action, time) + action.key_window * (1 - KEY_MARGIN)
+        closes = pacing.key_first_seen(action, time) + action.key_window * (1 - KEY_MARGIN)
         reason = "in doubt, and the receiver drops a repeat of the same key inside its window"
         return reason, min(closes, expiry) if action.request.brief else closes
     if action.contract != "one_shot":
@@ -170,27 +224,25 @@ def _harmless_repeat(action: Action, time: Timeline) -> tuple[str, Instant]:
     return "", -NEVER
 
 
-def _key_first_seen(action: Action, time: Timeline) -> Instant:
-    """The receiver counts from the first send, cleared or not. Only one past the window starts it anew."""
-    seen = -NEVER
-    for at in (time.earliest(attempt.at) for attempt in action.attempts if attempt.outcome != "not_executed"):
-        if at > seen + action.key_window:
-            seen = at
-    return seen
+def _can_resend_whole(action: Action) -> bool:
+    """Half a calendar entry is one that somebody has edited. A rest goes outside the first key."""
+    return action.via == "actions" and action.contract != "one_shot" and not action.rests_sent
+
+
+def _when_due(send: Send, action: Action, until: Instant, now: Instant, time: Timeline) -> Send | Sleep | None:
+    due = pacing.retry_at(action, time) if action.tries else now
+    if max(now, due) >= min(until, pacing.permit_ends(action, time)):
+        return None
+    return send if now >= due else Sleep(due)
 
 
 def _keep_looking(action: Action, now: Instant, time: Timeline, visible_at: Instant) -> Decision:
     look = action.look
     if not action.can_look or (look and look.saw == "no_record"):
         return Sleep(NEVER)
-    if look is None:
+    if look is None or now >= (due := pacing.look_at(action, look, time, visible_at)):
         return LookUp()
-    looked_at = time.earliest(look.at)
-    age = time.latest(look.at) - time.latest(action.attempts[-1].at)
-    due = looked_at + backoff(look.count, max(FIRST_PAUSE_S, min(age / 20, LONGEST_RECONNECT_S)), LONGEST_PAUSE_S)
-    if looked_at < visible_at:
-        due = min(due, visible_at)
-    return LookUp() if now >= due else Sleep(due)
+    return Sleep(due)
 
 
 def _has_looked_enough(action: Action, time: Timeline, visible_at: Instant) -> bool:
@@ -200,35 +252,3 @@ def _has_looked_enough(action: Action, time: Timeline, visible_at: Instant) -> b
     if look.saw == "nothing" and not action.duplicates_ok:
         return look.count >= BLIND_LOOKS and time.earliest(look.at) >= visible_at
     return time.earliest(look.at) >= visible_at
-
-
-def _retry_at(action: Action, time: Timeline) -> Instant:
-    last = action.attempts[-1]
-    if last.outcome == "not_executed":
-        is_paced = action.until_true and last.retry_after
-        tries = action.tries // URGENT_TRIES if action.request.urgent else action.tries
-        pause = FIRST_PAUSE_S if is_paced else backoff(tries, FIRST_PAUSE_S, LONGEST_RECONNECT_S)
-    else:
-        pause = backoff(_sends(action), FIRST_PAUSE_S, LONGEST_PAUSE_S)
-    return time.latest(_end(last)) + max(pause, last.retry_after or 0)
-
-
-def _sends(action: Action) -> int:
-    """The attempts of the present effort that the receiver has failed to answer."""
-    recent = action.attempts[-action.tries :] if action.tries else ()
-    return sum(attempt.outcome != "not_executed" and attempt.detail != INTERRUPTED for attempt in recent)
-
-
-def _expiry(action: Action, time: Timeline) -> Instant:
-    if action.expires is None:
-        return NEVER
-    # A message is still worth having after a gap of unknown length.
-    return time.latest(action.expires, action.at) if action.letter else time.earliest(action.expires)
-
-
-def permit_ends(action: Action, time: Timeline) -> Instant:
-    return time.earliest(action.permit.until) if action.permit and action.permit.until else NEVER
-
-
-def _end(attempt: Attempt) -> Instant:
-    return attempt.ended or attempt.at

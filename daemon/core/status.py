@@ -14,7 +14,7 @@ Status = Literal[
 _GIVEN_UP: tuple[Status, ...] = ("failed", "expired", "cancelled", "superseded")
 
 TRANSITIONS: dict[Status, tuple[Status, ...]] = {
-    "pending": ("held", "sent", "in_doubt", "done", "unverified", "denied", *_GIVEN_UP),
+    "pending": ("held", "sent", "in_doubt", "partial", "done", "unverified", "denied", *_GIVEN_UP),
     "held": ("pending", "in_doubt", "denied", *_GIVEN_UP),
     "sent": ("pending", "in_doubt", "partial", "done", "unverified", *_GIVEN_UP),
     "in_doubt": ("pending", "partial", "done", "unverified", *_GIVEN_UP),

@@ -37,6 +37,7 @@ class Do(_Step, frozen=True):
     until: str | None = None  # a read is repeated until its result satisfies this
     longest: str | None = None
     every: float | None = None
+    copy: str | None = None  # the reference of the extra copy that it undoes
 
 
 class AddEvent(_Step, frozen=True):

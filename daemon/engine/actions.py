@@ -5,7 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from daemon.core import kinds, recovery
+from daemon.core import kinds, pacing, recovery
 from daemon.core.device.handling import CARRIED_GUARD, UNREAD_ENTRANCE
 from daemon.core.problems import not_done
 from daemon.core.records import Action, Evidence, Run
@@ -17,12 +17,13 @@ from daemon.engine.attempt import SEND_WITHIN_S, Flight, Sender, attempted, with
 from daemon.engine.context import Context
 from daemon.engine.expressions import Sight
 from daemon.engine.limits import Limits
-from daemon.engine.lookups import Lookups, with_finding
+from daemon.engine.lookups import Lookups
 from daemon.engine.permits import Permits
 from daemon.engine.planning.actions import add_letter
 from daemon.engine.planning.draft import Draft
 from daemon.engine.queue import AGAIN
 from daemon.engine.reach import Footprint
+from daemon.engine.watches import Watches
 from daemon.engine.witnesses import Witnesses
 from devices import templates
 from devices.contract import Executed, Found, InDoubt, NotExecuted, Outcome, Refused
@@ -37,6 +38,7 @@ class Actions:
         self._ctx, self._sender, self._permits = ctx, sender, permits
         self._lookups, self._limits = Lookups(ctx), Limits(ctx)
         self._witnesses = Witnesses(ctx, self._wake)
+        Watches(ctx, self._lookups)
         ctx.ledger.follow((Action,), self._wake)
         ctx.readings.on_inventory.append(self.wake_all)
 
@@ -57,7 +59,7 @@ class Actions:
         if action.id in self._sender.flights or action.id in self._lookups.under_way or action.status == "held":
             return NEVER
         if action.attempts and action.attempts[-1].ended is None:
-            self._landed(place, InDoubt(recovery.INTERRUPTED))
+            self._landed(place, InDoubt(pacing.INTERRUPTED))
             return AGAIN
         if ctx.clock.may_yet_learn(action.at) and (action.permit or not action.letter):
             return ctx.clock.patience_ends
@@ -70,7 +72,7 @@ class Actions:
 
         now = ctx.clock.now()
         if action.proof and action.may_have_happened and isinstance(found := self._lookups.by_state(action), Found):
-            action = with_finding(action, found, now)
+            action = self._lookups.with_finding(action, found, now)
         objection = self._guard(action, footprint)
         permitted = not (action.may_have_happened and self._permits.unmet(action))
         match recovery.decide(action, now, ctx.clock.time, permitted):
@@ -81,8 +83,8 @@ class Actions:
                 return self._wait_for_guard(action, objection)
             case Send() if now < (turn_at := self._witnesses.turn_at(action, now)):
                 return min(turn_at, recovery.last_chance(action, ctx.clock.time))
-            case Send(reason):
-                return self._send(action, reason)
+            case Send() as send:
+                return self._send(action, send)
             case LookUp():
                 self._lookups.begin(action)
                 return NEVER
@@ -162,7 +164,7 @@ class Actions:
             self._ctx.ledger.write(replace(action, note=objection))
         return recovery.last_chance(action, self._ctx.clock.time)
 
-    def _send(self, action: Action, reason: str) -> Instant:
+    def _send(self, action: Action, send: Send) -> Instant:
         ctx, place = self._ctx, (action.run, action.index)
         receiver = ctx.house.receiver(action.via, action.target, action.driver)
         if receiver is None:
@@ -172,11 +174,12 @@ class Actions:
             return self._conclude(action, Conclude("failed", gone))
         self._limits.spend(action)
         self._witnesses.take_over(action)
+        *earlier, attempt = attempted(action, send.reason, ctx.clock.now())
         ctx.ledger.write(
             replace(
                 action,
                 status="in_doubt" if action.may_have_happened else "sent",
-                attempts=attempted(action, reason, ctx.clock.now()),
+                attempts=(*earlier, replace(attempt, rest=send.rest)),
                 tries=action.tries + 1,
                 before=action.before if action.may_have_happened else self._lookups.states_before(action),
                 look=None,
@@ -187,7 +190,7 @@ class Actions:
         self._sender.launch(
             Flight(
                 action.id,
-                action.request,
+                action.rest.request if send.rest and action.rest else action.request,
                 receiver.send,
                 getattr(receiver, "timeout", SEND_WITHIN_S) + GRACE_S,
                 partial(self._objection, place),
@@ -224,8 +227,13 @@ class Actions:
         if action.until_true and isinstance(outcome, Executed):
             outcome = self._if_satisfying(action, outcome)
         action = replace(action, attempts=with_outcome(action.attempts, outcome, self._ctx.clock.now()))
+        if action.attempts[-1].rest and not isinstance(outcome, NotExecuted):
+            action = replace(
+                action, parts=(*action.parts, outcome.reference if isinstance(outcome, Executed) else None)
+            )
         if isinstance(outcome, Executed):
-            action = replace(action, reference=outcome.reference, result=outcome.result)
+            reference = action.reference if action.attempts[-1].rest else outcome.reference
+            action = replace(action, reference=reference, result=outcome.result)
         else:
             action = replace(action, status="in_doubt" if action.may_have_happened else "pending")
         self._ctx.ledger.write(action)
@@ -263,7 +271,7 @@ class Actions:
             routes.append(replace(tried, patience=tried.patience * 4))
         give_up = ctx.clock.time.latest(letter.give_up, action.at)
         routes = [route for route in routes if route.channel in person.reach]
-        if not routes or ctx.clock.now() >= min(give_up, recovery.permit_ends(action, ctx.clock.time)):
+        if not routes or ctx.clock.now() >= min(give_up, pacing.permit_ends(action, ctx.clock.time)):
             return []
         entry = ctx.ledger.entries[action.run]
         draft = Draft(ctx, entry.run, action.step, len(entry.intents))

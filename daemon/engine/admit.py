@@ -156,8 +156,9 @@ class Admission:
         self._ctx.ledger.write(run)
         return self._ctx.ledger.entries[run.number]
 
-    def undo(self, caller: Caller, steps: tuple[Step, ...], original: Run) -> Admitted:
-        return self._admit(replace(self._new_run(caller, steps, f"undoing {original.id}"), undoes=original.id), False)
+    def undo(self, caller: Caller, steps: tuple[Step, ...], original: Run, approved: bool = False) -> Admitted:
+        run = self._new_run(caller, steps, f"undoing {'the extra copies in ' * approved}{original.id}")
+        return self._admit(replace(run, undoes=original.id, approved=approved), False)
 
     def after_failure(self, failed: Run, steps: tuple[Step, ...], failure: dict[str, Json]) -> None:
         """A rule's `on_failure` steps. They are as late as the failure, and wait behind no other run."""

@@ -4,10 +4,10 @@ import hmac
 
 from msgspec.structs import replace
 
-from daemon.core import progress
+from daemon.core import pacing, progress, recovery
 from daemon.core.answers import ANSWERS
-from daemon.core.facts import Facts, Stopped
-from daemon.core.records import Choice, Entry, Intent, Question, QuestionKind, Run
+from daemon.core.facts import Copies, Facts, Half, Stopped, Unsure
+from daemon.core.records import Action, Choice, Entry, Intent, Question, QuestionKind, Run
 from daemon.engine import undoing
 from daemon.engine.context import Context
 from daemon.engine.permits import Permits
@@ -20,6 +20,8 @@ def kind_raised_by(intent: Intent) -> QuestionKind | None:
         return "permission"
     if intent.doubt:
         return "outcome"
+    if isinstance(intent, Action) and intent.extras and intent.undoing is None:
+        return "duplicate"
     return "choice" if isinstance(intent, Choice) and intent.is_open else None
 
 
@@ -32,7 +34,7 @@ def pose(ctx: Context, permits: Permits, entry: Entry, intent: Intent, kind: Que
     if isinstance(intent, Choice) and kind == "choice":
         answers, people, expires = intent.choices, intent.people, intent.expires
     else:
-        answers, people = _answers(ctx, entry, kind), permits.answerers(entry.run, intent)
+        answers, people = _answers(ctx, entry, intent, kind), permits.answerers(entry.run, intent)
         window = intent.permit.window if kind == "permission" and intent.permit else DAY
         expires = now + window if kind in ("permission", "stopped") else None
     question = Question(
@@ -48,17 +50,46 @@ def pose(ctx: Context, permits: Permits, entry: Entry, intent: Intent, kind: Que
         about=facts(entry, intent, kind),
         expires=expires,
     )
-    return replace(question, text=question_text(ctx, entry, question))
+    return reworded(ctx, entry, question, permits.twins.open_doubts(intent) if kind != "stopped" else ())
 
 
 def facts(entry: Entry, intent: Intent, kind: QuestionKind) -> Facts | None:
-    return Stopped(tuple(it.index for it in progress.standing(entry))) if kind == "stopped" else None
+    if kind == "stopped":
+        return Stopped(tuple(it.index for it in progress.standing(entry)))
+    if not isinstance(intent, Action) or kind == "permission":
+        return None
+    if kind == "duplicate":
+        return Copies(intent.copies[: -len(intent.extras)], intent.extras)
+    if intent.is_half:
+        return Half(intent.rest.params if intent.rest else None)
+    sent = [attempt for attempt in intent.attempts if attempt.outcome != "not_executed"] or intent.attempts
+    bound = None if intent.visible_within is None or not sent else pacing.end(sent[-1]) + intent.visible_within
+    return Unsure(bool(sent) and sent[-1].outcome == "executed", bound)
 
 
-def _answers(ctx: Context, entry: Entry, kind: QuestionKind) -> tuple[str, ...]:
-    """Those that can be carried out."""
-    ruled_out = "undo" if kind == "stopped" and not undoing.reversals(ctx, entry) else None
-    return tuple(answer for answer in ANSWERS[kind] if answer != ruled_out)
+def is_outdated(question: Question, entry: Entry, intent: Intent) -> bool:
+    """An answer is to the facts that were shown. If those change, the question is asked anew."""
+    now = facts(entry, intent, question.kind)
+    if question.about is None:  # an earlier release asked it
+        return isinstance(now, Half)
+    return now != question.about and not (isinstance(now, Unsure) and isinstance(question.about, Unsure))
+
+
+def reworded(ctx: Context, entry: Entry, question: Question, doubts: tuple[str, ...]) -> Question:
+    question = replace(question, doubts=doubts)
+    return replace(question, text=question_text(ctx, entry, question))
+
+
+def _answers(ctx: Context, entry: Entry, intent: Intent, kind: QuestionKind) -> tuple[str, ...]:
+    """Those that can be carried out, and would double nothing that is known to exist."""
+    possible = {}
+    if kind == "stopped":
+        possible = {"resume": not progress.would_double([intent]), "undo": bool(undoing.reversals(ctx, entry))}
+    elif kind == "duplicate" and isinstance(intent, Action):
+        possible = {"undo_extra": bool(undoing.of_copies(ctx, intent, intent.extras))}
+    elif kind == "outcome" and isinstance(intent, Action):
+        possible = {"retry": recovery.can_retry(intent, ctx.clock.now(), ctx.clock.time)}
+    return tuple(answer for answer in ANSWERS[kind] if possible.get(answer, True))
 
 
 def token(question: Question, person: str, answer: str) -> str:

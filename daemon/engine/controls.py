@@ -85,12 +85,17 @@ class Controls:
             draft = Draft(self._ctx, run, run.step, first)
             draft.mark("cancelled", outline(run.steps[run.step]), f"skipped by {caller}")
             marks = draft.intents
+        elif not is_through and progress.would_double(intents):
+            raise Conflict(
+                f"the step at which run {run.id} stopped has taken effect, at least in part; skip it instead"
+            )
         found = tuple(setback for setback in run.setbacks if isinstance(setback, FoundSo))
         fresh = replace(
             self._handled(run, "skip" if marks else "resume", caller),
             halted=None,
             halted_by=None,
             failure=None,
+            approved=False,
             setbacks=found,
         )
         self._ctx.ledger.write(replace(fresh, stage="going", first_intent=first, open=True), *marks)
@@ -102,6 +107,10 @@ class Controls:
         if entry.run.undone_by:
             return Admitted(self.find(caller, entry.run.undone_by), is_new=False)
         self._check_settled(entry.intents)
+        if busy := next((it.undoing for it in entry.intents if isinstance(it, Action) and it.undoing), None):
+            raise Conflict(
+                f"run {busy} is taking back an extra copy in run {entry.run.id}; wait for that, or cancel it"
+            )
         if not (reversals := undoing.reversals(self._ctx, entry)):
             raise Conflict(
                 f"nothing in run {entry.run.id} can be undone: that takes an earlier state, or an action's `undo`"
@@ -112,7 +121,19 @@ class Controls:
         self._ctx.ledger.write(
             replace(self._handled(entry.run, "undo", caller), undone_by=admitted.entry.run.id, failure=None)
         )
+        self._note_undoing(admitted, [it for it in entry.intents if isinstance(it, Action) and it.extras])
         return admitted
+
+    def undo_extras(self, person: Caller, action: Action) -> None:
+        if not (reversals := undoing.of_copies(self._ctx, action, action.extras)):
+            raise Conflict(f"the `undo` of {action.target} cannot take that back any more; do so yourself, or keep it")
+        run = self._ctx.ledger.entries[action.run].run
+        self._note_undoing(self._admission.undo(person, reversals, run, approved=True), [action])
+
+    def _note_undoing(self, admitted: Admitted, actions: list[Action]) -> None:
+        run = admitted.entry.run
+        undone = {step.undoes for step in run.steps}
+        self._ctx.ledger.write(*(replace(action, undoing=run.number) for action in actions if action.id in undone))
 
     def pause(self, caller: Caller, name: str, length: float | None) -> None:
         self._check_pausable(caller, name)

@@ -1,22 +1,20 @@
 """Who has to agree before an intent is sent. It is judged when written, and again before it goes."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 
-import msgspec
 from msgspec.structs import replace
 
 from daemon.config.steps import ConfirmTable
 from daemon.core.records import Action, Caller, Choice, Goal, Intent, Permit, Run, Wait
-from daemon.core.status import DOUBTFUL
 from daemon.core.steps import Confirm, Step
 from daemon.core.trust import allows, trust
 from daemon.engine.context import STARTING_S, Context
 from daemon.engine.reach import Footprint
+from daemon.engine.twins import Twins, must_not_double
 from devices.spelling import DAY, MINUTE
 
 BRIEF_WINDOW_S = 2 * MINUTE
 LONG_WINDOW_S = DAY
-_ONE_SPELLING = msgspec.json.Decoder(float_hook=lambda text: int(n) if (n := float(text)).is_integer() else n)
 
 
 def is_met(permit: Permit | None) -> bool:
@@ -38,9 +36,7 @@ class Permits:
         self.held_for: Counter[Caller] = Counter()
         self._held: dict[str, Caller] = {}
         self._ctx = ctx
-        self._doubted: defaultdict[bytes, dict[str, None]] = defaultdict(dict)  # ids, by what they ask for
-        self._fingerprints: dict[str, bytes] = {}
-        ctx.ledger.follow((Goal, Action), self._index, DOUBTFUL)
+        self.twins = Twins(ctx)
         ctx.ledger.follow((Goal, Action, Wait, Choice), self._count, {"held"})
 
     def required(self, run: Run, intent: Goal | Action) -> Permit | None:
@@ -62,7 +58,10 @@ class Permits:
         terms = self._terms(run, intent, asked)
         window = next((table.expires for table in terms if table.expires), default_window(intent))
         delay = max(0, intent.not_before - intent.at) if isinstance(intent, Action) and intent.not_before else 0
-        return Permit(reason=reason, people=self._named_in(terms), window=window + delay)
+        permit = Permit(reason=reason, people=self._named_in(terms), window=window + delay)
+        if run.approved and (run.by.role == "owner" or run.by.name in permit.people):
+            return replace(permit, granted_by=run.by.name, until=run.at + permit.window)
+        return permit
 
     def asked_for(self, intent: Action, reason: str) -> Permit:
         people = self.answerers(self._ctx.ledger.entries[intent.run].run, intent)
@@ -124,7 +123,7 @@ class Permits:
     def _insistence(self, run: Run, step: Step, intent: Goal | Action) -> str | None:
         """A reason for a person that no waiver covers."""
         if twin := self._twin_in_doubt(run, intent):
-            return f"the identical request {twin} is still in doubt"
+            return f"a request like it, {twin}, is still in doubt"
         subject = intent.device if isinstance(intent, Goal) else intent.target
         is_compensation = isinstance(intent, Action) and step.undoes  # it is allowed with what it undoes
         if intent.risk and not (is_compensation or self._ctx.house.visible(run.by, [run.rule or subject])):
@@ -133,7 +132,7 @@ class Permits:
             return None
         if step.undoes and (original := self._ctx.ledger.intent(step.undoes)) and original.risk:
             return f"it undoes {original.id}, which was risky itself"
-        if run.again and (intent.via != "actions" or _must_not_double(intent)):
+        if run.again and (intent.via != "actions" or must_not_double(intent)):
             return "the same was asked for a few minutes ago"
         return None
 
@@ -155,37 +154,14 @@ class Permits:
 
     def _twin_in_doubt(self, run: Run, intent: Goal | Action) -> str | None:
         has_begun = intent.cleared or intent.may_have_happened
-        if not self._doubted or has_begun or run.scheduled or not _must_not_double(intent):
+        if has_begun or run.scheduled or not must_not_double(intent):
             return None
         if isinstance(intent, Goal) and (intent.safe or intent.is_owed):
             return None
-        return next((id for id in self._doubted.get(_fingerprint(intent), ()) if id != intent.id), None)
+        return self.twins.of(intent)
 
     def _count(self, intent: Intent) -> None:
         if intent.status == "held" and intent.id not in self._held:
             self.held_for[self._held.setdefault(intent.id, self._ctx.ledger.entries[intent.run].run.by)] += 1
         elif intent.status != "held" and intent.id in self._held:
             self.held_for[self._held.pop(intent.id)] -= 1
-
-    def _index(self, intent: Goal | Action) -> None:
-        if intent.status in DOUBTFUL and _must_not_double(intent):
-            fingerprint = self._fingerprints[intent.id] = _fingerprint(intent)
-            self._doubted[fingerprint][intent.id] = None
-        elif intent.id in self._fingerprints:
-            fingerprint = self._fingerprints.pop(intent.id)
-            del self._doubted[fingerprint][intent.id]
-            if not self._doubted[fingerprint]:
-                del self._doubted[fingerprint]
-
-
-def _must_not_double(intent: Goal | Action) -> bool:
-    if isinstance(intent, Goal):
-        return intent.once
-    return bool(intent.risk) or (intent.contract in ("one_shot", "keyed") and not intent.duplicates_ok)
-
-
-def _fingerprint(intent: Goal | Action) -> bytes:
-    if isinstance(intent, Goal):
-        return msgspec.json.encode([intent.address, intent.state], order="sorted")
-    asked = intent.text if intent.params is None else _ONE_SPELLING.decode(msgspec.json.encode(intent.params))
-    return msgspec.json.encode([intent.via, intent.target, asked], order="sorted")

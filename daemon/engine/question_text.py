@@ -13,6 +13,13 @@ def question_text(ctx: Context, entry: Entry, question: Question) -> str:
     return " ".join(filter(None, (_asked(ctx, entry, question), _other_doubts(ctx, entry, question))))
 
 
+def with_reminder(ctx: Context, question: Question) -> str:
+    """Its text as of the latest round. One that never expires says when it comes back."""
+    if question.kind not in ("outcome", "duplicate") or question.closed or question.remind_at is None:
+        return question.text
+    return f"{question.text} You can leave it for now: it is asked again at {ctx.spoken_time(question.remind_at)}."
+
+
 def _asked(ctx: Context, entry: Entry, question: Question) -> str:
     intent, who = entry.intents[question.intent], str(entry.run.by)
     what, by = describe(ctx, intent), ctx.spoken_time(question.expires or question.at)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from daemon import words
 from daemon.core import answers, watch
-from daemon.core.records import Action, Caller, Choice, Goal, Intent, Question, Run, Wait, run_number
+from daemon.core.records import Action, Caller, Choice, Goal, Intent, Question, QuestionKind, Run, Wait, run_number
 from daemon.core.status import STUCK
 from daemon.core.time import NEVER, Instant
 from daemon.engine import asking
@@ -53,12 +53,15 @@ class Questions:
         if question is None:
             if kind:
                 self._keep(asking.pose(ctx, self._permits, entry, intent, kind))
+                self._wake_permissions(intent, kind)
                 log.warning("question %s: %s", entry.questions[-1].id, quoted(entry.questions[-1].text, 400))
             return AGAIN if kind else NEVER
-        if question.kind != kind:
+        if question.kind != kind or asking.is_outdated(question, entry, intent):
             self._close(replace(question, closed="withdrawn"), intent)
             return AGAIN
         question = self._readdressed(question, entry.run, intent)
+        if kind == "permission" and not set(doubts := self._permits.twins.open_doubts(intent)) <= set(question.doubts):
+            question = self._keep(replace(asking.reworded(ctx, entry, question, doubts), asked_at=None))
         if question.kind == "permission" and ctx.clock.may_yet_learn(question.at):
             return ctx.clock.patience_ends
         if self._expire_if_due(question, intent):
@@ -149,7 +152,9 @@ class Questions:
 
     def _act_on(self, caller: Caller, question: Question, intent: Intent) -> None:
         """If this is refused, the question stays open."""
-        if question.kind != "stopped":
+        if question.kind == "duplicate" and question.answer == "undo_extra" and isinstance(intent, Action):
+            self._controls.undo_extras(caller, intent)
+        elif question.kind != "stopped":
             window = default_window(intent) if isinstance(intent, Goal | Action) else 0
             self._ctx.ledger.write(answers.answered(intent, question, self._ctx.clock.now(), window))
         elif question.answer == "undo":
@@ -201,6 +206,13 @@ class Questions:
             self.open[place] = question
         self._ctx.ledger.write(question)
         return question
+
+    def _wake_permissions(self, doubted: Intent, kind: QuestionKind) -> None:
+        """Whoever is asked to allow the same action has to hear of this doubt."""
+        if isinstance(doubted, Action) and kind in ("outcome", "duplicate"):
+            for place, question in self.open.items():
+                if question.kind == "permission":
+                    self._ctx.queue.wake(self.reconcile, place)
 
     def _run_written(self, run: Run) -> None:
         if run.failure is not None:

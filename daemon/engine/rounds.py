@@ -110,7 +110,8 @@ class Rounds:
         ctx, now, reached = self._ctx, self._ctx.clock.now(), self._has_reached_a_phone(question)
         self._notices.withdraw(question.notice)
         self._recently_sent = [at for at in self._recently_sent if at > now - MINUTE]
-        notice = None
+        notice, sent = None, replace(question, rounds=question.rounds + 1, asked_at=now)
+        question = replace(question, remind_at=self.next_at(sent, intent))
         is_routine = question.kind in ("permission", "choice")
         if not is_routine and len(self._recently_sent) >= FLOOD:
             ctx.record(ManyDoubts(key="the questions"))

@@ -6,10 +6,11 @@ from typing import Literal, get_args
 
 from msgspec.structs import replace
 
-from daemon.core import progress
+from daemon.core import copies, progress
 from daemon.core.answers import closed
 from daemon.core.records import Action, Choice, Entry, Goal, Intent, Marker, Question, Run, Wait, Waited
 from daemon.core.status import CARRIED_OUT, UNFINISHED
+from daemon.core.steps import Do, Step
 from daemon.core.time import NEVER, Instant
 from daemon.engine.context import Context
 from daemon.engine.lineup import Lineup
@@ -159,10 +160,7 @@ class Runs:
     def _after_step(self, entry: Entry, run: Run, intents: list[Intent]) -> Run:
         step, last = run.steps[run.step], intents[-1]
         if step.undoes and last.status in CARRIED_OUT:
-            original = self._ctx.ledger.intent(step.undoes)
-            is_shown = last.status == "done" or isinstance(last, Goal)
-            if original and (original.status == "unverified" or (original.status == "done" and is_shown)):
-                self._ctx.ledger.write(replace(original, status="undone", note=f"undone by {last.id}"))
+            self._note_undone(step, last)
         is_unfulfilled = step.optional and last.status not in CARRIED_OUT and not isinstance(last, Choice)
         if step.name and not (isinstance(last, Marker) or is_unfulfilled):
             run = replace(run, variables=(run.variables or {}) | {step.name: progress.result(last)})
@@ -170,6 +168,16 @@ class Runs:
             run = self.with_delay(run, intents)
         stage: Literal["going", "finished"] = "going" if run.step + 1 < len(run.steps) else "finished"
         return replace(run, step=run.step + 1, first_intent=len(entry.intents), stage=stage)
+
+    def _note_undone(self, step: Step, undo: Intent) -> None:
+        """What was done with evidence is undone only with evidence."""
+        original = self._ctx.ledger.intent(step.undoes or "")
+        if original is None or not (undo.status == "done" or isinstance(undo, Goal) or original.status == "unverified"):
+            return
+        if isinstance(original, Action):
+            self._ctx.ledger.write(copies.taken_back(original, step.copy if isinstance(step, Do) else None, undo.id))
+        elif original.status in CARRIED_OUT:
+            self._ctx.ledger.write(replace(original, status="undone", note=f"undone by {undo.id}"))
 
     def with_delay(self, run: Run, intents: list[Intent]) -> Run:
         """What this step has taken beyond what it asks for makes the later ones late. A yes starts afresh."""
@@ -191,7 +199,8 @@ class Runs:
 def _stopped(entry: Entry, run: Run, intents: list[Intent]) -> Run:
     """By default, a failure is followed up only if it leaves something half done."""
     failure = None if run.undoes or run.condition else progress.failure(entry, intents)
-    is_followed_up = failure and (run.on_failure != "ask" or progress.standing(entry))
+    standing = [it for it in progress.standing(entry) if it is not failure]  # its own half is known already
+    is_followed_up = failure and (run.on_failure != "ask" or standing)
     return replace(run, stage="stopped", failure=failure.index if failure and is_followed_up else None)
 
 

@@ -11,7 +11,7 @@ from daemon.core.time import Instant
 from daemon.engine.context import Context
 from devices import payloads
 
-SHOWS_WITHIN_S = 30.0  # the longest that an action waits for the one before it to show
+SHOWS_WITHIN_S = 30.0  # the longest that an action waits for the one before it to show, unless that states a `lag`
 
 Witness = tuple[str, ...]
 
@@ -27,8 +27,8 @@ class Witnesses:
         """When it may be sent. It is woken sooner if the one before it shows."""
         if (witness := _witness(action)) is None:
             return now
-        ends = [it.attempts[-1].ended or now for it in self._others(witness, action) if not it.doubt]
-        turn_at = max((self._ctx.clock.time.latest(end) + SHOWS_WITHIN_S for end in ends), default=now)
+        ends = [(it.attempts[-1].ended or now, it.lag) for it in self._others(witness, action) if not it.doubt]
+        turn_at = max((self._ctx.clock.time.latest(end) + max(SHOWS_WITHIN_S, lag) for end, lag in ends), default=now)
         if now < turn_at:
             self._waiting[witness][action.id] = action
         return turn_at

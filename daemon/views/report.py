@@ -8,6 +8,7 @@ from itertools import accumulate
 from msgspec import Struct
 
 from daemon.core.marks import Outage
+from daemon.core.progress import status_of
 from daemon.core.records import Action, Goal, Intent, Marker, Question
 from daemon.core.status import DOUBTFUL
 from daemon.core.time import Instant
@@ -16,6 +17,9 @@ from daemon.engine.context import Context
 RUNS_AT_ONCE = 100
 PAUSE_S = 0.001  # between two portions, so that the house and the journal's thread come first
 LATE_AFTER_S = 60.0
+_COUNTED = (
+    "runs", "completed", "in_doubt", "retried", "skipped", "failed", "duplicates_standing", "compensations", "correct",
+)  # fmt: skip
 
 
 class Spread(Struct):
@@ -35,6 +39,12 @@ class Report(Struct):
     retried: int
     skipped: int
     failed: int
+    duplicates: int
+    duplicates_standing: int
+    compensations: int
+    correct: int
+    sends_per_correct: float | None
+    questions_per_correct: float | None
     questions_asked: int
     questions: dict[str, int]
     time_to_answer: Spread
@@ -63,10 +73,11 @@ class _Times:
 class _Tally:
     def __init__(self, ctx: Context) -> None:
         self.counts, self.evidence, self.questions = Counter[str](), Counter[str](), Counter[str]()
+        self.duplicated: set[tuple[int, int]] = set()
         self.answers, self.recoveries, self.late_ends, self.outages = (_Times(ctx) for _ in range(4))
 
     def intent(self, intent: Intent) -> None:
-        status = intent.status
+        status = status_of(intent)
         self.counts["failed"] += status == "failed"
         self.counts["skipped"] += isinstance(intent, Marker) and status != "failed"
         if not isinstance(intent, Goal | Action):
@@ -74,15 +85,27 @@ class _Tally:
         self.counts["skipped"] += status == "expired"
         self.counts["in_doubt"] += status in DOUBTFUL
         self.counts["retried"] += len(intent.attempts) > 1
-        if status in ("done", "unverified", "undone"):
+        self.counts["sends"] += len(intent.attempts)
+        is_once = True
+        if isinstance(intent, Action):
+            is_once = not intent.copies
+            self.counts["duplicates_standing"] += bool(intent.extras)
+            self.counts["compensations"] += len(intent.taken_back) or intent.status == "undone"
+        if intent.status in ("done", "unverified", "undone"):
             self.counts["completed"] += 1
+            self.counts["correct"] += is_once and intent.evidence is not None
             if intent.evidence:
                 self._verified(intent, intent.evidence.kind, intent.evidence.at)
 
     def question(self, question: Question) -> None:
         self.questions[question.kind] += 1
+        if question.kind == "duplicate":
+            self.duplicated.add((question.run, question.intent))
         if question.closed == "answered" and question.closed_at is not None:
             self.answers.add(question.at, question.closed_at)
+
+    def per_correct(self, count: int) -> float | None:
+        return round(count / self.counts["correct"], 2) if self.counts["correct"] else None
 
     def _verified(self, intent: Goal | Action, kind: str, at: Instant) -> None:
         self.evidence[kind] += 1
@@ -129,5 +152,8 @@ async def report(ctx: Context, since: float, until: float) -> Report:
         time_to_recover=tally.recoveries.spread(),
         late_ends=tally.late_ends.spread(),
         outages=tally.outages.spread(),
-        **{name: tally.counts[name] for name in ("runs", "completed", "in_doubt", "retried", "skipped", "failed")},
+        duplicates=len(tally.duplicated),
+        sends_per_correct=tally.per_correct(tally.counts["sends"]),
+        questions_per_correct=tally.per_correct(tally.questions.total()),
+        **{name: tally.counts[name] for name in _COUNTED},
     )

@@ -7,12 +7,14 @@ from typing import Literal
 from msgspec import Struct
 
 from daemon.core import progress
+from daemon.core.facts import Copies, Half
 from daemon.core.records import Action, Choice, Entry, Goal, Intent, Question, QuestionKind
 from daemon.core.status import Status
 from daemon.core.time import Instant
 from daemon.engine.context import Context
 from daemon.engine.permits import is_met
 from daemon.engine.planning.planner import outline
+from daemon.engine.question_text import with_reminder
 from daemon.engine.wording import describe
 from devices.contract import Json
 
@@ -42,6 +44,7 @@ class StepView(Struct):
     question: str | None = None
     due: datetime | None = None
     result: Json = None
+    copies: tuple[str | None, ...] = ()  # the reference of each, if more or less stands than was wanted
     end: "StepView | None" = None
 
 
@@ -65,8 +68,12 @@ class QuestionView(Struct):
     answers: tuple[str, ...]
     people: tuple[str, ...]
     expires: datetime | None
+    remind_at: datetime | None
     answer: str | None
     answered_by: str | None
+    copies: tuple[str | None, ...]  # of a duplicate: the reference of each, the extra ones last
+    missing: dict[str, Json] | None  # of half a batch: what a retry sends
+    doubts: tuple[str, ...]  # the other requests for its action that are in doubt
 
 
 def when(ctx: Context, instant: Instant | None) -> datetime | None:
@@ -106,7 +113,9 @@ def preview(ctx: Context, entry: Entry) -> RunView:
 
 def _step_view(ctx: Context, intent: Intent, question: str | None) -> StepView:
     attempts = tuple(AttemptView(ctx.local(it.at), it.reason, it.outcome, it.detail) for it in intent.attempts)
-    view = StepView(intent.id, intent.status, describe(ctx, intent), intent.doubt or intent.note, attempts=attempts)
+    view = StepView(
+        intent.id, progress.status_of(intent), describe(ctx, intent), intent.doubt or intent.note, attempts=attempts
+    )
     if evidence := intent.evidence:
         reference = intent.reference if isinstance(intent, Action) else None
         view.evidence = EvidenceView(evidence.kind, ctx.local(evidence.at), evidence.detail, reference)
@@ -115,20 +124,27 @@ def _step_view(ctx: Context, intent: Intent, question: str | None) -> StepView:
             attempts[-1].outcome = "executed"
     if intent.permit and intent.is_open and not is_met(intent.permit):
         view.needs_person = intent.permit.reason
+    if isinstance(intent, Action):
+        view.copies = intent.copies
     view.question, view.due = question, when(ctx, intent.not_before)
     view.result = intent.result if isinstance(intent, Action) else intent.answer if isinstance(intent, Choice) else None
     return view
 
 
 def question_view(ctx: Context, question: Question) -> QuestionView:
+    about = question.about
     return QuestionView(
         id=question.id,
         kind=question.kind,
         run=question.id.rpartition("-")[0],
-        text=question.text,
+        text=with_reminder(ctx, question),
         answers=question.answers,
         people=question.people,
         expires=when(ctx, question.expires),
+        remind_at=None if question.closed else when(ctx, question.remind_at),
         answer=question.answer,
         answered_by=question.answered_by,
+        copies=about.kept + about.extra if isinstance(about, Copies) else (),
+        missing=about.missing if isinstance(about, Half) else None,
+        doubts=question.doubts,
     )

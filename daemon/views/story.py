@@ -134,5 +134,9 @@ def _asked(question: Question) -> Iterator[Happening]:
 
 def _standing(ctx: Context, intent: Intent) -> str:
     why = intent.doubt or intent.note
-    status = intent.status.replace("_", " ")
-    return f"{intent.id} {describe(ctx, intent)}: {status}" + (f" ({why})" if why else "")
+    status = progress.status_of(intent).replace("_", " ")
+    text = f"{intent.id} {describe(ctx, intent)}: {status}" + (f" ({why})" if why else "")
+    if isinstance(intent, Action) and (intent.copies or len(intent.taken_back) > (intent.status == "undone")):
+        for label, copies in (("Standing", intent.copies), ("Taken back", intent.taken_back)):
+            text += f". {label}: {', '.join(copy or 'one with no known reference' for copy in copies)}" * bool(copies)
+    return text

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from daemon.core.facts import PassedOver, Reading
 from daemon.core.marks import Outage
 from daemon.core.outcome import Outcome, is_stuck, outcome
-from daemon.core.records import Entry, Goal, Intent, Marker, Run, run_number
+from daemon.core.progress import status_of
+from daemon.core.records import Action, Entry, Goal, Intent, Marker, Run, run_number
 from daemon.core.status import CARRIED_OUT
 from daemon.words.household import Words
 from daemon.words.language import later
@@ -83,15 +84,20 @@ def run_badge(say: Words, entry: Entry) -> Badge:
 def step_badge(say: Words, intent: Intent) -> Badge:
     if isinstance(intent, Marker) and intent.status != "failed":
         return badge(say, "skipped")
-    return badge(say, "stuck" if is_stuck(intent) else intent.status)
+    return badge(say, "stuck" if is_stuck(intent) else status_of(intent))
 
 
 def run_reason(say: Words, entry: Entry) -> str:
     """What has gone otherwise than was asked; or else who agreed to it."""
     for intent in reversed(entry.intents):
-        is_amiss = intent.status in ("held", "in_doubt", "partial", "failed", "expired", "denied") and not _was_redone(
-            entry, intent
-        )
+        is_amiss = status_of(intent) in (
+            "held",
+            "in_doubt",
+            "partial",
+            "failed",
+            "expired",
+            "denied",
+        ) and not _was_redone(entry, intent)
         if is_stuck(intent) or is_amiss or (isinstance(intent, Marker) and not entry.run.steps):
             return reason(say, entry, intent)
     if entry.run.handled and entry.run.handled[-1].verb != "undo":
@@ -113,6 +119,10 @@ def handling(say: Words, verb: str, who: str) -> str:
 def reason(say: Words, entry: Entry, intent: Intent) -> str:
     if isinstance(intent, Marker):
         return _not_run(say, entry.run, intent)
+    if isinstance(intent, Action) and intent.extras:
+        if count := len(intent.copies) * (len(intent.copies) > len(intent.extras)):
+            return say.plural("It has happened {count} time.", "It has happened {count} times.", count)
+        return say("It was given up or taken back, but it has happened all the same.")
     question = next(
         (it for it in reversed(entry.questions) if it.intent == intent.index and it.kind != "stopped"), None
     )

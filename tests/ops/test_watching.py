@@ -62,6 +62,7 @@ def test_the_report_and_the_metrics_count_what_happened(tmp_path, house, broker,
         expected = {
             "runs": 6, "completed": 3, "verified": 3, "evidence": {"observed": 2, "receipt": 1}, "in_doubt": 1,
             "retried": 1, "skipped": 1, "failed": 1, "questions_asked": 2, "questions": {"permission": 1, "outcome": 1},
+            "correct": 3, "sends_per_correct": 2.0, "questions_per_correct": 0.67, "duplicates": 0,
         }  # fmt: skip
         assert {name: report[name] for name in expected} == expected
         assert [report[name]["count"] for name in ("time_to_recover", "time_to_answer", "outages")] == [1, 1, 1]

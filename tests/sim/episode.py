@@ -6,7 +6,7 @@ from random import Random
 
 from daemon.core.records import Caller
 from devices.contract import Refused
-from tests.sim import assortment, shop
+from tests.sim import assortment, model, shop
 from tests.sim.household import Household
 from tests.sim.mishaps import Mishaps
 from tests.sim.promises import MAX_ON_S
@@ -74,11 +74,11 @@ class Wish:
 def plan(seed):
     """The wishes of an episode. The baselines get the same ones."""
     dice = Random(f"wishes {seed}")
-    kinds = ["order", "order", "order", "errand", "agent", "button", "undo", "water", "heat", "lamp", "unlock"]
+    kinds = ["order", "order", "errand", "client", "chat", "button", "undo", "water", "heat", "lamp", "unlock"]
     wishes = [Wish(dice.choice(kinds), f"item{number}") for number in range(dice.randint(3, 6))]
     for wish in wishes:
         fixed = {"button": "bounded", "undo": "bounded"}.get(wish.kind)
-        wish.action = fixed or (dice.choice(ORDERING) if wish.kind in ("order", "errand", "agent") else None)
+        wish.action = fixed or (dice.choice(ORDERING) if wish.kind in ("order", "errand", "client", "chat") else None)
     return wishes
 
 
@@ -91,6 +91,7 @@ class Episode:
             assortment.draw(sim, self.dice, name, kind)
         assortment.draw(sim, self.dice, "door", "lock", relocks_after=20)
         sim.configure({"actions": ACTIONS, "devices": {"heater": {"max_on": "20m"}}}).configure(RULES)
+        sim.configure(model.AGENT)
         self.mishaps, self.household = Mishaps(sim, self.dice), Household(sim)
 
     def play(self):
@@ -139,7 +140,21 @@ class Episode:
         event = {"add_event": wish.item, "calendar": "family", "start": "2027-03-01"}
         self._submit(wish, [self._order_step(wish), event, {"notify": "ana", "text": f"<{wish.item}>"}])
 
-    def _agent(self, wish):
+    def _chat(self, wish):
+        """The model makes its call twice, and once more in a new chat if that has left it in doubt."""
+        call = f"do_{wish.action}", {"item": wish.item}
+        for _ in range(4):
+            with suppress(ConnectionError, Refused):
+                wish.runs += self.sim.chat(wish.item, call, call, key=wish.item).runs
+                break
+            self.sim.run(3)
+        wish.taken = bool(wish.runs)
+        if wish.taken and wish.action in ("blind", "looked_up") and self.sim.status(wish.runs[0]) == "in_doubt":
+            with suppress(ConnectionError, Refused):
+                if any(it.kind == "outcome" and it.id.startswith(wish.runs[0]) for it in self.sim.questions):
+                    self.sim.chat(f"{wish.item} again", call)
+
+    def _client(self, wish):
         """It repeats its call, changes a parameter under the same key, and tries a fresh key against a doubt."""
         for _ in range(2):
             self._submit(wish, [self._order_step(wish)], AGENT)

@@ -10,6 +10,7 @@ from random import Random
 from unittest.mock import patch
 from zoneinfo import ZoneInfo
 
+from daemon.agent.chats import Chats
 from daemon.app import assemble
 from daemon.config.load import build
 from daemon.core.records import Caller
@@ -23,6 +24,7 @@ from devices.registry import DRIVERS
 from tests.sim import drivers
 from tests.sim.broker import Broker, Connection
 from tests.sim.gadgets import Gadget
+from tests.sim.model import ScriptedModel
 from tests.sim.shop import Shop
 
 ANA = Caller(role="person", name="ana")
@@ -40,7 +42,7 @@ class Sim(Process):
         self.broker, self.shop = Broker(self.world), Shop(self.world)
         self.phones, self.diary = services.Phones(self.world), services.Diary(self.world)
         self.gadgets, self.lives = {}, 0
-        self.lifetimes = []
+        self.lifetimes, self.model = [], ScriptedModel()
         self.app = self.desk = None
         self.tables = {
             "home": {"timezone": zone, "latitude": 52.5, "longitude": 13.4, "state_dir": "unused"},
@@ -55,7 +57,7 @@ class Sim(Process):
     def __enter__(self):
         self._patches = stack = ExitStack()
         stack.enter_context(patch("devices.mqtt.link.Connection", lambda _, *rest: Connection(self.broker, *rest)))
-        stack.enter_context(patch("devices.transport.exchange", self.shop.exchange))
+        stack.enter_context(patch("devices.transport.exchange", self._exchange))
         stack.enter_context(patch.dict(DRIVERS["channels"], ntfy="tests.sim.drivers:Channel"))
         stack.enter_context(patch.dict(DRIVERS["calendars"], caldav="tests.sim.drivers:Calendar"))
         stack.enter_context(patch.object(drivers.Driver, "sim", self))
@@ -146,6 +148,11 @@ class Sim(Process):
         self.run(wait)
         return run
 
+    def chat(self, text, *script, by=ANA, key=None):
+        """Through the real agent loop. The config needs `model.AGENT`."""
+        self.model.scripts[text] = script
+        return self.call(lambda: self.chats.ask(by, text, key))
+
     def control(self, verb, *arguments, by=ANA):
         """cancel, resume, undo, pause or unpause."""
         result = self.call(lambda: self.desk.change(lambda: getattr(self.app.controls, verb)(by, *arguments)))
@@ -175,7 +182,11 @@ class Sim(Process):
         house = build(self.tables, Path("config.toml"))
         self.app = assemble(house, self.store, self.machine, self._random)
         self.desk = Desk(self.app)
+        self.chats = house.agent and Chats(self.desk, house.agent)
         self.app.links.start()
+
+    def _exchange(self, request, *timeout):
+        return (self.model if request.url.host == "model" else self.shop).exchange(request, *timeout)
 
     def after_crash(self):
         """A test may put another in its place."""

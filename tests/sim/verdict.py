@@ -65,6 +65,7 @@ def _judge_wish(episode, wish, actions, asked, counts, broken):
         broken("unapproved", wish)
 
     ours = [it for it in actions if f'"{wish.item}"' in it.text or f'"<{wish.item}>"' in it.text]
+    ours = [it for it in ours if it.target != "cancel"]
     if (
         wish.taken
         and not ours

@@ -14,7 +14,7 @@ from random import Random
 
 from tests.search.explore import explore
 from tests.search.scenarios import SCENARIOS
-from tests.sim import episode, gaps, month, tangle, walk
+from tests.sim import episode, gaps, month, shopping, tangle, walk
 from tests.sim.verdict import BROKEN_PROMISES
 from tests.torture import arm, bad_day, baselines, damage, power
 from tests.torture.volume import in_own_namespace
@@ -72,6 +72,21 @@ def entangle(first, count, processes):
     counts = sum(in_chunks(play_tangles, first, count, processes), Counter())
     show(("", "count"), [(name, f"{counts[name]:,}") for name in ("tangles", "moves", "faults", *BROKEN_PROMISES)])
     return sum(counts[name] for name in BROKEN_PROMISES)
+
+
+def play_days(seeds):
+    return sum((played(shopping, seed)[0] for seed in seeds), Counter())
+
+
+def go_shopping(first, count, processes):
+    counts = sum(in_chunks(play_days, first, count, processes), Counter())
+    names = ("days", "orders", "correct", "doubled", "compensations", "keyed", "shown within the lag")
+    rows = [(name, f"{counts[name]:,}") for name in (*names, *shopping.BROKEN_PROMISES)]
+    rows += [
+        (f"{name} per correct order", f"{counts[name] / counts['correct']:.2f}") for name in ("sends", "questions")
+    ]
+    show(("", "count"), rows)
+    return sum(counts[name] for name in shopping.BROKEN_PROMISES)
 
 
 def simulate(first, count, processes):
@@ -189,6 +204,7 @@ if __name__ == "__main__":
         "walk": lambda: walk_all(given.depth, given.processes),
         "episodes": lambda: simulate(given.first_seed, given.episodes, given.processes),
         "tangles": lambda: entangle(given.first_seed, given.tangles, given.processes),
+        "shopping": lambda: go_shopping(given.first_seed, given.days, given.processes),
         "gaps": lambda: open_gaps(given.gaps, given.processes),
         "month": count_a_month,
         "damage": lambda: spoil_journals(given.places),
@@ -201,6 +217,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)}; by default, all")
     parser.add_argument("--episodes", type=int, default=10_000)
     parser.add_argument("--tangles", type=int, default=3_000)
+    parser.add_argument("--days", type=int, default=2_000)
     parser.add_argument("--gaps", type=int, default=5_000)
     parser.add_argument("--places", type=int, default=300)
     parser.add_argument("--depth", type=int, default=4)

@@ -10,7 +10,7 @@ SLICE = 100
 TOUCHES = {
     "acknowledging_a_trigger_before_its_commit": ("button", "bounded"),
     "running_a_redelivery": ("button", "bounded"),
-    "letting_a_fresh_id_round_a_doubt": ("agent", "blind"),
+    "letting_a_fresh_id_round_a_doubt": ("client", "blind"),
     "trusting_the_wall_clock_after_a_reboot": ("order", "keyed"),
 }
 

@@ -1,5 +1,6 @@
 """Plans the effects that are not states: configured actions, calendar entries and messages."""
 
+from collections import Counter
 from datetime import date, datetime, timedelta
 
 import msgspec
@@ -7,9 +8,10 @@ from msgspec.structs import replace
 
 from daemon import words
 from daemon.config.house import named
-from daemon.core.records import Action, Choice, Letter, Route
+from daemon.core.records import Action, Choice, Letter, Rest, Route
 from daemon.core.status import CARRIED_OUT
 from daemon.core.steps import AddEvent, Do, Notify, RemoveEvent
+from daemon.engine.context import Context
 from daemon.engine.planning.draft import Draft, Forbidden, about
 from daemon.engine.reach import IRREVERSIBLE, Footprint
 from devices import payloads
@@ -36,12 +38,7 @@ def plan_do(draft: Draft, step: Do) -> None:
         if step.until and policy.contract != "read":
             raise Refused('only an action with contract = "read" can be repeated; remove `until`')
         values = action.bind(draft.fill(step.params))
-        variables: dict[str, Json] = {"id": identity["id"], "params": values}
-        if isinstance(original := step.undoes and draft.ctx.ledger.intent(step.undoes), Action):
-            facts = {"id": original.id, "params": original.params, "result": original.result}
-            reference = {} if original.reference is None else {"reference": original.reference}
-            variables |= {"original": facts | reference, **reference}
-        request = action.effect.prepare(identity["id"], policy.contract, draft.ctx.expressions.scope(variables))
+        request = prepare(draft.ctx, step, identity["id"], values)
     except Refused as refusal:
         if "'reference' is undefined" in str(refusal):
             raise Refused(f"cannot do {step.action}: {_NO_REFERENCE if step.undoes else _IS_AN_UNDO}") from None
@@ -51,6 +48,9 @@ def plan_do(draft: Draft, step: Do) -> None:
 
     details = ", ".join(f"{name} {_shown(value)}" for name, value in values.items())
     text = f"{step.action} with {details}" if details and not action.is_service else step.action  # its summary has them
+    if isinstance(original := step.undoes and draft.ctx.ledger.intent(step.undoes), Action):
+        reference = step.copy or original.reference
+        text += f", to take back {original.text}" + (f", reference {_shown(reference)}" if reference else "")
     footprint = Footprint(
         draft.ctx.house,
         Action(
@@ -65,6 +65,7 @@ def plan_do(draft: Draft, step: Do) -> None:
             risk=request.risk or (IRREVERSIBLE if action.is_irreversible else None),
             key_window=policy.key_window if policy.contract == "keyed" else 0,
             visible_within=policy.lookup.visible_within,
+            lag=policy.lookup.lag,
             proof=policy.lookup.found,
             guard=policy.guard,
             undo=policy.undo,
@@ -91,6 +92,42 @@ def _undoes_what_is_allowed(draft: Draft, step: Do) -> bool:
         return False
     entry = ledger.entry(original.run)
     return bool(draft.ctx.house.visible(draft.run.by, [(entry and entry.run.rule) or original.target]))
+
+
+def prepare(ctx: Context, step: Do, id: str, values: dict[str, Json], **more: Json) -> Request:
+    action = ctx.house.action(step.action)
+    variables: dict[str, Json] = {"id": id, "params": values, **more}
+    if isinstance(original := step.undoes and ctx.ledger.intent(step.undoes), Action):
+        facts = {"id": original.id, "params": original.params, "result": original.result}
+        reference = {"reference": name} if (name := step.copy or original.reference) else {}
+        variables |= {"original": facts | reference, **reference}
+    return action.effect.prepare(id, action.policy.contract, ctx.expressions.scope(variables))
+
+
+def plan_rest(ctx: Context, action: Action, missing: dict[str, Json]) -> Rest:
+    """Under the same id, so that the look-up finds both parts, but another key. Raises `Refused`."""
+    whole, step = action.params or {}, ctx.ledger.entries[action.run].run.steps[action.step]
+    assert isinstance(step, Do)
+    values = ctx.house.action(action.target).bind(whole | missing)
+    if values == whole or not all(_is_part(values[name], whole.get(name)) for name in missing):
+        raise Refused("it must give less than was asked for, but not nothing")
+    request = prepare(ctx, step, action.id, values, key=f"{action.id}-{action.rests_sent + 2}")
+    if request.address != action.request.address:
+        raise Refused(f"{action.target} has moved since")
+    return Rest(params=missing, request=request)
+
+
+def _is_part(rest: Json, whole: Json) -> bool:
+    """The receiver's reply must not add to what a person has approved."""
+    if isinstance(whole, list) and isinstance(rest, list):
+        return bool(rest) and Counter(map(_one_spelling, rest)) <= Counter(map(_one_spelling, whole))
+    if type(whole) in (int, float):
+        return bool(rest == whole or 0 < rest < whole)
+    return bool(rest == whole) or isinstance(whole, str | dict)
+
+
+def _one_spelling(value: Json) -> bytes:
+    return msgspec.json.encode(value, order="sorted")
 
 
 def _check_service(draft: Draft, name: str) -> None:

@@ -65,7 +65,10 @@ class Planner:
                 if self._ctx.is_too_early(unknown):
                     raise
                 return f"{UNKNOWN_CONDITION}: {unknown}"
-        if step.undoes and isinstance(original := self._ctx.ledger.intent(step.undoes), Goal):
+        original = self._ctx.ledger.intent(step.undoes) if step.undoes else None
+        if isinstance(original, Action) and isinstance(step, steps.Do) and not _stands(step.copy, original):
+            return "that copy does not stand beside another any more"
+        if isinstance(original, Goal):
             reading = self._ctx.readings.known(original.device)
             if reading is not None and not kinds.agrees(original.state, reading):
                 return f"{original.device} has been changed since"
@@ -78,6 +81,10 @@ def _plan_subrun(draft: Draft, step: steps.Do) -> None:
         raise Refused(f"{step.action} is a rule, which cannot be repeated; remove `until`")
     given = params.bind(draft.ctx.house.runnable(step.action).params, draft.fill(step.params))
     draft.intents.append(Wait(**draft.identity(), subrun=Subrun(rule=step.action, params=given)))
+
+
+def _stands(copy: str | None, action: Action) -> bool:
+    return copy is None or (copy in (*action.copies, *action.parts) and copy not in action.taken_back)
 
 
 def _plan_wait(draft: Draft, step: steps.Delay) -> None:
