@@ -132,13 +132,13 @@ def test_the_app(tmp_path, home, network, supervisor, page):
     home.call("lock.lock", DOOR)
     supervisor.restore(hot)
     approve(home.phone, before)
-    wait_for(lambda: any("restored from a backup" in it["message"] for it in home.phone.notifications[before:]))
+    wait_for(lambda: any("lost its latest records" in it["message"] for it in home.phone.notifications[before:]))
     assert json.loads(app.exec("settled", "questions", "--json").stdout) == []
     assert home.state(DOOR) in ("locking", "locked")
 
     before = len(home.phone.notifications)
     supervisor.restore(cold)
-    wait_for(lambda: any("restored from a backup" in it["message"] for it in home.phone.notifications[before:]))
+    wait_for(lambda: any("lost its latest records" in it["message"] for it in home.phone.notifications[before:]))
     assert supervisor.token not in app.log + written and "Traceback" not in app.log
 
 
