@@ -8,6 +8,7 @@ from daemon.core.time import NEVER, Instant
 from daemon.engine.context import Context
 from daemon.journal import terms
 from daemon.journal.rows import INDEXED
+from daemon.journal.search import UNREADABLE
 
 BEHIND_BY = 256  # runs; a search reads these newest ones itself
 BEGINS_AFTER_S = 2.0
@@ -31,7 +32,11 @@ class Indexing:
             return self._begins
         if ledger.failure or not ledger.is_idle:
             return now + (BEGINS_AFTER_S if ledger.failure else 10 * PAUSE_S)
-        entries = ledger.history.slice_after(self._until)
+        try:
+            entries = ledger.history.slice_after(self._until)
+        except UNREADABLE:  # the journal's own check tells of that; what lies beyond is still worth finding
+            self._until += 1
+            return now + PAUSE_S if self._until < ledger.last_number else NEVER
         if not entries:
             self._begins = None
             return NEVER

@@ -1,8 +1,11 @@
 """Finds runs by their terms, newest first. It lets the event loop run between its steps."""
 
 import asyncio
+import sqlite3
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Sequence
+
+import msgspec
 
 from daemon.core.records import Entry
 from daemon.core.time import Instant
@@ -11,7 +14,8 @@ from daemon.journal.ledger import Ledger
 
 TURN_S = 0.002
 LONGEST_S = 2.0  # only while a long history is still being indexed
-TERMS_AT_ONCE = 200
+FEW_RUNS = 200
+UNREADABLE = (sqlite3.DatabaseError, msgspec.DecodeError)
 
 Wanted = Sequence[Collection[str]]
 """A run must have one term of each of these, of which there is at least one."""
@@ -33,7 +37,7 @@ class Search:
         async for number in self._candidates(wanted, before, first):
             if (known := self._terms.get(number)) is not None and not _has(known, wanted):
                 continue
-            if (entry := self._ledger.entry(number)) and self._matches(entry, wanted):
+            if entry := self._matching(number, wanted):
                 yield entry
             await self._give_way()
 
@@ -73,14 +77,18 @@ class Search:
         shortest, *others = sorted(rows, key=len)
         found = set(shortest)
         for row in others:
-            found = {it for it in found if it in row} if len(found) < TERMS_AT_ONCE else found.intersection(row)
+            found = {it for it in found if it in row} if len(found) < FEW_RUNS else found.intersection(row)
         return found
 
-    def _matches(self, entry: Entry, wanted: Wanted) -> bool:
+    def _matching(self, number: int, wanted: Wanted) -> Entry | None:
         """The index only grows, so a run that has changed may still be under what it was."""
-        if (number := entry.run.number) not in self._terms:
+        try:
+            entry = self._ledger.entry(number)
+        except UNREADABLE:  # the page must still be able to say that the journal is damaged
+            return None
+        if entry and number not in self._terms:
             self._terms[number] = terms.terms(entry)
-        return _has(self._terms[number], wanted)
+        return entry if entry and _has(self._terms[number], wanted) else None
 
     async def _give_way(self) -> None:
         if time.monotonic() > self._turn_began + TURN_S:

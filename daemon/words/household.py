@@ -1,11 +1,13 @@
 """A language together with one house: its friendly names, its states and its time of day."""
 
 import re
-from collections import Counter
+from collections.abc import Callable
 from datetime import datetime
 from functools import cached_property, lru_cache
+from typing import TypeVar, cast
+from weakref import WeakKeyDictionary
 
-from daemon.config.house import matches
+from daemon.config.house import House, matches
 from daemon.config.models import DevicePolicy
 from daemon.config.selectors import is_glob
 from daemon.core.records import Caller
@@ -14,34 +16,37 @@ from daemon.engine.context import Context
 from daemon.words import kinds
 from daemon.words.language import Language, Name, capital
 from devices.contract import Json, Kind, State
+from devices.spelling import MINUTE
 
 FIELDS_SHOWN = 3
 _DOMAIN = re.compile(r"^[a-z_]+\.(?=\w)")
 _ABOUT_ITSELF = ("state", "friendly_name", "device_class", "unit_of_measurement", "state_class", "icon")
 
+T = TypeVar("T")
+_remembered: WeakKeyDictionary[House, dict[object, tuple[object, object]]] = WeakKeyDictionary()
 
-@lru_cache(maxsize=20_000)
+
+@lru_cache(maxsize=1000)
 def plain(name: str) -> Name:
     """`light.living_room` is the "Living room"."""
     return Name(capital(_DOMAIN.sub("", name).replace("_", " ")))
 
 
-_given = lru_cache(maxsize=20_000)(Name)
+_given = lru_cache(maxsize=1000)(Name)
 
 
 class Words(Language):
     def __init__(self, ctx: Context) -> None:
         super().__init__(ctx.house.home.language)
         self.ctx, self.now = ctx, ctx.local(ctx.clock.now())
-        self._areas: dict[str, str] = {}
 
     def device(self, name: str) -> Name:
         """With what tells it from others of the same name: its kind, or else its name in the config."""
-        own, kind = self.own_name(name), self.kind(name)
-        names, names_of_a_kind = self._namesakes
-        if names[own] < 2:
+        own = self.own_name(name)
+        if not (others := self.remembered(_namesakes).get(own)):
             return own
-        return Name(f"{own} ({kind if names_of_a_kind[own, self._kind(name)] < 2 else plain(name)})", None)
+        is_alone = not any(other != name and self._kind(other) == self._kind(name) for other in others)
+        return Name(f"{own} ({self.kind(name) if is_alone else plain(name)})", None)
 
     def own_name(self, name: str) -> Name:
         """Its `label`, or what Home Assistant calls it, or its name in the config or at the bridge."""
@@ -52,19 +57,17 @@ class Words(Language):
             return shown
         kind, place = name.partition(".")[0], plain(name)
         if kind in kinds.NAMED_BY_PLACE and "." in name and kind == self._kind(name):
-            return _by_place(self.code, kind, place)
+            spelt = place.casefold()
+            if not (kind in spelt or "lamp" in spelt or self(kind).casefold() in spelt):
+                return Name(self(kinds.NAMED_BY_PLACE[kind]).replace("{place}", place))
         return place
 
     def area(self, name: str) -> str:
         """By its own table, the last glob that has one, or Home Assistant."""
-        if name not in self._areas:
-            house = self.ctx.house
-            stated = [house.policies.get(name), *(it for glob, it in self._area_globs if matches(name, [glob]))]
-            area = next((it.area for it in stated if it and it.area), "") or getattr(
-                house.devices.get(name), "area", ""
-            )
-            self._areas[name] = str(_given(area))
-        return self._areas[name]
+        house = self.ctx.house
+        stated = [house.policies.get(name), *(it for glob, it in self._area_globs if matches(name, [glob]))]
+        area = next((it.area for it in stated if it and it.area), "") or getattr(house.devices.get(name), "area", "")
+        return str(_given(area))
 
     def kind(self, name: str) -> str:
         return self(kinds.KINDS[self._kind(name)])
@@ -139,17 +142,22 @@ class Words(Language):
     def _area_globs(self) -> list[tuple[str, DevicePolicy]]:
         return [(glob, it) for glob, it in reversed(self.ctx.house.policies.items()) if it.area and is_glob(glob)]
 
-    @cached_property
-    def _namesakes(self) -> tuple[Counter[Name], Counter[tuple[Name, Kind]]]:
-        pairs = [(self.own_name(name), device.kind) for name, device in self.ctx.house.devices.items()]
-        return Counter(name for name, _ in pairs), Counter(pairs)
+    def remembered(self, work: Callable[["Words"], T]) -> T:
+        """For what takes a pass over every device. It is made again when devices come or go, and within a minute."""
+        ctx = self.ctx
+        stamp = ctx.readings.house_changed_at, len(ctx.house.devices), ctx.clock.now() // MINUTE
+        known = _remembered.setdefault(ctx.house, {})
+        if work not in known or known[work][0] != stamp:
+            known[work] = stamp, work(self)
+        return cast(T, known[work][1])
 
 
-@lru_cache(maxsize=20_000)
-def _by_place(code: str, kind: str, place: Name) -> Name:
-    say = Language(code)
-    says_so = any(word in place.casefold() for word in (kind, "lamp", say(kind).casefold()))
-    return place if says_so else Name(say(kinds.NAMED_BY_PLACE[kind], place=str(place)))
+def _namesakes(say: Words) -> dict[Name, list[str]]:
+    """The devices of each name that more than one has."""
+    found: dict[Name, list[str]] = {}
+    for name in say.ctx.house.devices:
+        found.setdefault(say.own_name(name), []).append(name)
+    return {own: names for own, names in found.items() if len(names) > 1}
 
 
 def _unit(unit: Json) -> str:

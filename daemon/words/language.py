@@ -3,8 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from datetime import date, datetime
-from functools import cache
+from datetime import date, datetime, time
+from functools import cache, lru_cache
 from gettext import GNUTranslations, NullTranslations
 from io import BytesIO
 from pathlib import Path
@@ -82,7 +82,7 @@ class Language(Formatter):
         return repr(value).replace(".", numbers.get_decimal_symbol(self._locale))
 
     def unit(self, unit: str, count: int = 2, length: Literal["long", "short"] = "long") -> str:
-        return units.format_unit(count, f"duration-{unit}", length, locale=self._locale).lstrip("0123456789").strip()
+        return _amount(self.code, count, unit, length).lstrip("0123456789").strip()
 
     def in_english(self, length: str) -> str:
         """A length of time as somebody has typed it, such as "10 Minuten"."""
@@ -100,11 +100,11 @@ class Language(Formatter):
         for unit, size in _UNITS:
             count, rest = divmod(rest, size)
             if count or (size == 1 and not parts):
-                parts.append(units.format_unit(count, f"duration-{unit}", locale=self._locale))
+                parts.append(_amount(self.code, count, unit, "long"))
         return " ".join(parts[:2])
 
     def clock(self, moment: datetime, seconds: bool = False) -> str:
-        return dates.format_time(moment.time(), "HH:mm:ss" if seconds else "short", locale=self._locale)
+        return f"{moment:%H:%M:%S}" if seconds else _time(self.code, moment.hour, moment.minute)
 
     def day(self, day: date, today: date) -> str:
         if near := {-1: later("yesterday"), 0: later("today"), 1: later("tomorrow")}.get((day - today).days):
@@ -126,6 +126,17 @@ def _particle(word: str, after_consonant: str, after_vowel: str) -> str:
     if not "가" <= last <= "힣":
         return f"{after_consonant}({after_vowel})"  # as Korean is written where the sound is not known
     return after_consonant if (ord(last) - ord("가")) % 28 else after_vowel
+
+
+# A screen has hundreds of these, and Babel takes its time over each.
+@lru_cache(maxsize=256)
+def _amount(code: str, count: int, unit: str, length: Literal["long", "short"]) -> str:
+    return units.format_unit(count, f"duration-{unit}", length, locale=_locale(code))
+
+
+@lru_cache(maxsize=256)
+def _time(code: str, hour: int, minute: int) -> str:
+    return dates.format_time(time(hour, minute), "short", locale=_locale(code))
 
 
 @cache

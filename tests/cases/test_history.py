@@ -72,3 +72,15 @@ def test_the_index_takes_no_commit_of_its_own(sim):
     assert (sim.store.commits, sim.store.history.indexed_until()) == (commits, 0)
     sim.run(60)
     assert sim.store.history.indexed_until() == 8
+
+
+def test_a_damaged_run_stops_neither_the_index_nor_a_search(sim):
+    sim.gadget("lamp", "light")
+    sim.start()
+    for level in range(3):
+        sim.ask({"set": "lamp", "to": 10 + 5 * level})
+    sim.store._db.execute("UPDATE run SET body = x'00' WHERE number = 2")
+    for level in range(20):
+        sim.ask({"set": "lamp", "to": 30 + 3 * level})
+    sim.run(120)
+    assert sim.store.history.indexed_until() > 12 and len(found(sim, ["state:on"])) >= 21

@@ -2,14 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import lru_cache
 
 from daemon.journal.terms import fold
 from daemon.words.household import Words
 
 ROWS_A_PAGE = 24
-
-_folded = lru_cache(maxsize=20_000)(fold)
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,19 +28,24 @@ def sheet(names: list[str], page: int) -> Sheet:
 def matching(names: Iterable[str], text_of: Callable[[str], str], typed: str) -> list[str]:
     if not (words := fold(typed).split()):
         return list(names)
-    return [name for name in names for text in [_folded(text_of(name))] if all(word in text for word in words)]
+    return [name for name in names for text in [fold(text_of(name))] if all(word in text for word in words)]
 
 
 def devices(say: Words, typed: str) -> list[str]:
-    def text_of(name: str) -> str:
-        return f"{name} {say.own_name(name)} {say.ctx.house.devices[name].kind} {say.kind(name)} {say.area(name)}"
+    """By area, and those with none last. Within an area they stay as the config has them."""
+    found = say.remembered(_directory)
+    for word in fold(typed).split():
+        found = {name: text for name, text in found.items() if word in text}
+    return list(found)
 
-    return matching(say.ctx.house.devices, text_of, typed)
 
-
-def by_area(say: Words, names: list[str]) -> list[str]:
-    """Those with none come last. Within an area they stay as the config has them."""
-    return sorted(names, key=lambda name: (not (area := say.area(name)), _folded(area)))
+def _directory(say: Words) -> dict[str, str]:
+    known = say.ctx.house.devices
+    areas = {name: fold(say.area(name)) for name in known}
+    return {
+        name: fold(f"{name} {say.own_name(name)} {known[name].kind} {say.kind(name)} {areas[name]}")
+        for name in sorted(known, key=lambda name: (not areas[name], areas[name]))
+    }
 
 
 def rules(say: Words, typed: str) -> list[str]:

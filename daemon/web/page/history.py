@@ -92,8 +92,9 @@ def _wanted(say: Words, query: Query) -> list[set[str]]:
 def _meant_by(say: Words, word: str) -> Iterator[str]:
     house = say.ctx.house
     yield f"word:{word}"
+    terms = say.remembered(_terms_of_devices)
     for name in finding.devices(say, word):
-        yield from of_device(say.ctx, name)
+        yield from terms[name]
     yield from (f"rule:{name}" for name in finding.rules(say, word))
     yield from (f"action:{it}" for it in finding.matching(house.actions, lambda it: f"{it} {say.action(it)}", word))
     yield from (f"person:{it}" for it in finding.matching(house.people, lambda it: f"{it} {say.person(it)}", word))
@@ -102,6 +103,10 @@ def _meant_by(say: Words, word: str) -> Iterator[str]:
         spellings = fold(f"{state} {say(kinds.STATES[state])} {say(verb, device='')}").split()
         if any(it.startswith(word) for it in spellings):
             yield f"state:{state}"
+
+
+def _terms_of_devices(say: Words) -> dict[str, tuple[str, ...]]:
+    return {name: tuple(of_device(say.ctx, name)) for name in say.ctx.house.devices}
 
 
 def _midnight(ctx: Context, day: date) -> float:

@@ -58,8 +58,9 @@ async def home(visit: Visit) -> Values:
     recent = await history.listing(visit.search, [{LISTED}], RECENT_RUNS)
     setbacks = await outlook.setbacks(visit)
     keeps = devices.FILTERS.get(query.show)
-    names = [name for name in finding.devices(say, query.q) if keeps is None or keeps(app, name)]
-    sheet = finding.sheet(finding.by_area(say, names), query.page)
+    names = finding.devices(say, query.q)
+    names = [name for name in names if keeps(app, name)] if keeps else names
+    sheet = finding.sheet(names, query.page)
     rows = [devices.row(app, say, visit.person, name) for name in sheet.names]
     return {
         "sheet": sheet,
