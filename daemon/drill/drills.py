@@ -1,6 +1,9 @@
 """A drill from beginning to end."""
 
+import gc
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from daemon.config.house import House, named
@@ -31,7 +34,7 @@ LONGER_UNDER_A_FAULT_S = 4 * HOUR
 
 def drill(config: Path, snapshot: Snapshot, wishes: Wishes, wall: float | None = None) -> list[facts.Play]:
     """For each rule its undisturbed play, and then one for each fault. Raises `ConfigError` and `Refused`."""
-    with (log := Log()).taking_over():
+    with (log := Log()).taking_over(), _seldom_collecting():
         house = whole_house(config, snapshot, wishes.given)
         rules = {wishes.rule: named("rule", wishes.rule, house.rules)} if wishes.rule is not None else house.rules
         wall = float(int(time.time())) if wall is None else wall
@@ -39,6 +42,17 @@ def drill(config: Path, snapshot: Snapshot, wishes: Wishes, wall: float | None =
             raise Refused(f"{quoted(wishes.at)} has passed; give a time of day, or a date that is yet to come")
         drills = _Drills(house, snapshot, wishes, Given.of(house, wishes.given, rules.values()), wall, log)
         return [play for name in rules for play in drills.of(name)]
+
+
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """Each play leaves a whole engine behind, and each full collection would walk the whole house."""
+    before = gc.get_threshold()
+    gc.set_threshold(50_000, 10, 50)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 class _Drills:
