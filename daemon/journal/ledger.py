@@ -6,7 +6,8 @@ next batch gathers, so whatever is written between two awaits shares a commit.
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
+from contextlib import contextmanager
 from typing import Any, Protocol, TypeVar, get_args
 
 from msgspec import Struct
@@ -67,6 +68,7 @@ class Ledger:
         self._putters: dict[type, Callable[[Any], Status | None]] = dict.fromkeys(get_args(Intent), self._put_intent)
         self._putters |= {Run: self._put_run, Question: self._put_question}
         self._keys: dict[str, int] = {}  # of runs that the disk may not have yet
+        self._reads_keys = True
         self._batch = Batch()
         self._next: _Shared | None = None  # set once the batch is due
         self._in_flight: _Shared | None = None
@@ -173,8 +175,17 @@ class Ledger:
         return next((intent for intent in entry.intents if intent.id == id), None) if entry else None
 
     def entry_by_key(self, key: str) -> Entry | None:
-        entry = self.entry(self._keys.get(key) or self.history.number_by_key(key))
+        entry = self.entry(self._keys.get(key) or (self.history.number_by_key(key) if self._reads_keys else None))
         return entry if entry and key in entry.run.keys else None
+
+    @contextmanager
+    def keys_from_memory(self) -> Iterator[None]:
+        """For what must go on although the disk cannot be read. A key that is only there passes for a new one."""
+        self._reads_keys = False
+        try:
+            yield
+        finally:
+            self._reads_keys = True
 
     def _put_run(self, run: Run) -> None:
         if run.number > self.last_number:

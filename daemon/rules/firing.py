@@ -14,10 +14,12 @@ from daemon.core.status import Status
 from daemon.core.time import Instant
 from daemon.core.triggered import of_devices
 from daemon.core.trust import trust
-from daemon.engine.admit import Declined, Occasion
+from daemon.engine.admit import Admitted, Declined, Occasion
 from daemon.engine.context import Context
 from daemon.engine.noting import NotingAdmission
 from daemon.engine.restore import RESTORED
+from daemon.journal.rows import MAY_BE_A_REPEAT, NO_HISTORY
+from daemon.rules.protection import may_protect
 from devices.contract import Refused
 from devices.templates import Unknown
 
@@ -47,7 +49,7 @@ class Firing:
         # What a rule fires on first after a restore, it may have acted on before.
         restored = self._ctx.ledger.marks(Restored).get(f"rule {name}")
         try:
-            admitted = self._admission.trigger(
+            admitted = self._trigger(
                 name, replace(occasion, found_so=RESTORED) if restored and not occasion.scheduled else occasion
             )
             if not admitted.is_new:
@@ -75,6 +77,16 @@ class Firing:
             if it.at > now - JUST_NOW_S and it.fate != "started":
                 return PassedOver(it.fate, of_devices(it.read), pause.by if pause and it.fate == "paused" else None)
         return None
+
+    def _trigger(self, name: str, occasion: Occasion) -> Admitted:
+        """A rule that guards the house does not wait for the disk to say whether it has run for this before."""
+        try:
+            return self._admission.trigger(name, occasion)
+        except NO_HISTORY:
+            if not may_protect(self._ctx.house.rules[name]):
+                raise
+        with self._ctx.ledger.keys_from_memory():
+            return self._admission.trigger(name, replace(occasion, found_so=MAY_BE_A_REPEAT))
 
     def report_loop(self, name: str) -> None:
         self._admission.latest.note(name, "a loop", "refused", f"{MAX_DEPTH} runs in a row have triggered the next")

@@ -176,6 +176,26 @@ def test_a_leak_that_the_broker_has_queued_is_shut_off_on_a_stalled_disk(sim, va
     assert valve.word == "OFF"
 
 
+@pytest.mark.parametrize("rule", [{"key": "{{ payload }}"}, {"when": {"at": "09:01"}}])
+def test_a_shut_off_does_not_wait_for_the_disk_to_say_whether_it_is_a_repeat(sim, valve, rule):
+    leak_rule(sim, valve, **rule)
+    with stalling(sim):
+        for _ in range(2):
+            sim.broker.publish("leak", "wet", qos=1)
+        sim.run(22)
+    assert valve.words == ["OFF"]
+
+
+def test_a_keyed_start_is_not_repeated_because_the_disk_cannot_say(sim, valve):
+    sim.configure({"rules": {"once": {"when": {"mqtt": "go"}, "key": "{{ payload }}", "steps": [WATER]}}}).start()
+    sim.broker.publish("go", "monday")
+    sim.run(MINUTE)
+    with patch.object(sim.store.history, "_rows", side_effect=Stalled):
+        sim.broker.publish("go", "monday")
+        sim.run(MINUTE)
+    assert valve.words == ["ON", "OFF"]
+
+
 @pytest.mark.parametrize("trouble", ["unreachable", "revoked"])
 def test_a_message_does_not_hold_up_the_shut_off_behind_it(sim, valve, trouble):
     leak_rule(sim, valve, steps=[{"notify": "ana", "text": "A leak", "urgent": True}, SHUT])

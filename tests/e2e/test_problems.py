@@ -131,8 +131,8 @@ def test_commits_that_have_vanished_are_told(house, tmp_path, lose):
         wait_for(lambda: house.ben.texts("Please check “Valve”"), 60)
     house.daemon.kill()
     house.daemon.start()
-    assert house.daemon.log.count("lost its latest records") <= 2  # it is listed again, but not found again
-    assert len(house.ana.texts("have vanished")) == 1
+    assert house.daemon.log.count("have vanished") <= 2  # it is listed again, but not found again
+    assert len(house.ana.texts("lost its latest records")) == 1
 
 
 def _zero_the_page_with(house, text):

@@ -15,6 +15,7 @@ from tests.torture.volume import Volume
 LEAK = """
 [rules.leak]
 when = { mqtt = "leak" }
+key = "{{ payload }}"
 steps = [{ set = "main", to = "off" }]
 """
 
