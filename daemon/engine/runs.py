@@ -50,7 +50,7 @@ class Runs:
                 break
             verdict = progress.verdict(intents)
             if run.steps[run.step].optional and not (run.condition or any(map(progress.is_moot, intents))):
-                until = max(progress.waits_until(entry, it, self._ctx.clock.time) for it in intents)
+                until = max(self._waits_until(entry, it) for it in intents)
                 verdict, wake = ("wait", until) if self._ctx.clock.now() < until else ("go_on", NEVER)
             if verdict == "wait":
                 break
@@ -109,6 +109,14 @@ class Runs:
                 and all(isinstance(it, Goal) and progress.is_permitted(it) for it in intents)
             ):
                 self.halt(entry, "superseded", f"run {newer.id}", spare=progress.is_permitted)
+
+    def _waits_until(self, entry: Entry, optional: Intent) -> Instant:
+        """What counts as sent may still be waiting for the disk."""
+        ledger, clock = self._ctx.ledger, self._ctx.clock
+        until = progress.waits_until(entry, optional, clock.time)
+        if optional.status != "sent" or ledger.committed().done():
+            return until
+        return -NEVER if ledger.is_slow else min(until, clock.now() + PROMPT_S)
 
     def _out_of_the_queue(self, run: Run) -> Run:
         ctx = self._ctx

@@ -20,7 +20,7 @@ from daemon.journal.rows import INTENTS_PER_RUN, Batch, History
 from daemon.journal.terms import Postings
 
 RETRY_S = 2.0
-STALLED_AFTER_S = 10.0
+SLOW_AFTER_S, STALLED_AFTER_S = 0.9, 10.0
 
 M = TypeVar("M", bound=Mark)
 Listener = Callable[[Any], None]
@@ -72,6 +72,7 @@ class Ledger:
         self._batch = Batch()
         self._next: _Shared | None = None  # set once the batch is due
         self._in_flight: _Shared | None = None
+        self._began = 0.0  # of the one in flight
         self._trouble = _Shared()  # done while commits fail
         self._stall: asyncio.TimerHandle | None = None
         self._is_closed = False
@@ -157,6 +158,10 @@ class Ledger:
         return self._in_flight is None
 
     @property
+    def is_slow(self) -> bool:
+        return bool(self.failure) or (not self.is_idle and self._loop.time() > self._began + SLOW_AFTER_S)
+
+    @property
     def backlog(self) -> int:
         return len(self._batch)
 
@@ -240,7 +245,7 @@ class Ledger:
         if self._is_closed:
             return
         batch, self._batch = self._batch, Batch()
-        self._in_flight, self._next = self._next, None
+        self._in_flight, self._next, self._began = self._next, None, self._loop.time()
         self._store.commit(batch, lambda failure: self._committed(batch, failure))
         if self._in_flight and not self.failure:
             stall = WriteFailed("the disk does not answer", fatal=False)

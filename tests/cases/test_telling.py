@@ -206,3 +206,14 @@ def test_a_message_does_not_hold_up_the_shut_off_behind_it(sim, valve, trouble):
     sim.phones.broken.clear()
     sim.run(MINUTE)
     assert trouble == "revoked" or "A leak" in sim.phones.texts()
+
+
+@pytest.mark.parametrize("first", [{"notify": "ana", "text": "A leak"}, {"set": "lamp", "to": "on", "optional": True}])
+@pytest.mark.parametrize("disk", [{"lag": HOUR}, {"full": True}])
+def test_a_step_that_waits_for_the_disk_does_not_hold_up_the_shut_off_behind_it(sim, valve, first, disk):
+    sim.gadget("lamp", "light")
+    leak_rule(sim, valve, steps=[first, SHUT])
+    vars(sim.store).update(disk)
+    sim.broker.publish("leak", "wet", qos=1)
+    sim.run(3)
+    assert valve.word == "OFF"
