@@ -13,6 +13,7 @@ from daemon.words.household import Words
 from daemon.words.language import later
 
 READINGS_NAMED = 4
+_AMISS = ("held", "in_doubt", "partial", "failed", "expired", "denied")
 
 
 class Badge(NamedTuple):
@@ -90,14 +91,7 @@ def step_badge(say: Words, intent: Intent) -> Badge:
 def run_reason(say: Words, entry: Entry) -> str:
     """What has gone otherwise than was asked; or else who agreed to it."""
     for intent in reversed(entry.intents):
-        is_amiss = status_of(intent) in (
-            "held",
-            "in_doubt",
-            "partial",
-            "failed",
-            "expired",
-            "denied",
-        ) and not _was_redone(entry, intent)
+        is_amiss = status_of(intent) in _AMISS and not _was_redone(entry, intent)
         if is_stuck(intent) or is_amiss or (isinstance(intent, Marker) and not entry.run.steps):
             return reason(say, entry, intent)
     if entry.run.handled and entry.run.handled[-1].verb != "undo":

@@ -243,9 +243,7 @@ def test_who_stepped_in_is_recorded_and_the_asker_is_told(browser, page, settled
     run = as_guest(settled, "/v1/runs?wait=20", {"steps": [UNLOCK]})
     answer(settled, "deny")
     with visiting(settled.url, GUEST) as guest:
-        assert re.search(
-            "Your request was not carried out.*Unlock “Front door”.*Ana said no", guest.get("/").text, re.S
-        )
+        assert re.search("Your request did not finish.*Unlock “Front door”.*Ana said no", guest.get("/").text, re.S)
     as_guest(settled, f"/v1/runs/{run['id']}/resume")
     settled.post(f"/v1/runs/{run['id']}/cancel")
     page.goto(f"{settled.url}/run?id={run['id']}")
