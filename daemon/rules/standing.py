@@ -73,6 +73,8 @@ class StandingRules:
                 if overdue < 0:
                     return due
                 witnessed = not hold.found and before.is_in_sight and overdue <= RISKY_PATIENCE_S
+        if entry and steps and entry.run.steps != steps:
+            self._follow_renames(entry, steps)
         is_as_it_was = (
             entry
             and _is_whole(entry)
@@ -108,6 +110,18 @@ class StandingRules:
         elif not is_true and key in self._holds:
             self._ctx.ledger.erase(self._holds[key])
         return self._holds.get(key)
+
+    def _follow_renames(self, entry: Entry, wanted: tuple[Step, ...]) -> None:
+        """The same devices under other names are no reason to start afresh, and so undo a hand or `max_on`."""
+        house, steps = self._ctx.house, list(entry.run.steps)
+        sets = [(index, step) for index, step in enumerate(steps) if isinstance(step, Set)]
+        for (index, step), other in zip(sets, (it for it in wanted if isinstance(it, Set)), strict=False):
+            if step != other and replace(step, devices=other.devices) == other:
+                own = (it for it in entry.intents if isinstance(it, Goal) and it.step == index and not it.is_owed)
+                if {it and it.device.name for it in (house.at(goal.address) for goal in own)} == set(other.devices):
+                    steps[index] = other
+        if tuple(steps) != entry.run.steps:
+            self._ctx.ledger.write(replace(entry.run, steps=tuple(steps)))
 
     def _has_other_devices(self, entry: Entry) -> bool:
         """A `while` follows its devices' names, and its goals follow their addresses."""

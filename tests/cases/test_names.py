@@ -32,6 +32,27 @@ def test_max_on_goes_on_counting_through_a_rename(sim):
     assert heater.word == "OFF"
 
 
+@pytest.mark.parametrize("ended_by", ["max_on", "hand"])
+def test_a_rename_does_not_start_a_while_afresh(sim, ended_by):
+    heater = sim.gadget("heater", max_on="20m")
+    sim.configure('rules.warm = { while = "true", steps = [{ set = "heater", to = "on" }] }').start(10 * MINUTE)
+    sim.run(15 * MINUTE) if ended_by == "max_on" else turn(sim, heater, "OFF")
+    sim.configure('rules.warm.steps = [{ set = "rail", to = "on" }]')
+    rename(sim, heater="rail")
+    sim.run(5 * MINUTE)
+    assert (heater.word, heater.words.count("ON")) == ("OFF", 1)
+
+
+def test_a_blind_that_is_renamed_on_its_way_is_not_sent_again(sim):
+    blind = sim.gadget("blind", "cover", "CLOSED", travel="1m", **{"class": "blind"})
+    blind.react = lambda fields: sim.world.later(40, blind.obey, fields)
+    sim.configure('rules.day = { while = "true", steps = [{ set = "blind", to = "open" }] }').start(10)
+    sim.configure('rules.day.steps = [{ set = "shade", to = "open" }]')
+    rename(sim, blind="shade")
+    sim.run(5 * MINUTE)
+    assert (blind.word, blind.words) == ("OPEN", ["OPEN"])
+
+
 def test_a_late_command_is_taken_back_after_a_rename(sim):
     valve = sim.gadget("valve")
     sim.start().faults.script("command", 100)
