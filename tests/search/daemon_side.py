@@ -258,6 +258,7 @@ class Daemon:
         moments = [side.wake, side.belief.expected_until, *(stray.until or NEVER for stray in side.device.strays)]
         for word in [axis.word for axis in side.device.axes if axis.word and axis.word.moved_by]:
             moments.append(word.moved_by.at + self.scenario.how.settle_s)
+        moments += [axis.landing.settles for axis in side.device.axes if axis.landing]
         return min((moment - NOW for moment in moments if NOW < moment < NOW + FAR_S / 2), default=None)
 
 

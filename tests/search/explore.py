@@ -18,11 +18,13 @@ class Found(NamedTuple):
     traces: dict  # the shortest, for each broken promise
 
 
-def explore(name, requests, troubles, stop_at_first=False):
-    """Breadth first, to the end: nothing is sampled, and nothing is cut short."""
+def explore(name, requests, troubles, stop_at_first=False, after=None):
+    """Breadth first, to the end: nothing is sampled, and nothing is cut short. It may begin `after` a trace."""
     daemon = Daemon(SCENARIOS[name])
     moves, broken, traces = Moves(daemon, requests, troubles), Counter(), {}
     queue = deque((world, (None, world.truth)) for world in moves.starts())
+    if after:
+        queue = deque([_followed(moves, queue, after)])
     seen = {hash(world) for world, _ in queue}
 
     def note(error, path):
@@ -49,6 +51,15 @@ def explore(name, requests, troubles, stop_at_first=False):
                 queue.append((after, (path, label)))
     gc.enable()
     return Found(len(seen), len(daemon.sides), broken, traces)
+
+
+def _followed(moves, starts, trace):
+    first, *labels = trace.split("; ")
+    world, path = next(start for start in starts if _spelt(start[1]) == first)
+    for label in labels:
+        _, move, *arguments = next(it for it in moves(world) if _spelt((None, it[0])) == label)
+        world, path = move(*arguments), (path, label)
+    return world, path
 
 
 def _spelt(path):

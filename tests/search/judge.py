@@ -198,6 +198,10 @@ def blip(notes, truth, side):
 
 
 def is_settling(side, scenario):
+    return any(axis.landing for axis in side.device.axes) or is_just_proven(side, scenario)
+
+
+def is_just_proven(side, scenario):
     proofs = [axis.word.moved_by for axis in side.device.axes if axis.word]
     return any(it and it.at + scenario.how.settle_s > NOW for it in proofs)
 

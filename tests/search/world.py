@@ -99,7 +99,7 @@ class Moves:
         if w.fell_from:
             yield "falls back", self._fall_back, w
         for change in scenario.by_hand:
-            if truth | change != truth and not w.fell_from:
+            if truth | change != truth and not (w.fell_from and judge.is_just_proven(side, scenario)):
                 yield ("by hand", change), self._by_hand, w, change
         yield "blip", self._blip, w
         yield "restart", self._restart, w
@@ -174,7 +174,7 @@ class Moves:
         truth, side = dict(w.truth), self.daemon.sides[w.side]
         moved = {name: value for name, value in change.items() if truth[name] != value}
         notes = judge.by_hand(w.notes, moved, truth | change, side, bool(w.flying), self.scenario)
-        return self._report(replace(w, truth=tuple((truth | change).items()), notes=notes))
+        return self._report(replace(w, truth=tuple((truth | change).items()), fell_from=None, notes=notes))
 
     def _blip(self, w):
         """It comes back in its first state, having lost what was on its way."""

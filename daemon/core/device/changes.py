@@ -6,12 +6,13 @@ from typing import Literal
 from msgspec.structs import replace
 
 from daemon.core import kinds
-from daemon.core.device import axes, budget, cap, claims, debts, doubts, hands, strays
+from daemon.core.device import axes, budget, cap, claims, debts, doubts, hands, proof, strays
 from daemon.core.device.belief import Report
 from daemon.core.device.events import DidNotLast, Disproved, Done, Released
-from daemon.core.device.state import Axis, Debt, Proven, Sent, Stray, Timed, Upset, Value, Want, Word
+from daemon.core.device.state import Axis, Debt, Landing, Proven, Sent, Stray, Timed, Upset, Value, Want, Word
 from daemon.core.device.turn import Turn
 from daemon.core.device.want import best_claim, claim_behind
+from devices.contract import State
 
 Cause = Literal["ours", "person", "return", "found"]
 
@@ -40,7 +41,7 @@ def take(turn: Turn, report: Report) -> None:
         if is_live and (axis.claims or axis.debts):
             doubts.settle(axis, turn, is_reported=True)
         if has_moved and belief.word not in kinds.MOVING:
-            _changed(axis, turn, cause)
+            _changed(axis, turn, _with_landing(axis, turn, cause, before))
     if device.strays:
         device.strays = tuple(it for it in device.strays if not it.looks)
     if device.cap and is_live and before is not None:
@@ -94,7 +95,7 @@ def _answered(axis: Axis, sent: Sent, turn: Turn, cause: Cause | None, is_change
     wanted, how = sent.want, turn.how
     if turn.belief.source != "live":
         axis.effort = replace(sent, phase="read") if sent.phase == "out" else sent
-    elif turn.reads_as(wanted.value):
+    elif proof.shows(axis, wanted, turn):
         if sent.phase != "lapsed":
             if cause == "ours":
                 turn.device.answer_s = turn.now - sent.at
@@ -113,6 +114,16 @@ def _answered(axis: Axis, sent: Sent, turn: Turn, cause: Cause | None, is_change
         axis.effort = replace(sent, phase="answered", tries=1)  # a sign of life, after silence
     else:
         axis.effort = replace(sent, phase="moved" if (cause and is_change) or sent.phase == "moved" else "answered")
+
+
+def _with_landing(axis: Axis, turn: Turn, cause: Cause, before: State | None) -> Cause:
+    """A command that falls back is still ours."""
+    landing, axis.landing = axis.landing, None
+    is_proven = isinstance(axis.effort, Proven) and axis.effort.at == turn.now and turn.reads_as(axis.effort.want.value)
+    if cause == "ours" and not is_proven and (left := axes.shown(axis.name, before)):
+        axis.landing = Landing(left, turn.now + turn.how.settle_s)
+    has_fallen = cause == "person" and landing and turn.now < landing.settles and turn.reads_as(landing.left)
+    return "ours" if has_fallen else cause
 
 
 def _changed(axis: Axis, turn: Turn, cause: Cause) -> None:

@@ -102,6 +102,8 @@ def _keep_time(turn: Turn, is_reachable: bool) -> bool:
             doubts.settle(axis, turn)
         if axis.debts:
             debts.keep_time(axis, turn)
+        if axis.landing and axis.landing.settles <= turn.now:
+            axis.landing = None
         if axis.hand:
             hands.keep_time(axis, axis.hand, turn)
         if axis.upset and turn.has_come(axis.upset.give_up):
@@ -139,7 +141,7 @@ def _is_all_proven(device: DeviceState, goal: Ref, of_claims: bool = False) -> b
             return False
         for claim in axis.claims:
             if claim.goal == goal:
-                if claim.stage != "proven":
+                if claim.stage != "proven" or (axis.upset and claim is axis.claims[-1] and not axis.hand):
                     return False
                 has_claim = True
     return has_claim or not of_claims

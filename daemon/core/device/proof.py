@@ -15,7 +15,7 @@ OBSERVED = Verdict("done")
 
 def verdict(axis: Axis, sent: Sent, turn: Turn) -> Verdict | None:
     how, wanted = turn.how, sent.want
-    agrees = turn.reads_as(wanted.value)
+    agrees = shows(axis, wanted, turn)
     if how.has_proof and (axis.name == axes.MAIN or how.is_safe(wanted.value)):
         is_proven = sent.may_have_left and is_borne_out(wanted, turn) and (agrees or how.optimistic)
         return OBSERVED if is_proven and (not wanted.once or _is_recent(sent.at, turn)) else None
@@ -30,6 +30,12 @@ def verdict(axis: Axis, sent: Sent, turn: Turn) -> Verdict | None:
     if how.optimistic:
         return Verdict("unverified", "it was sent, but this device does not report its state")
     return _on_its_last_word(axis, sent, turn) if agrees else None
+
+
+def shows(axis: Axis, wanted: Want, turn: Turn) -> bool:
+    """A lamp that is off may report the level that was asked for, but does not shine with it."""
+    is_dark = axis.name != axes.MAIN and wanted.by == "claim" and turn.how.is_lamp and turn.belief.word == "off"
+    return turn.reads_as(wanted.value) and not is_dark
 
 
 def is_borne_out(wanted: Want, turn: Turn) -> bool:

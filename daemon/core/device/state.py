@@ -94,6 +94,13 @@ class Upset(_Fact, frozen=True):
     give_up: Instant | None = None
 
 
+class Landing(_Fact, frozen=True):
+    """A command of ours has moved the axis, though it was not being waited for. For a while it may fall back."""
+
+    left: Value
+    settles: Instant
+
+
 class Stray(_Fact, frozen=True):
     """A command of ours that no reading has accounted for. It may still land.
 
@@ -192,6 +199,7 @@ class Axis(Struct, omit_defaults=True, gc=False):
     hand: Hand | None = None
     word: Word | None = None
     upset: Upset | None = None
+    landing: Landing | None = None
     errand: Ref | None = None  # the goal under which a hand or the last word is being put back
     effort: Effort | None = None
     outdated: bool = False  # since its last report, we have sent it something else
