@@ -9,6 +9,7 @@ from random import Random
 from daemon.config.house import House
 from daemon.engine import restart
 from daemon.engine.actions import Actions
+from daemon.engine.admit import Admission
 from daemon.engine.attempt import Sender
 from daemon.engine.clock import Clock, TimeSource
 from daemon.engine.context import Context
@@ -21,7 +22,6 @@ from daemon.engine.indexing import Indexing
 from daemon.engine.links import Links
 from daemon.engine.memory import Memory
 from daemon.engine.notices import Notices
-from daemon.engine.noting import NotingAdmission
 from daemon.engine.permits import Permits
 from daemon.engine.planning.planner import Planner
 from daemon.engine.power_cuts import PowerCuts
@@ -55,7 +55,7 @@ class App:
     """The parts that the API, the page and the agent work with."""
 
     ctx: Context
-    admission: NotingAdmission
+    admission: Admission
     controls: Controls
     questions: Questions
     devices: Devices
@@ -108,7 +108,7 @@ def _wired(ctx: Context) -> App:
     ctx.queue.on_standstill += [partial(restart.after_standstill, ctx), links.reconnect]
     planner = Planner(ctx, machines, permits)
     runs = Runs(ctx, planner)
-    admission = NotingAdmission(ctx, planner, runs, permits)
+    admission = Admission(ctx, planner, runs, permits)
     devices = Devices(ctx, machines, sender, permits, admission)
     actions = Actions(ctx, sender, permits)
     Waits(ctx)

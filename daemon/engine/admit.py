@@ -20,6 +20,7 @@ from daemon.core.trust import trust
 from daemon.engine.context import Context
 from daemon.engine.draws import SEED
 from daemon.engine.effects import overrides_a_pause
+from daemon.engine.latest import Latest
 from daemon.engine.permits import Permits, is_met
 from daemon.engine.planning.draft import Draft, Forbidden
 from daemon.engine.planning.planner import Planner
@@ -80,6 +81,7 @@ class Admitted(Struct, frozen=True):
 class Admission:
     def __init__(self, ctx: Context, planner: Planner, runs: Runs, permits: Permits) -> None:
         self._ctx, self._planner, self._runs, self._permits = ctx, planner, runs, permits
+        self.latest = Latest(ctx)
 
     def request(
         self,
@@ -106,7 +108,13 @@ class Admission:
         if repeat := self._repeat_of(run):
             return repeat
         rule = self._ctx.house.runnable(name)
-        return self._admit_rule(run, name, rule, {"params": params.bind(rule.params, given)}, dry_run)
+        admit = self._judge_rule if dry_run else self._admit_rule
+        try:
+            return admit(run, name, rule, {"params": params.bind(rule.params, given)})
+        except Unknown as unknown:
+            if rule.when and not isinstance(unknown, Unread):
+                unknown.args = (f"{unknown}; only its trigger gives that, so try it with `settled drill {name}`",)
+            raise
 
     def on_behalf_of(self, caller: Run, name: str, given: dict[str, Json]) -> Admitted:
         """A rule in `do`. It is trusted no further than its caller, and leave to run that covers it."""
@@ -120,7 +128,7 @@ class Admission:
             again=caller.again,
             depth=caller.depth,
         )
-        return self._admit_rule(run, name, rule, {"params": params.bind(rule.params, given)}, False)
+        return self._admit_rule(run, name, rule, {"params": params.bind(rule.params, given)})
 
     def check_allowed(self, caller: Caller, rule: str) -> None:
         if not self._ctx.house.visible(caller, [rule]):
@@ -134,7 +142,7 @@ class Admission:
         rule = self._ctx.house.rules[name]
         run = self._triggered(name, occasion)
         variables = occasion.variables | {"params": params.bind(rule.params, {})} if rule.params else occasion.variables
-        return (run.keys and self._repeat_of(run)) or self._admit_rule(run, name, rule, variables, False)
+        return (run.keys and self._repeat_of(run)) or self._admit_rule(run, name, rule, variables, occasion.expression)
 
     def stand(
         self, name: str, steps: tuple[Step, ...], variables: dict[str, Json], depth: int, witnessed: bool
@@ -154,6 +162,7 @@ class Admission:
             setbacks=() if witnessed else (FoundSo(AFTER_A_GAP),),
         )
         self._ctx.ledger.write(run)
+        self.latest.stands(name, run, variables)
         return self._ctx.ledger.entries[run.number]
 
     def undo(self, caller: Caller, steps: tuple[Step, ...], original: Run, approved: bool = False) -> Admitted:
@@ -233,7 +242,23 @@ class Admission:
             raise Refused(f"this key was used for another request, run {first.run.id}; use a new key for a new one")
         return Admitted(first, is_new=False)
 
-    def _admit_rule(self, run: Run, name: str, rule: Rule, variables: dict[str, Json], dry_run: bool) -> Admitted:
+    def _admit_rule(self, run: Run, name: str, rule: Rule, variables: dict[str, Json], met: str = "") -> Admitted:
+        """Notes what came of it, with all that was read on the way. `met` is the expression that has set it off."""
+        cause = f"a request by {run.by}" if run.cause == REQUESTED else run.cause
+        try:
+            with self.latest.tracing:
+                if met:
+                    self._ctx.expressions.truth(met, variables)
+                admitted = self._judge_rule(run, name, rule, variables, dry_run=False)
+        except Refused as refusal:
+            self.latest.refused(name, cause, _fate(refusal), str(refusal), variables)
+            raise
+        self.latest.admitted(name, admitted.entry.run, admitted.is_new, cause)
+        return admitted
+
+    def _judge_rule(
+        self, run: Run, name: str, rule: Rule, variables: dict[str, Json], dry_run: bool = True
+    ) -> Admitted:
         expressions = self._ctx.expressions
         self.check_unpaused(name)
         undecided, variables = None, variables | {SEED: run.id} if rule.draws else variables
@@ -328,6 +353,10 @@ class Admission:
                 raise Conflict(f"{intent.device} is paused; `settled unpause {intent.device}` ends that")
             if not is_met(intent.permit) and self._permits.held_for[run.by] >= MAX_HELD:
                 raise Busy(f"{MAX_HELD} requests of {run.by} are waiting for a person already; answer those first")
+
+
+def _fate(refusal: Refused) -> Fate:
+    return refusal.fate if isinstance(refusal, Declined) else "unknown" if isinstance(refusal, Unknown) else "refused"
 
 
 def _may_yet_work(run: Run, index: int, planned: list[Intent], refusal: Refused) -> bool:

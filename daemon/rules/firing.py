@@ -16,7 +16,7 @@ from daemon.core.triggered import of_devices
 from daemon.core.trust import trust
 from daemon.engine.admit import Admitted, Declined, Occasion
 from daemon.engine.context import Context
-from daemon.engine.noting import NotingAdmission
+from daemon.engine.admit import Admission
 from daemon.engine.restore import RESTORED
 from daemon.journal.rows import MAY_BE_A_REPEAT, NO_HISTORY
 from daemon.rules.protection import may_protect
@@ -36,7 +36,7 @@ class _Cause(Struct, frozen=True, gc=False):
 
 
 class Firing:
-    def __init__(self, ctx: Context, admission: NotingAdmission) -> None:
+    def __init__(self, ctx: Context, admission: Admission) -> None:
         self._ctx, self._admission = ctx, admission
         self._causes: dict[str, _Cause] = {}  # by the device or topic that a rule has just acted on
         ctx.ledger.follow((Goal, Action), self._note_cause, {"sent"})

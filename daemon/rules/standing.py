@@ -13,9 +13,9 @@ from daemon.core.records import RISKY_PATIENCE_S, Action, Entry, Goal
 from daemon.core.steps import Notify, Set, Step
 from daemon.core.time import NEVER, Instant
 from daemon.core.watch import Unknown, Watch
+from daemon.engine.admit import Admission
 from daemon.engine.context import Context
 from daemon.engine.devices.leases import is_out_of_reach, outlasts_its_reading
-from daemon.engine.noting import NotingAdmission
 from daemon.engine.readings import ANY_DEVICE
 from daemon.engine.runs import Runs
 from daemon.engine.symptoms import Blind
@@ -29,7 +29,7 @@ CHANGE_EVERY_S = 10.0
 
 
 class StandingRules:
-    def __init__(self, ctx: Context, admission: NotingAdmission, runs: Runs, firing: Firing) -> None:
+    def __init__(self, ctx: Context, admission: Admission, runs: Runs, firing: Firing) -> None:
         self._ctx, self._admission, self._runs, self._firing = ctx, admission, runs, firing
         entries = ctx.ledger.entries.values()
         self._standing = {entry.run.rule or "": entry.run.number for entry in entries if entry.run.standing}
