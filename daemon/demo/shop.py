@@ -25,7 +25,7 @@ undo = "cancel_order"
 [actions.order.lookup]
 url = "SHOP/orders?reference={{ id }}"
 found = "response.json.orders"
-reference = "response.json.orders[0].id"
+reference = "response.json.orders | map(attribute='id') | list"
 visible_within = "30s"
 
 [actions.cancel_order]

@@ -119,7 +119,7 @@ def _if_blocking(ctx: Context, key: str, run: Run, goal: Goal) -> Iterator[Findi
 
 def _if_slow(ctx: Context, action: Action) -> Iterator[Finding]:
     began = action.attempts[0].at if action.attempts else action.not_before or action.at
-    since = ctx.clock.time.latest(began, action.at) + (action.visible_within or 0) + ACTION_TAKES_S
+    since = ctx.clock.time.latest(began, action.at) + max(action.visible_within or 0, action.lag) + ACTION_TAKES_S
     why = action.note or (action.attempts and action.attempts[-1].detail) or "nothing shows it yet"
     is_explained = ctx.ledger.failure or f"{action.via}.{action.target}" in ctx.symptoms.down
     slow = it_is.Slow(key=receiver_key(action), action=action.id, what=action.text, why=why)

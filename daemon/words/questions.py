@@ -1,11 +1,13 @@
 """A question as a person meets it: what is asked, what is known, what to check, and what each button will do."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from daemon.core.device.handling import CARRIED_GUARD
 from daemon.core.facts import Copies, Half, Stopped, Unsure
 from daemon.core.records import Action, Choice, Entry, FoundSo, Goal, Intent, Question, Run
+from daemon.core.steps import Do
 from daemon.engine.reach import Footprint
 from daemon.words import deeds, reasons
 from daemon.words.household import Words
@@ -69,7 +71,8 @@ def asked(say: Words, entry: Entry, question: Question) -> Asked:
             title, lines = say("Only partly done: {deed}", deed=deed), _half(say, question, question.about)
         case _:
             title, lines = say("Did this happen? {deed}", deed=deed), _unsure(say, question, intent)
-    return Asked(title, by, in_full, [*filter(None, lines), *_other_doubts(say, question)], buttons)
+    lines = chain(lines, _other_doubts(say, question), _when_again(say, question))
+    return Asked(title, by, in_full, [*filter(None, lines)], buttons)
 
 
 def sender(say: Words, run: Run) -> str:
@@ -98,6 +101,7 @@ def ending(say: Words, entry: Entry, question: Question) -> str:
 def _permission(say: Words, entry: Entry, question: Question, intent: Intent) -> Iterator[str]:
     run, house = entry.run, say.ctx.house
     if isinstance(intent, Action) and intent.via == "actions":
+        yield from _taken_back(say, run, intent)
         yield from _effects(say, intent)
     if isinstance(intent, Goal) and (device := house.devices.get(intent.device)):
         if device.kind == "lock" and intent.state.get("state") != "locked":
@@ -122,6 +126,14 @@ def _permission(say: Words, entry: Entry, question: Question, intent: Intent) ->
         yield say("The same was asked for a few minutes ago.")
     if question.expires:
         yield say("Answer by {time}. No answer means no.", time=say.moment(question.expires))
+
+
+def _taken_back(say: Words, run: Run, action: Action) -> Iterator[str]:
+    step, ledger = run.steps[action.step], say.ctx.ledger
+    if isinstance(original := ledger.intent(step.undoes or ""), Action) and (entry := ledger.entry(original.run)):
+        reference = (step.copy if isinstance(step, Do) else None) or original.reference
+        deed = deeds.deed(say, entry.run, original)
+        yield say("It takes back: {deed}.", deed=f"{deed} ({Name(reference)})" if reference else deed)
 
 
 def _effects(say: Words, action: Action) -> Iterator[str]:
@@ -154,7 +166,9 @@ def _unsure(say: Words, question: Question, intent: Intent) -> Iterator[str]:
     else:
         yield say("It was sent at {time} and no clear reply came, so it may have gone through.", time=sent)
     yield say("Check with the shop or service first.")
-    if about.arrives_by and about.arrives_by > question.at:
+    if about.arrives_by is None:
+        yield say("Even if it is not there yet, it may still arrive.")
+    elif about.arrives_by > question.at:
         yield say("It may still arrive until {time}.", time=say.moment(about.arrives_by))
     if "retry" in question.answers:
         yield say("If it did go through, sending it again could do it twice.")
@@ -188,6 +202,11 @@ def _stopped(say: Words, entry: Entry, question: Question, intent: Intent) -> It
         yield say("Done already: {deed}.", deed=deeds.deed(say, entry.run, entry.intents[index]))
     if question.expires:
         yield say("With no answer by {time}, it stays as it is.", time=say.moment(question.expires))
+
+
+def _when_again(say: Words, question: Question) -> Iterator[str]:
+    if question.kind in ("outcome", "duplicate") and question.remind_at and not question.closed:
+        yield say("You can wait: this comes up again at {time}.", time=say.moment(question.remind_at))
 
 
 def _other_doubts(say: Words, question: Question) -> Iterator[str]:

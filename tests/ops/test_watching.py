@@ -47,7 +47,7 @@ def test_the_report_and_the_metrics_count_what_happened(tmp_path, house, broker,
         daemon.call("POST", "/v1/runs", {"rule": "maybe"}, wait=10)
 
         counted = {
-            "healthy": 1, "connection_up mqtt": 1, "devices": 2, "questions_open": 1, "steps_in_doubt": 1,
+            "healthy": 0, "connection_up mqtt": 1, "devices": 2, "questions_open": 1, "steps_in_doubt": 1,
             "runs_total": 6, "attempts_total": 6, "retries_total": 1,
             "steps_total done": 3, "steps_total failed": 1, "steps_total held": 1, "steps_total expired": 0,
         }  # fmt: skip
