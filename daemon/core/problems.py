@@ -94,6 +94,10 @@ class Refusing(Down, frozen=True):
     """A channel will not take one person's messages."""
 
 
+class ShutOut(Down, frozen=True):
+    """A channel refuses the login. That will not pass by itself, and questions would go unseen."""
+
+
 class NoPort(Down, frozen=True):
     pass
 
@@ -125,7 +129,8 @@ class Bug(_Problem, frozen=True):
 
 
 Condition = (
-    NotHeld | Unsafe | Waiting | Blocked | Slow | Unread | CannotFire | Down | Rival | Refusing | NoPort
+    NotHeld | Unsafe | Waiting | Blocked | Slow | Unread | CannotFire | Down | Rival | Refusing | ShutOut
+    | NoPort
     | ClockBehind | Unwritable | Damaged | Unopened | BadConfig | Bug
 )  # fmt: skip
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 
 from daemon.core.marks import Outage
-from daemon.core.problems import Down
+from daemon.core.problems import Down, ShutOut
 from daemon.core.time import NEVER, Instant
 from daemon.engine.context import Context
 from daemon.engine.links import Links
@@ -87,7 +87,7 @@ class Upkeep:
             await asyncio.wait_for(channel.probe(), PROBE_WITHIN_S)
         except Exception as raised:
             cause = str(raised) if isinstance(raised, LinkError) else f"its probe raised {type(raised).__name__}"
-            down = Down(key=part, cause=cause)
+            down = (ShutOut if isinstance(raised, LinkError) and raised.lasting else Down)(key=part, cause=cause)
         self._ctx.symptoms.down.put(part, down)
         self._probe_at[name] = self._ctx.clock.now() + (PROBE_AGAIN_S if down else PROBE_EVERY_S)
         self._ctx.queue.wake(self._probe, name)

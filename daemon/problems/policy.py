@@ -38,7 +38,7 @@ _TABLE: dict[Grade, tuple[type[Problem], ...]] = {
     ),
     BROKEN: (
         it_is.Unwritable, it_is.Damaged, it_is.Unopened, it_is.Lost, it_is.BadConfig, it_is.NoPort, it_is.Bug,
-        it_is.Rival, it_is.Looped,
+        it_is.Rival, it_is.ShutOut, it_is.Looped,
     ),
     LASTING: (
         it_is.Down, it_is.Refusing, it_is.Unread, it_is.CannotFire, it_is.NotHeld, it_is.Waiting, it_is.Slow,
