@@ -16,11 +16,18 @@ def the_whole_again(_, action, missing):
     return Rest(params=missing, request=action.request)
 
 
+# The fault that shows each soonest, the promise that it breaks, and the change.
 DEFECTS = {
-    "not watching after a retry": ("unnoticed duplicates", recovery, "watch_for", lambda *_: 0),
-    "calling a duplicate done": ("false done", progress, "status_of", lambda intent: intent.status),
-    "sending half a batch again": ("duplicates", lookups, "plan_rest", the_whole_again),
-    "asking before the lag": ("needless questions", recovery, "decide", lambda it, *r: DECIDE(replace(it, lag=0), *r)),
+    "not watching after a retry": ("heavy_tail", "unnoticed duplicates", recovery, "watch_for", lambda *_: 0),
+    "calling a duplicate done": ("redelivered", "false done", progress, "status_of", lambda intent: intent.status),
+    "sending half a batch again": ("half_batch", "duplicates", lookups, "plan_rest", the_whole_again),
+    "asking before the lag": (
+        "late_commit",
+        "needless questions",
+        recovery,
+        "decide",
+        lambda it, *r: DECIDE(replace(it, lag=0), *r),
+    ),
 }
 
 
@@ -36,6 +43,6 @@ def test_no_duplicate_goes_unnoticed_and_nobody_is_asked_needlessly():
 
 @pytest.mark.parametrize("name", DEFECTS)
 def test_the_days_catch_a_deliberate_defect(name):
-    promise, *change = DEFECTS[name]
-    with patch.object(*change), patch.dict(shopping.ODDS["order"], late_commit=0.2):
+    fault, promise, *change = DEFECTS[name]
+    with patch.object(*change), patch.dict(shopping.ODDS, order={fault: 0.6}):
         assert any(shopping.play(seed)[0][promise] for seed in range(100))
