@@ -3,11 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import get_args
 
+from daemon.core.records import QuestionKind
 from daemon.drill import wording
 from daemon.drill.facts import Difference, Moment
 
 SLACK_S = 30.0
+_OWN_QUESTIONS = [kind for kind in get_args(QuestionKind) if kind != "choice"]
 
 
 def differences(calm: list[Moment], faulty: list[Moment], delay: float) -> list[Difference]:
@@ -19,7 +22,8 @@ def differences(calm: list[Moment], faulty: list[Moment], delay: float) -> list[
             found += _of_a_device(usual, now, delay)
         elif kind in ("action", "entry", "message", "question"):
             found += _of_effects(usual, now, delay)
-    return found
+    # That settled's own question is late or never comes only follows from the rest.
+    return [it for it in found if it.kind == "also" or not (it.of == "question" and it.value in _OWN_QUESTIONS)]
 
 
 def _of_a_device(usual: list[Moment], now: list[Moment], delay: float) -> Iterator[Difference]:

@@ -61,6 +61,7 @@ class Play(Process):
         others = [it for other, rule in setting.rules.items() if other != name for it in (rule.held, *rule.when)]
         self._echo = max((getattr(it, "steady_for", 0) or 0 for it in others), default=0)  # until they have reacted
         self._seen: set[str] = set()
+        self._rules_of: dict[str, str] = {}  # by run; the id of a run that never was would say nothing
         self._people = People(self.scene, self.fault)
         self._threads: set[str | None] = set()
         self.scene.phones.on_push = self._pushed
@@ -203,9 +204,9 @@ class Play(Process):
     # What the world does in return.
 
     def _run_written(self, run: Run) -> None:
-        if run.rule and run.id not in self._seen and (run.steps or run.standing):
-            self._seen.add(run.id)
-            cause = re.sub(r"\d+-[0-9a-f]{10}$", run.by.name, run.cause)  # the id of a run that never was says nothing
+        if run.rule and run.id not in self._rules_of and (run.steps or run.standing):
+            self._rules_of[run.id] = run.rule
+            cause = re.sub(r"\d+-[0-9a-f]{10}$", lambda id: self._rules_of.get(id[0], id[0]), run.cause)
             self.scene.note("trigger", run.rule, cause, f"{run.rule} starts ({cause})")
             if run.rule == self.name and not self.first_run:
                 self.first_run = run.number
@@ -279,6 +280,8 @@ class Play(Process):
         due += [it.cap.due for it in self.app.devices.machines.states.values() if it.cap]
         for intent in ctx.ledger.live_intents():
             if intent.is_open and not ctx.ledger.entries[intent.run].run.is_notice:
+                if isinstance(intent, Action) and intent.visible_within and intent.attempts:
+                    due.append(intent.attempts[0].at + intent.visible_within)
                 due += [intent.not_before, intent.expires, intent.until if isinstance(intent, Goal | Wait) else None]
         ahead = (self.now + ctx.clock.time.latest(at) - ctx.clock.now() for at in due if at and at < NEVER)
         return [at for at in ahead if self.now < at < at_most]

@@ -145,7 +145,10 @@ class Scene:
                 f"{name} is carried out" + f" ({request.summary})" * bool(request.summary),
             )
         for device, states in self.services[name].reach(request, {}).changes.items():
-            if len(states) == 1 and device in self.stage.devices and device in self.gadgets:
+            is_settable = (
+                device in self.stage.devices and device in self.gadgets and self.gadgets[device].kind != "sensor"
+            )
+            if len(states) == 1 and is_settable:
                 self.world.later(OBEYS_AFTER_S, self.gadgets[device].obey, states[0])
         if door := presses.door_called(self.stage, request):
             self._press(door)

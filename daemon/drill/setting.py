@@ -123,10 +123,12 @@ class Setting:
                 it for do in named_by(rule, "do") if do in house.actions for it in self._of_action(do)
             ]
         self.used += self.policies_read
-        targets = [it for rule in rules.values() for key in ("set", "do") for it in named_by(rule, key)]
+        targets = [it for rule in rules.values() for it in named_by(rule, "set")]
         names = [name for it in targets for name in house.matching(it, to_set=True)]
         self.add([*oracle.names(self.used), *names, *given.states, *(door.name for door in house.toggles)])
-        self.scenery = [it for it in house.matching("zone.*") if it not in self.states]  # the live check reads them
+        # Their states do not matter: scenes, scripts and buttons, and the zones that the live check reads.
+        scenery = [*(it for rule in rules.values() for it in named_by(rule, "do")), "zone.*"]
+        self.scenery = [name for it in scenery for name in house.matching(it) if name not in self.states]
         self.add(self.scenery)
 
     def seen(self, name: str) -> Seen:

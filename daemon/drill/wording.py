@@ -93,10 +93,10 @@ def outcome(found: Sequence[Difference], has_run: bool, alert: Moment | None, fa
     """`is_blind`: the fault is in a device that has no state of its own to report."""
     if not found:
         return ""
-    alike: dict[str, list[str]] = {}
+    alike: dict[str, dict[str, None]] = {}
     for it in (it for it in found if has_run or it.kind != "never"):
-        alike.setdefault(it.text.removeprefix(f"{it.subject} "), []).append(it.subject)
-    clauses = [f"{_listed(names)} {_plural(rest) if names[1:] else rest}" for rest, names in alike.items()]
+        alike.setdefault(it.text.removeprefix(f"{it.subject} "), {})[it.subject] = None
+    clauses = [f"{_listed([*names])} {_plural(rest) if len(names) > 1 else rest}" for rest, names in alike.items()]
     clauses = clauses if has_run else ["the rule never runs", *clauses]
     if len(clauses) > MOST_CLAUSES:
         clauses[MOST_CLAUSES - 1 :] = [f"{len(clauses) - MOST_CLAUSES + 1} more things differ"]

@@ -123,7 +123,7 @@ def test_only_a_device_with_no_timer_of_its_own_overruns_in_a_power_cut(drill, d
     [
         ("", True),
         ('contract = "keyed"', False),
-        ('lookup = { url = "http://shop.invalid/{{ id }}", found = "response.json.ok" }', False),
+        ('lookup = { url = "http://shop.invalid/{{ id }}", found = "response.json.ok", visible_within = "9m" }', False),
     ],
 )
 def test_a_lost_reply_never_doubles_an_order(drill, more, asked):
@@ -131,7 +131,7 @@ def test_a_lost_reply_never_doubles_an_order(drill, more, asked):
     lost = plays.under("order acts but its reply is lost")
     assert [it.text for it in lost.differences] == ["ana is asked whether it happened"] * asked
     assert [it.kind for it in lost.timeline].count("action") == 1
-    assert "order is never carried out" in plays.under("order cannot be reached").outcome
+    assert "order is never carried out; ana is alerted" in plays.under("order cannot be reached").outcome
 
 
 def test_a_question_is_answered_in_each_way_and_not_at_all(drill):
