@@ -62,7 +62,8 @@ def setting(say: Words, name: str, state: State) -> str:
 def request(say: Words, action: str, params: dict[str, Json]) -> str:
     """With every value in full, because a person approves it."""
     if not params:
-        return say("Run {action}", action=say.action(action))
+        is_labelled = action in say.ctx.house.actions and say.ctx.house.actions[action].policy.label
+        return say.shown(say.action(action)) if is_labelled else say("Run {action}", action=say.action(action))
     return say("{action} with {values}", action=say.action(action), values=values(say, params))
 
 
