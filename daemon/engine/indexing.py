@@ -12,6 +12,7 @@ from daemon.journal.search import UNREADABLE
 
 BEHIND_BY = 256  # runs; a search reads these newest ones itself
 BEGINS_AFTER_S = 2.0
+AFTER_A_START_S = 10.0  # what is owed goes first
 PAUSE_S = 0.002
 MOST_UNWRITTEN = 2000  # rows; only a long history that is indexed for the first time gets there
 
@@ -23,6 +24,7 @@ class Indexing:
         self._begins: Instant | None = None
         ctx.ledger.listen(Run, self._run_written)
         if ctx.ledger.last_number > self._until + BEHIND_BY:
+            self._begins = ctx.clock.now() + AFTER_A_START_S
             ctx.queue.wake(self.reconcile)
 
     def reconcile(self, _: None) -> Instant:
@@ -38,8 +40,7 @@ class Indexing:
             self._until += 1
             return now + PAUSE_S if self._until < ledger.last_number else NEVER
         if not entries:
-            self._begins = None
-            return NEVER
+            return self._rest()
         self._until = entries[-1].run.number
         newest = [ledger.entries.get(entry.run.number, entry) for entry in entries]
         found = terms.postings(entry for entry in newest if not entry.run.open)
@@ -47,9 +48,15 @@ class Indexing:
         if ledger.post(found) > MOST_UNWRITTEN:
             ledger.flush()
         if ledger.last_number < self._until + BEHIND_BY // 2:
-            self._begins = None
-            return NEVER
+            return self._rest()
         return self._ctx.clock.now() + PAUSE_S
+
+    def _rest(self) -> Instant:
+        """After a burst the next commit may be a minute away, and a search would have to read all of that burst."""
+        self._begins = None
+        if self._until > self._ledger.history.indexed_until() + 2 * BEHIND_BY:
+            self._ledger.flush()
+        return NEVER
 
     def _run_written(self, run: Run) -> None:
         if run.number > self._until + BEHIND_BY:

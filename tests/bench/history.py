@@ -12,9 +12,9 @@ from statistics import median
 
 from msgspec.structs import replace
 
+from daemon.engine.indexing import BEHIND_BY
 from daemon.journal.disk import FILE_NAME, Disk
 from daemon.journal.rows import INTENTS_PER_RUN, Batch, History
-from daemon.journal.terms import BLOCK
 from devices.spelling import DAY
 from tests.bench import job
 from tests.bench.report import Targets
@@ -31,7 +31,7 @@ def copied(entry, number, at):
     (goal,) = entry.intents
     run = replace(entry.run, number=number, id=f"{number}-{entry.run.id.partition('-')[2]}", at=at)
     attempts = tuple(replace(attempt, at=at, ended=attempt.ended and at) for attempt in goal.attempts)
-    times = {"at": at, "since": at, "attempts": attempts, "evidence": replace(goal.evidence, at=at)}
+    times = {"at": at, "attempts": attempts, "evidence": replace(goal.evidence, at=at)}
     return run, replace(goal, id=goal.id.replace(entry.run.id, run.id), run=number, **times)
 
 
@@ -97,7 +97,7 @@ def time_searching(settled, load, targets, total, repeats):
     """The history was written behind the daemon's back, so it has to index all of it first."""
     began, journal = time.perf_counter(), f"{(settled.api.state_dir / FILE_NAME).as_uri()}?mode=ro"
     with closing(sqlite3.connect(journal, uri=True)) as db:
-        wait_for(lambda: History(db).indexed_until() > total - 4 * BLOCK, 600)
+        wait_for(lambda: History(db).indexed_until() > History(db).last_number() - 3 * BEHIND_BY, 600)
     targets.show("until all of it was indexed, from here", time.perf_counter() - began, "s")
 
     def search(query):
