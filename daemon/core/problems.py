@@ -130,8 +130,7 @@ class Bug(_Problem, frozen=True):
 
 Condition = (
     NotHeld | Unsafe | Waiting | Blocked | Slow | Unread | CannotFire | Down | Rival | Refusing | ShutOut
-    | NoPort
-    | ClockBehind | Unwritable | Damaged | Unopened | BadConfig | Bug
+    | NoPort | ClockBehind | Unwritable | Damaged | Unopened | BadConfig | Bug
 )  # fmt: skip
 
 
