@@ -52,6 +52,8 @@ def fits(kind: Kind, value: Json, listed: tuple[Json, ...]) -> bool:
             return True
         elif type(value) in NUMBERS and type(wanted) in NUMBERS:
             continue
+        elif value == "on" and str(wanted).lower() in PLAYBACK[1:]:
+            continue  # a player that says no more than "on" may well be playing
         elif str(value).lower() == str(kinds.reported(kind, wanted) or wanted).lower():
             return True
     return False

@@ -136,6 +136,8 @@ class Readings:
     def take(self, reading: Reading) -> None:
         if (device := self._house.devices.get(reading.device)) is None:
             return
+        if reading.source == "live" and device.link not in self.links_up:
+            self._queue.drain()  # it may undo a replay that has not been looked at
         belief, fields = self.beliefs[device.name], reading.state
         if len(fields) > MAX_FIELDS:
             self._complain(device, f"it has more than {MAX_FIELDS} fields")
@@ -147,7 +149,7 @@ class Readings:
                 self._complain(device, f"{quoted(fields['state'])} is no state of a {device.kind}")
             reading = replace(reading, state=fields | {"state": word})
         source = "echo" if device.optimistic else reading.source
-        if device.link not in self.links_up:
+        if is_backlog := device.link not in self.links_up:
             self.note_backlog()
         self.beliefs[device.name], report = beliefs.observe(
             belief, device.kind, reading.state, source, self._clock.now(), reading.age, reading.asked
@@ -159,7 +161,10 @@ class Readings:
             reported(device.name, report)
         for listener in self.on_reading:
             listener(reading, belief, known)
-        self._tell_watchers(device.name)
+        if is_backlog and source != "live":  # one look for each of a whole house's replays would be quadratic
+            self.wake_watchers_of(device.name)
+        else:
+            self._tell_watchers(device.name)
 
     def take_presence(self, presence: Presence) -> None:
         name, now = presence.device, self._clock.now()
@@ -177,7 +182,10 @@ class Readings:
             self.away[name] = None
         for listener in self.on_presence:
             listener(presence, returned)
-        self._tell_watchers(name)
+        if self.is_connected(name):
+            self._tell_watchers(name)
+        else:
+            self.wake_watchers_of(name)
 
     def take_inventory(self, inventory: Inventory) -> None:
         known = self._house.devices

@@ -138,6 +138,8 @@ def _of_its_own(say: Words, problem: Problem) -> str:
             return say("settled's records are damaged. Please check whatever should be off or closed.")
         case it_is.Lost():
             return say("settled has lost its latest records, and has stopped what was under way.")
+        case it_is.BadConfig(instead="the rest of it"):
+            return say("settled misses a password or a file that its config names, and runs without that part.")
         case it_is.BadConfig():
             return say("settled's config has a mistake, so the latest changes are not in force.")
         case it_is.ManyDoubts():

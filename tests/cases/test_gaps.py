@@ -3,6 +3,7 @@
 import pytest
 
 from daemon.config import gaps
+from devices import templates
 from devices.contract import Reading
 from tests.cases.props import PLAIN, standing, turn
 from tests.sim import shop
@@ -285,3 +286,16 @@ def test_what_a_full_queue_ends_with_is_not_taken_as_current(sim):
     sim.run(MINUTE)
     readings = sim.app.ctx.readings
     assert (readings.known("power"), readings.is_carried("power")) == ({"state": 999}, True)
+
+
+def test_a_wide_condition_is_not_worked_out_again_for_each_replay(sim, monkeypatch):
+    """Home Assistant replays a whole house in one message."""
+    names = [sim.gadget(f"leak_{number}", "sensor", "dry", answers_queries=False).name for number in range(300)]
+    sim.gadget("main", state="ON")
+    standing(sim, "which('leak_*', 'wet')", {"set": "main", "to": "off"}).start(MINUTE)
+    sim.broker.cut_off(MINUTE)
+    sim.run(20)
+    evaluate, looks = templates.evaluate, []
+    monkeypatch.setattr(templates, "evaluate", lambda *given: looks.append(1) or evaluate(*given))
+    sim.call(lambda: [sim.app.ctx.readings.take(Reading(name, {"state": "dry"}, "retained")) for name in names])
+    assert 0 < len(looks) < 5
