@@ -8,7 +8,7 @@ demo: .venv/demo
 	$(BIN)/settled demo
 
 test: .venv/dev
-	$(BIN)/pytest -q -rs --numprocesses 3
+	$(BIN)/pytest -q -rs --numprocesses 4
 
 lint: .venv/dev
 	$(BIN)/ruff check

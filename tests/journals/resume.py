@@ -56,6 +56,7 @@ def resumed(moment, db):
         for delay, name, state in moment["landing"]:
             world.later(delay, sim.gadgets[name].become, state)
         sim.shop.orders += [Order(**order) for order in moment["orders"]]
+        sim.shop._taken |= {(it.host, it.reference): it for it in sim.shop.orders if it.host == "idempotent"}
         for key, (at, content, answer) in moment["shop_keys"].items():
             sim.shop._keys[key] = {"at": at, "content": content.encode(), "answer": answer}
         sim.diary.entries |= moment["diary"]
@@ -70,7 +71,12 @@ def finish(sim, moment):
     """Answer the saved questions, refuse any others, and let everything end. Returns what could be seen."""
     seen = {"paused": sorted([it.name, it.by] for it in status(sim).paused), "answered": {}}
     for id, answer in moment["answers"].items():
-        for question in [it for it in sim.questions if it.id == id]:
+        # One about half a batch is put anew, since a retry of the whole would double that half.
+        saved = sim.app.questions.find(id)
+        place = saved.run, saved.intent, saved.kind
+        for question in [
+            it for it in sim.questions if it.id == id or ((it.run, it.intent, it.kind) == place and _is_half(it))
+        ]:
             with suppress(Refused):
                 sim.answer(answer, question=question, wait=0)
                 seen["answered"][id] = answer
@@ -94,6 +100,10 @@ def finish(sim, moment):
         "orders": sorted([order.item, order.cancelled] for order in sim.shop.orders),
         "diary": len(sim.diary.entries),
     }
+
+
+def _is_half(question):
+    return type(getattr(question, "about", None)).__name__ == "Half"  # the release has no such thing
 
 
 def status(sim):

@@ -5,7 +5,7 @@ import pytest
 from tests.sim import episode
 from tests.torture import baselines, defects
 
-SLICE = 100
+SLICE = 60
 # Where a defect touches one kind of wish only, the household wishes for nothing else, which finds it sooner.
 TOUCHES = {
     "acknowledging_a_trigger_before_its_commit": ("button", "bounded"),

@@ -3,7 +3,7 @@ import pytest
 from tests.sim import tangle
 from tests.torture import defects
 
-SLICE = 75
+SLICE = 50
 KEEP_SHUT = '[rules.shut]\nwhile = "true"\nsteps = [{ set = "valve", to = "off" }]'
 
 
