@@ -35,6 +35,8 @@ class Context:
     def record(self, event: Event) -> None:
         """What has gone wrong, where no other record would show it. A listener may call this."""
         self.ledger.jot(Incident(key=event.key, event=event, at=self.clock.now()))
+        for listener in self.symptoms.on_event:
+            listener(event)
         self.symptoms.changed()
 
     def local(self, instant: Instant) -> datetime:

@@ -6,7 +6,7 @@ from typing import TypeVar
 from msgspec import Struct
 
 from daemon.core.device.state import Value
-from daemon.core.problems import Condition, Down
+from daemon.core.problems import Condition, Down, Event
 from daemon.core.time import Instant
 
 T = TypeVar("T")
@@ -49,6 +49,7 @@ class Board(dict[str, T]):
 class Symptoms:
     def __init__(self) -> None:
         self.on_change: list[Callable[[], None]] = []
+        self.on_event: list[Callable[[Event], None]] = []
         self.down: Board[Down] = Board(self.changed)  # by its place in the config
         self.lagging: Board[Lag] = Board(self.changed)  # by address
         self.blind: Board[Blind] = Board(self.changed)

@@ -40,6 +40,10 @@ class Monitor:
             self._keep(policy.gone(trouble, ctx.clock.last_alive or ctx.clock.now()))
         for kind in (Run, WriteFailed):
             ctx.ledger.listen(kind, self.wake)
+        for incident in ctx.ledger.marks(Incident).values():
+            if incident.at >= ctx.clock.started:
+                _log(incident.event)
+        ctx.symptoms.on_event.append(_log)  # each, though a subject's latest alone is kept
         ctx.symptoms.on_change.append(self.wake)
         ctx.queue.on_bug.append(self.wake)
         ctx.readings.on_link.append(self.wake)
@@ -74,8 +78,9 @@ class Monitor:
         for key, finding in present.items():
             before = self._troubles.get(key)
             self._keep(policy.seen(before, finding.problem, self._began(finding, now), now, ctx.clock.time))
-            if before is None or not before.is_present or type(before.problem) is not type(finding.problem):
-                log.warning("%s", english.warning(finding.problem))
+            is_new = before is None or not before.is_present or type(before.problem) is not type(finding.problem)
+            if is_new and not isinstance(finding.problem, Event):
+                _log(finding.problem)
         if (listed := [it.problem for it in present.values()]) != self._listed:
             self._listed = listed
             for listener in self.on_change:
@@ -150,3 +155,7 @@ class Monitor:
     def _keep(self, trouble: Trouble) -> None:
         if trouble != self._troubles.get(trouble.key):
             self._ctx.ledger.jot(trouble)
+
+
+def _log(problem: Problem) -> None:
+    log.warning("%s", english.warning(problem))

@@ -93,7 +93,7 @@ def test_a_secret_that_has_gone_takes_only_its_own_part_with_it(tmp_path):
         open_and_kill(house)
         secret.unlink()
         house.daemon.start()
-        wait_for(lambda: not house.valve.on and house.ana.texts("config has a mistake"))
+        wait_for(lambda: not house.valve.on and house.ana.texts("runs without that part"))
         assert house.daemon.call("GET", "/v1/devices", token="a-secret-0123456789").status_code == 401
         assert not any(b"a-secret" in it.read_bytes() for it in house.daemon.state_dir.iterdir() if it.is_file())
 
@@ -131,7 +131,7 @@ def test_commits_that_have_vanished_are_told(house, tmp_path, lose):
         wait_for(lambda: house.ben.texts("Please check “Valve”"), 60)
     house.daemon.kill()
     house.daemon.start()
-    assert house.daemon.log.count("have vanished") <= 2  # it is listed again, but not found again
+    assert house.daemon.log.count("have vanished") == 1
     assert len(house.ana.texts("lost its latest records")) == 1
 
 
