@@ -171,7 +171,8 @@ class Teller:
                 sent = _letters(entry) if entry else []
                 if any(it.status in CARRIED_OUT or (it.attempts and it.attempts[-1].receipt) for it in sent):
                     self._unreached.discard(person)
-                    self._note(trouble.key, person, replace(told, carrier=None))
+                    # The hour and the day are counted from when they have heard.
+                    self._note(trouble.key, person, replace(told, carrier=None, at=told.at if told.cleared else now))
                     has_news = True
                 elif entry and any(it.is_open for it in sent):
                     self._carriers[told.carrier] = entry

@@ -181,6 +181,17 @@ def test_if_the_maintainer_cannot_be_reached_the_others_are_told(sim, valve):
     assert ["devices is not working" in push.text for push in heard(sim, "ben")][:1] == [True]
 
 
+def test_a_warning_that_has_waited_for_a_day_is_not_followed_by_its_reminder(sim, valve):
+    sensor = sim.gadget("leak", "sensor", "off", has_will=True)
+    sim.configure('rules.r = { when = { state = "leak", to = "on" }, steps = [{ set = "valve", to = "off" }] }')
+    sim.start().phones.broken["phones"] = "unreachable"
+    sensor.go_offline()
+    sim.run(6 * MINUTE)
+    sim.phones.broken.clear()
+    sim.down(25 * HOUR, settle=HOUR)
+    assert len([push for push in heard(sim) if "Leak" in push.text]) == 1
+
+
 def test_a_leak_is_shut_off_and_told_while_the_disk_stalls(sim, valve):
     main = sim.gadget("main", state="ON")
     sim.configure("""

@@ -166,7 +166,8 @@ def landed(notes, before, command, after, is_reported, side, scenario):
 
 def fell_back(notes, truth, side, scenario):
     """What is sent once is not sent again, so then that is the result."""
-    if any(axis.word and axis.word.moved_by and axis.word.moved_by.want.once for axis in side.device.axes):
+    words = [(axis.word, axis.landing) for axis in side.device.axes if axis.word]
+    if any(word.moved_by.want.once if word.moved_by else word.once and landing for word, landing in words):
         return replace(refused(notes, [truth.items()]), is_excused=notes.is_excused or _is_ambiguous(truth, side))
     return replace(notes, is_excused=notes.is_excused or _is_ambiguous(truth, side))
 

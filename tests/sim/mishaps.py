@@ -48,4 +48,6 @@ class Mishaps:
     def _disk_fills(self):
         self.sim.faults.happened["disk", "full"] += 1
         self.sim.store.full = True
-        self.sim.world.later(self.dice.choice([3, 60]), setattr, self.sim.store, "full", False)
+        length = self.dice.choice([3, 60])
+        self.sim.full_disks.append((self.sim.now, self.sim.now + length))
+        self.sim.world.later(length, setattr, self.sim.store, "full", False)

@@ -39,6 +39,7 @@ class Sim(Process):
         world = World(seed, self.time(start))
         super().__init__(world, Machine(world), Store(world), Log())
         self.faults = world.faults
+        self.full_disks = []  # from when to when
         self.broker, self.shop = Broker(self.world), Shop(self.world)
         self.phones, self.diary = services.Phones(self.world), services.Diary(self.world)
         self.gadgets, self.lives = {}, 0

@@ -110,7 +110,7 @@ def _had_lasted(household, line):
     elif " should be " in line.line and not re.search("guard|journal|yes", line.line):
         gadget = sim.gadgets[line.subject]
         spells = [(began, ended + RECONNECTS_WITHIN_S) for began, ended in household.gaps(gadget)]
-        spells += _unconfirmed(gadget)
+        spells += [*_unconfirmed(gadget), *((began, ended + 2) for began, ended in sim.full_disks)]
     else:
         return math.inf
     lasted, counted_to = 0, 0
