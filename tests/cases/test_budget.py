@@ -162,3 +162,22 @@ def test_a_following_value_that_is_the_safe_state_goes_at_once(sim):
         turn(sim, sun, speed, wait=0.5)
     turn(sim, sun, 0, wait=0.5)
     assert fan.word == "OFF"
+
+
+def test_a_late_command_to_a_relay_that_pulses_is_not_put_right_for_ever(sim):
+    relay = sim.gadget("relay").that(Pulses(1))
+    sim.start().faults.script("command", None, None, 200)
+    run = sim.ask({"set": "relay", "to": "on"}, wait=3 * MINUTE)
+    sim.control("cancel", run)
+    sim.run(2 * HOUR)
+    assert 3 < len(relay.sent) < 10
+
+
+def test_one_look_serves_all_the_commands_that_are_watched_for(sim):
+    valve = sim.gadget("valve")
+    sim.start()
+    deaf(valve)
+    sim.ask({"set": "valve", "to": "on", "for": "1m"}, wait=5 * MINUTE)
+    asked = len(valve.queries)
+    sim.run(50)
+    assert len(valve.queries) - asked <= 2

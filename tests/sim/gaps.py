@@ -6,7 +6,6 @@ from functools import cache
 from itertools import product
 from typing import NamedTuple
 
-from daemon.core.device.handling import CARRIED_GUARD
 from tests.sim.sim import MINUTE, Sim
 from tests.support.servers import ROOT
 
@@ -20,7 +19,8 @@ WIRES = {
     "queued": {"retains": False, "answers_queries": False, "qos": 1},
 }
 _SETTABLE = ("valve", "switch", "light", "lock", "cover", "climate")
-_OF_THE_GAP_ITSELF = re.compile(r"^(mqtt|settled is back)")
+_UNWITNESSED = r" settled did not see what set this off[^.]*\."  # added to a question that is asked anyway
+_OF_THE_GAP_ITSELF = re.compile(r"^(The connection to the devices|settled is back)")
 
 
 class Story(NamedTuple):
@@ -104,7 +104,7 @@ def judge(gap):
     if gap.wire == "queued" and gap.kind in ("restart", "reboot"):
         # Nothing confirms such a sensor after a kill. So a guard asks, and its last minute may not have been synced.
         is_unsynced = any(0 < gap.at - minute * MINUTE < MINUTE for minute, *_ in STORIES[gap.title].changes)
-        if any(CARRIED_GUARD.why in it for it in pushes) or (is_unsynced and not (commands or pushes)):
+        if any("rests on an old reading" in it for it in pushes) or (is_unsynced and not (commands or pushes)):
             return None
     if gap.kind == "reboot":  # as after a power cut, which the recipe means to tell
         pushes = Counter(text.replace("was interrupted", "is done") for text in pushes.elements())
@@ -145,7 +145,7 @@ def _play(gap):
         sim.run(story.minutes * MINUTE - sim.world.elapsed)
         commands = [f"{name} {it.fields}" for name, gadget in sim.gadgets.items() for it in gadget.sent]
         return Counter(commands + feeds), Counter(
-            re.sub(r"\d+-\w{10}[-\w]*|\d\d:\d\d", "", it) for it in sim.phones.texts()
+            re.sub(r"\d+-\w{10}[-\w]*|\d\d:\d\d|" + _UNWITNESSED, "", it) for it in sim.phones.texts()
         )
 
 

@@ -41,7 +41,10 @@ def take(turn: Turn, report: Report) -> None:
         if is_live and (axis.claims or axis.debts):
             doubts.settle(axis, turn, is_reported=True)
         if has_moved and belief.word not in kinds.MOVING:
-            _changed(axis, turn, _with_landing(axis, turn, cause, before))
+            has_fallen = _note_landing(axis, turn, cause, before)
+            _changed(axis, turn, "ours" if has_fallen else cause)
+            if has_fallen and axis.upset and axis.upset.into and turn.how.is_safe(axis.upset.into):
+                axis.upset = replace(axis.upset, give_up=turn.now + budget.SLOW_PAUSE_S)  # it may only pulse
     if device.strays:
         device.strays = tuple(it for it in device.strays if not it.looks)
     if device.cap and is_live and before is not None:
@@ -116,14 +119,13 @@ def _answered(axis: Axis, sent: Sent, turn: Turn, cause: Cause | None, is_change
         axis.effort = replace(sent, phase="moved" if (cause and is_change) or sent.phase == "moved" else "answered")
 
 
-def _with_landing(axis: Axis, turn: Turn, cause: Cause, before: State | None) -> Cause:
-    """A command that falls back is still ours."""
+def _note_landing(axis: Axis, turn: Turn, cause: Cause, before: State | None) -> bool:
+    """Returns whether this change is an earlier command of ours, falling back."""
     landing, axis.landing = axis.landing, None
     is_proven = isinstance(axis.effort, Proven) and axis.effort.at == turn.now and turn.reads_as(axis.effort.want.value)
     if cause == "ours" and not is_proven and (left := axes.shown(axis.name, before)):
         axis.landing = Landing(left, turn.now + turn.how.settle_s)
-    has_fallen = cause == "person" and landing and turn.now < landing.settles and turn.reads_as(landing.left)
-    return "ours" if has_fallen else cause
+    return cause == "person" and landing is not None and turn.now < landing.settles and turn.reads_as(landing.left)
 
 
 def _changed(axis: Axis, turn: Turn, cause: Cause) -> None:

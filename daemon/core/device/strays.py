@@ -96,7 +96,8 @@ def keep_watch(turn: Turn) -> None:
                 1 if turn.belief.online else MOST_LOOKS
             ):
                 continue
-            turn.ask()
+            if turn.device.query is None or turn.now >= turn.device.query + LOOK_AGAIN_S:  # one look serves all
+                turn.ask()
             stray = replace(stray, until=turn.now + LOOK_AGAIN_S, looks=stray.looks + 1)
             turn.has_come(stray.until)
         kept.append(stray)
